@@ -1,0 +1,3 @@
+from raypad._cli.main import main
+
+main()

@@ -1,0 +1,85 @@
+"""Each command's face: what it prints and how it exits. A command imports its module only when it is chosen."""
+
+import json as json_module
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from raypad._cli.flags import command
+from raypad._console import counted, say
+from raypad._reporting import terminal
+from raypad._store.runs import results_json
+from raypad.errors import TrackingError
+from raypad.results import Run
+
+_GATE_FAILED = 3
+
+
+def _finish(compute: Callable[[], Run], json: bool) -> None:
+    untracked = None
+    try:
+        run = compute()
+    except TrackingError as error:
+        run, untracked = error.run, error
+    if json:
+        sys.stdout.write(results_json(run))
+    else:
+        terminal.show_run(run)
+    if run.status == "ok" and untracked:
+        raise untracked
+    if run.status != "ok":
+        say("\n".join(map(str, filter(None, [untracked, "A gate failed. The results are written."]))))
+        sys.exit(_GATE_FAILED)
+
+
+def _show_pending(pending: Sequence[Any], json: bool) -> None:
+    if json:
+        print(json_module.dumps({"format": 1, "kind": "dry_run", "pending": list(map(asdict, pending))}, indent=1))
+    else:
+        rows = [[each.model, each.dataset, each.reason, f"{each.images:,}", f"{each.total:,}"] for each in pending]
+        terminal.table("Dry run", ["model", "dataset", "why", "to score", "of"], rows, left=3)
+
+
+def demo() -> click.Command:
+    from raypad.demo import DemoConfig, _where_next, demo
+
+    def action(config: DemoConfig) -> None:
+        run = demo(config)
+        terminal.show_run(run)
+        terminal.line(f"\n{_where_next(config, run)}")
+
+    return command(DemoConfig, action)
+
+
+def ingest() -> click.Command:
+    from raypad.ingest import IngestConfig, ingest
+
+    def action(config: IngestConfig) -> None:
+        done = ingest(config)
+        terminal.line(
+            f"Added {counted(done.added, 'image')} in {counted(done.shards, 'shard')}; {done.known:,} already there."
+        )
+        terminal.show_composition(done.composition)
+
+    return command(IngestConfig, action, "source")
+
+
+def evaluate() -> click.Command:
+    from raypad import evaluate
+
+    def action(config: evaluate.EvaluateConfig, json: bool, dry_run: bool) -> None:
+        if dry_run:
+            _show_pending(evaluate.dry_run(config), json)
+        else:
+            _finish(lambda: evaluate.evaluate(config), json)
+
+    return command(evaluate.EvaluateConfig, action, switches=("dry_run", "json"))
+
+
+def metrics() -> click.Command:
+    from raypad.metrics import MetricsConfig, metrics
+
+    return command(MetricsConfig, lambda config, json: _finish(lambda: metrics(config), json), "scores", ("json",))

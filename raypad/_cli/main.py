@@ -1,0 +1,65 @@
+"""The `raypad` program."""
+
+import sys
+from typing import Any
+
+import click
+
+import raypad
+
+_COMMANDS = {
+    "demo": "Run the whole job on synthetic cards.",
+    "ingest": "Turn image files into a dataset.",
+    "evaluate": "Score a dataset with models, and report their error rates.",
+    "metrics": "Compute error rates from score files.",
+}
+
+
+class _Commands(click.Group):
+    """Builds a command only when it is chosen, so that `raypad --help` imports nothing heavy."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _build(cmd_name) if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+def _build(name: str) -> click.Command:
+    from raypad._cli import commands
+
+    built: click.Command = getattr(commands, name)()
+    built.name = name
+    return built
+
+
+@click.group(cls=_Commands)
+@click.version_option(raypad.__version__)
+def _program() -> None:
+    """Evaluate presentation attack detectors for ID cards."""
+
+
+def _run(command: click.Command, name: str) -> None:
+    from raypad.errors import InputError, RunError
+
+    settings: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
+    try:
+        command.main(prog_name=name, **settings)
+    except (InputError, RunError) as error:
+        from raypad._console import say
+
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def main() -> None:
+    _run(_program, "raypad")
+
+
+def run_as(name: str) -> None:
+    """For `python -m raypad.<name>`."""
+    _run(_build(name), f"python -m raypad.{name}")

@@ -1,0 +1,192 @@
+"""Joining or starting Ray, and running the same tasks with or without it."""
+
+import logging
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self
+from unittest import mock
+
+from raypad._console import say
+from raypad._storage import redacted
+from raypad.errors import InputError, RunError
+
+# Below these sizes one process finishes before Ray would have started.
+_RAY_FROM_ROWS = 20_000_000
+_RAY_FROM_FILES = 20_000
+
+Handle = Any
+
+
+class Workers(Protocol):
+    """Runs functions. A handle given as an argument arrives as its value."""
+
+    def put(self, value: object) -> Handle: ...
+
+    def submit(self, function: Callable[..., Any], *arguments: object) -> Handle: ...
+
+    def scatter(self, count: int, function: Callable[..., Sequence[Any]], *arguments: object) -> list[Handle]:
+        """Run a function that returns `count` values, and give a handle to each."""
+        ...
+
+    def get(self, handle: Handle) -> Any: ...
+
+
+class InProcess:
+    """Workers whose handles are the values themselves."""
+
+    def put(self, value: object) -> Handle:
+        return value
+
+    def submit(self, function: Callable[..., Any], *arguments: object) -> Handle:
+        return function(*arguments)
+
+    def scatter(self, count: int, function: Callable[..., Sequence[Any]], *arguments: object) -> list[Handle]:
+        return list(function(*arguments))
+
+    def get(self, handle: Handle) -> Any:
+        return handle
+
+
+def _call(function: Callable[..., Any], *arguments: object) -> Any:
+    return function(*arguments)
+
+
+def _call_for_one(function: Callable[..., Sequence[Any]], *arguments: object) -> Any:
+    return function(*arguments)[0]
+
+
+class OnRay:
+    """Workers that are Ray tasks, so that values stay in the object store until they are asked for."""
+
+    def __init__(self) -> None:
+        import ray
+
+        self._ray = ray
+        self._task: Any = ray.remote(_call)
+
+    def put(self, value: object) -> Handle:
+        return self._ray.put(value)
+
+    def submit(self, function: Callable[..., Any], *arguments: object) -> Handle:
+        return self._task.remote(function, *arguments)
+
+    def scatter(self, count: int, function: Callable[..., Sequence[Any]], *arguments: object) -> list[Handle]:
+        if count == 1:  # Ray does not unpack a single return value.
+            return [self.submit(_call_for_one, function, *arguments)]
+        return list(self._task.options(num_returns=count).remote(function, *arguments))
+
+    def get(self, handle: Handle) -> Any:
+        with own_errors():
+            return self._ray.get(handle)
+
+
+@contextmanager
+def own_errors() -> Iterator[None]:
+    """Raise a task's InputError or RunError as itself, and the loss of a worker as a RunError."""
+    from ray.exceptions import RayError, RayTaskError
+
+    try:
+        yield
+    except RayTaskError as error:
+        if isinstance(error.cause, InputError | RunError):
+            raise error.cause from None
+        raise
+    except RayError as error:
+        raise RunError(f"Ray gave up on a task. Run again to resume. {error}") from None
+
+
+class Cluster:
+    """The Ray cluster of one command. Nothing is imported, joined or started until it is needed."""
+
+    def __init__(self, address: str | None) -> None:
+        self._address = address or os.environ.get("RAY_ADDRESS")
+        self._cleanup = ExitStack()
+        # Under `uv run`, each worker would build an environment of its own.
+        os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def workers(self, engine: Literal["auto", "local", "ray"], rows: int, files: int) -> Workers:
+        if engine == "local" or (engine == "auto" and rows < _RAY_FROM_ROWS and files < _RAY_FROM_FILES):
+            return InProcess()
+        self.connect()
+        return OnRay()
+
+    def connect(self) -> None:
+        import ray
+
+        if ray.is_initialized():
+            return
+        if address := self._running():
+            say(f"Joining the Ray cluster at {redacted(address)}")
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except (ConnectionError, ValueError) as error:
+                raise InputError(f"Cannot join Ray at {redacted(address)}: {error}. Check --address.") from None
+        else:
+            say("Starting a private Ray cluster")
+            self._start_private()
+        self._cleanup.callback(ray.shutdown)
+
+    def _running(self) -> str | None:
+        """The address of the cluster to join: the one named, else that of a live `ray start` on this machine."""
+        from ray._private.utils import read_ray_address
+
+        if self._address:
+            return None if self._address == "local" else self._address
+        if started := read_ray_address(None):
+            host, _, port = started.rpartition(":")
+            try:
+                socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
+            except OSError:  # The address file outlives a cluster that was killed.
+                return None
+        return started
+
+    def _start_private(self) -> None:
+        import ray
+        from ray._private import ray_constants
+
+        # A head asks the cloud's metadata addresses about its host unless its home holds this file.
+        home = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="raypad-"))
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        real_home = str(Path.home())
+        private = {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback, on Linux too.
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        }
+        self._cleanup.enter_context(mock.patch.dict(os.environ, private))
+        # Ray read the variable when it was imported.
+        self._cleanup.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        with mock.patch.dict(os.environ, HOME=home):
+            ray.init(
+                "local",
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                runtime_env={"env_vars": {"HOME": real_home}},
+            )
+
+    def capacity(self, resource: Literal["CPU", "GPU"]) -> tuple[int, int]:
+        """How much of a resource there is now, and the most that the autoscaler could provide."""
+        import ray
+        from ray._private.accelerators import NvidiaGPUAcceleratorManager as Gpus
+        from ray._private.state import state
+
+        if resource == "GPU" and not ray.is_initialized() and not self._running():
+            visible = Gpus.get_current_process_visible_accelerator_ids()
+            installed = Gpus.get_current_node_num_accelerators()
+            here = installed if visible is None else min(installed, len(visible))
+            return here, here
+        self.connect()
+        now = int(ray.cluster_resources().get(resource, 0))
+        return now, max(now, (state.get_max_resources_from_cluster_config() or {}).get(resource, 0))

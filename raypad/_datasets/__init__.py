@@ -1,0 +1,1 @@
+"""Users' tables, labels, folder layouts and Parquet shards."""

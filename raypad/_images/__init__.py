@@ -1,0 +1,1 @@
+"""From bytes to the picture a person sees."""

@@ -1,0 +1,17 @@
+"""Quadrilaterals and the maps between them. A quad is 4 x 2, clockwise from the card's top left."""
+
+import numpy as np
+
+
+def rectangle(width: float, height: float) -> np.ndarray:
+    return np.array([[0, 0], [width, 0], [width, height], [0, height]], float)
+
+
+def homography(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The 3 x 3 matrix that takes one quad to the other."""
+    equations = [
+        row
+        for (x, y), (u, v) in zip(source, target, strict=True)
+        for row in ([x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y])
+    ]
+    return np.append(np.linalg.solve(np.array(equations), target.ravel()), 1).reshape(3, 3)

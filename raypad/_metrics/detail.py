@@ -1,0 +1,54 @@
+"""What figures and later comparisons need beyond the rates. It is stored as a run's `details.json`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Trace(_Record):
+    """Points of a true curve, thinned for plotting."""
+
+    attacks_accepted: list[int]
+    bona_fide_rejected: list[int]
+
+
+class SliceDetail(_Record):
+    """`av_rank` holds the pooled value of each bootstrap replicate, and `subjects` those of the smaller class."""
+
+    pooled: Trace | None = None
+    species: dict[str, Trace] = {}
+    av_rank: list[float | None] = []
+    subjects: int = 0
+
+
+class Histogram(_Record):
+    """Finite scores of each label, on the user's scale."""
+
+    edges: list[float]
+    counts: dict[str, list[int]]
+
+
+class Example(_Record):
+    """An image that scored most like the other class."""
+
+    filename: str
+    label: str
+    score: float
+
+
+class Detail(_Record):
+    overall: SliceDetail = SliceDetail()
+    by: dict[str, dict[str, SliceDetail]] = {}
+    histogram: Histogram | None = None
+    worst: list[Example] = []
+
+
+class Details(_Record):
+    """One for each of a run's results, in their order."""
+
+    format: Literal[1] = 1
+    results: list[Detail]

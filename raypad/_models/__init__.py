@@ -1,0 +1,1 @@
+"""Model descriptions, the scorer protocol and one file per kind."""

@@ -1,0 +1,137 @@
+"""Carrying a plan out: score what is missing, then reduce every model's tables on every dataset."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from raypad import _storage
+from raypad._cluster import Cluster, Workers
+from raypad._console import say
+from raypad._datasets.tables import Source
+from raypad._pipeline.planning import Plan, set_aside
+from raypad._reduction import compare
+from raypad._reduction.assess import Assessment, Extras, not_started
+from raypad._reduction.filenames import join_labels
+from raypad._reduction.request import Request
+from raypad._reduction.scores import Scores, parts_of
+from raypad._reporting.publish import Findings, failure_gates
+from raypad._scoring import stage
+from raypad._scoring.stage import Scored
+from raypad._scoring.tasks import Backlog
+from raypad._store import fingerprints, score_tables
+from raypad._store.plan import Dataset
+from raypad.errors import InputError
+from raypad.results import Execution, Gate
+
+
+@dataclass(frozen=True)
+class Tables:
+    """A plan's scores as they lie in the store. Both mappings are by model fingerprint."""
+
+    plan: Plan
+    backlogs: Mapping[str, Backlog]
+    scored: Mapping[str, Scored]
+
+    def scores(self, model: str, dataset: Dataset, request: Request, labels: Source | None, workers: Workers) -> Scores:
+        candidate = self.plan.candidates[model]
+        tables = self.scored[candidate.fingerprint].tables
+        pieces = [score_tables.piece(tables[unit.fingerprint], unit) for unit in dataset.units]
+        columns = [name for name in request.wanted if any(name in piece.columns for piece in pieces)]
+        parts = parts_of(pieces, columns, workers)
+        scores = Scores(
+            model, dataset.name, candidate.model.description.higher, parts, columns, dataset.rows,
+            self.provenance(model, dataset), self._execution(model, dataset),
+        )  # fmt: skip
+        if labels is None:
+            return scores
+        shared = len(self.plan.datasets) > 1 or (self.plan.development is not None and not self.plan.dev_labels)
+        joined = join_labels(scores, labels, request.wanted, workers, complete=False, shared=shared)
+        if joined.repeated:
+            raise InputError(
+                f"--labels cannot tell apart filenames that the prefixes of {dataset.name} share. "
+                "Ingest each delivery with its own --prefix."
+            )
+        return joined
+
+    def provenance(self, model: str, dataset: Dataset) -> dict[str, str]:
+        found = {"dataset": dataset.location, "dataset_fingerprint": dataset.fingerprint}
+        if candidate := self.plan.candidates.get(model):
+            found |= {"model": candidate.model.location, "model_fingerprint": candidate.fingerprint}
+            found |= {"kind": candidate.model.description.kind, **asdict(candidate.profile)}
+        return found
+
+    def _execution(self, model: str, dataset: Dataset) -> Execution:
+        candidate = self.plan.candidates[model]
+        left, seconds = self.backlogs[candidate.fingerprint].images, self.scored[candidate.fingerprint].seconds
+        fresh = sum(left[unit.fingerprint] for unit in dataset.units)
+        return Execution(
+            scored=fresh,
+            reused=dataset.rows - fresh,
+            seconds=seconds if fresh else 0,
+            images_per_second=left.total() / seconds if fresh else None,
+            notes=fingerprints.library_changes(self.plan.store, candidate) if fresh < dataset.rows else [],
+        )
+
+
+def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> Tables:
+    candidates = {candidate.fingerprint: candidate for candidate in plan.candidates.values()}
+    scored = stage.score(cluster, plan.store, candidates, plan.units, backlogs, plan.options, strict=plan.strict)
+    return Tables(plan, backlogs, scored)
+
+
+def reduce(tables: Tables, cluster: Cluster, run: str) -> tuple[Findings, Tables]:
+    """Also gives the tables that were used, which are new ones if some turned out damaged."""
+    try:
+        return _reduce(tables, cluster, run), tables
+    except _storage.DamagedError:
+        damaged = tables.plan.backlogs(audit=True)
+        if not any(left.images for model, left in damaged.items() if not tables.scored[model].broken):
+            raise
+    say("Some score tables are damaged. Scoring their units again.")
+    mended = score(tables.plan, cluster, damaged)
+    both = {model: replace(left, images=left.images | tables.backlogs[model].images) for model, left in damaged.items()}
+    seconds = {model: each.seconds + tables.scored[model].seconds for model, each in mended.scored.items()}
+    tables = Tables(tables.plan, both, {m: replace(each, seconds=seconds[m]) for m, each in mended.scored.items()})
+    return _reduce(tables, cluster, run), tables
+
+
+def _reduce(tables: Tables, cluster: Cluster, run: str) -> Findings:
+    plan, options = tables.plan, tables.plan.options
+    broken = {
+        name: found for name, each in plan.candidates.items() if (found := tables.scored[each.fingerprint].broken)
+    }
+    absent = dict(plan.bad_models) | {name: found.reason for name, found in broken.items()}
+    models = [name for name in plan.candidates if name not in broken]
+    workers = cluster.workers(options.engine, max(dataset.rows for dataset in plan.datasets), len(plan.units))
+
+    carried = {}
+    if plan.development:
+        request, labels = compare.for_development(plan.request, options.dev_where), plan.dev_labels or plan.labels
+        for model in models:
+            development = tables.scores(model, plan.development, request, labels, workers)
+            carried[model] = compare.carry(development, request, workers)
+
+    assessments: list[Assessment] = []
+    extras = Extras(figures=True, rows_to=f"{plan.store.run(run)}/rows")
+    for dataset in plan.datasets:
+        with set_aside(dataset.name, plan.bad_datasets, plan.strict):
+            compared = [tables.scores(model, dataset, plan.request, plan.labels, workers) for model in models]
+            assessments += compare.assess_all(compared, plan.request, workers, extras, carried)
+            assessments += [
+                not_started(model, dataset.name, dataset.rows, reason, tables.provenance(model, dataset), plan.request)
+                for model, reason in absent.items()
+            ]
+    if not assessments:
+        raise InputError("None of the datasets can be used, for the reasons above.")
+    ranked = compare.leaderboard(assessments, options.baseline)
+    started = [each.result for each in ranked if each.result.model not in absent]
+    gates = [*failure_gates(started, options.max_failures), *_left_out(absent, plan.bad_datasets)]
+    logs = {name: found.log for name, found in broken.items() if found.log}
+    return Findings(run, ranked, list(compare.comparisons(ranked)), gates, logs)
+
+
+def _left_out(models: Mapping[str, str], datasets: Mapping[str, str]) -> Sequence[Gate]:
+    cells = [(name, "", reason) for name, reason in models.items()] + [("", *each) for each in datasets.items()]
+    return [
+        Gate(name="usable", model=model, dataset=dataset, value=None, limit=0, passed=False, message=reason)
+        for model, dataset, reason in cells
+    ]

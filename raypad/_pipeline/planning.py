@@ -1,0 +1,180 @@
+"""Before anything is scored: freeze the datasets, fingerprint the models, and refuse what is wrong."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from raypad import _storage
+from raypad._cluster import Cluster
+from raypad._console import counted, say, some
+from raypad._datasets import tables
+from raypad._models.folder import open_model
+from raypad._models.protocol import Profile
+from raypad._options import Location, Many, RunOptions, Share, named, option, require_models
+from raypad._reduction.compare import for_development
+from raypad._reduction.filenames import open_labels, repeated_filenames
+from raypad._reduction.request import Request, request_from
+from raypad._reduction.scores import parts_of
+from raypad._reporting.tracking import Tracker, tracker_for
+from raypad._scoring.options import ScoringOptions
+from raypad._scoring.stage import settle_profile
+from raypad._scoring.tasks import Backlog, backlog
+from raypad._store import fingerprints
+from raypad._store.fingerprints import Candidate, Limits
+from raypad._store.layout import Store, open_store
+from raypad._store.plan import Dataset, Unit, plan_dataset
+from raypad._store.score_tables import kept_name
+from raypad.errors import InputError
+
+
+class ModelOptions(RunOptions, ScoringOptions):
+    """What every command that scores images takes."""
+
+    model: Many[Location] = option((), "[NAME=]FOLDER", "A model of your own: a folder with model.yaml.")
+    out: Location = option(..., "STORE", "Where score tables and runs go: a path or a URI.")
+    dev: Location | None = option(None, "DATASET", "Choose thresholds on this set, and carry them over.")
+    max_failures: Share = option(0.01, "RATE", "Exit 3 if a model fails on a larger share of the images.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Unless it is `strict`, a bad model or dataset is set aside with its reason, and the rest go on."""
+
+    options: ModelOptions
+    strict: bool
+    store: Store
+    tracker: Tracker | None
+    request: Request
+    datasets: Sequence[Dataset]
+    development: Dataset | None
+    labels: tables.Source | None
+    dev_labels: tables.Source | None
+    candidates: Mapping[str, Candidate]
+    bad_models: Mapping[str, str]
+    bad_datasets: dict[str, str]
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        datasets = [*self.datasets, *filter(None, [self.development])]
+        return list({unit.fingerprint: unit for dataset in datasets for unit in dataset.units}.values())
+
+    def backlogs(self, *, audit: bool = False) -> dict[str, Backlog]:
+        """By model fingerprint."""
+        retry = self.options.retry_failed and not audit
+        return {
+            candidate.fingerprint: backlog(self.store, candidate, self.units, audit=audit, retry=retry)
+            for candidate in self.candidates.values()
+        }
+
+
+@dataclass(frozen=True)
+class Pending:
+    """How many of a dataset's images a model would score, and why."""
+
+    model: str
+    dataset: str
+    images: int
+    total: int
+    reason: str
+
+
+@contextmanager
+def set_aside(name: str, reasons: dict[str, str], strict: bool) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        # A damaged score table is no fault of the dataset, and is mended further up.
+        if strict or (isinstance(error, _storage.DamagedError) and error.uri.endswith(".arrow")):
+            raise
+        say(f"Leaving out {name}. {error}")
+        reasons[name] = str(error)
+
+
+def make_plan(
+    options: ModelOptions,
+    locations: Mapping[str, Sequence[str]],
+    cluster: Cluster,
+    *,
+    strict: bool,
+    writable: bool = True,
+    profile: Profile | None = None,
+) -> Plan:
+    """`locations` gives each dataset's prefixes."""
+    folders = named(options.model)
+    if not folders:
+        raise InputError("--model is required: the folder of a model to evaluate.")
+    require_models(options.baseline, list(folders), "--baseline")
+    request, renames = request_from(options, list(folders)), options._renames()
+    tracker = tracker_for(options, _storage.output(options.out)) if writable else None
+    store = open_store(options.out, writable=writable)
+    labels, dev_labels = (open_labels(table, renames) for table in (options.labels, options.dev_labels))
+
+    models, bad_models = {}, dict[str, str]()
+    for name, uri in folders.items():
+        with set_aside(name, bad_models, strict):
+            models[name] = open_model(name, uri, partial(fingerprints.remembered_digest, store))
+
+    def checked(name: str, uris: Sequence[str], request: Request, labels: tables.Source | None) -> Dataset:
+        dataset = plan_dataset(name, uris, renames, store)
+        if not (labels and "label" in labels.columns):
+            for unit in dataset.units:
+                tables.require_columns(["label"], unit.columns, _storage.redacted(unit.shard.file.uri))
+        request.require([*map(kept_name, dataset.columns), *(labels.columns if labels else ())], dataset.location)
+        for uri, units in dataset.prefixes.items():
+            _refuse_repeats(uri, units, store, cluster, options)
+        return dataset
+
+    datasets, bad_datasets = [], dict[str, str]()
+    for name, uris in locations.items():
+        with set_aside(name, bad_datasets, strict):
+            datasets.append(checked(name, uris, request, labels))
+    if not models or not datasets:
+        raise InputError(f"None of the {'datasets' if models else 'models'} can be used, for the reasons above.")
+    development = None
+    if options.dev:
+        name, uri = next(iter(named([options.dev]).items()))
+        name, uris = (options.dev, locations[options.dev]) if options.dev in locations else (name, [uri])
+        development = checked(name, uris, for_development(request, options.dev_where), dev_labels or labels)
+
+    profile, limits = profile or settle_profile(options, cluster), Limits(options.image_timeout)
+    candidates = {name: Candidate(model, profile, limits) for name, model in models.items()}
+    return Plan(
+        options, strict, store, tracker, request, datasets, development, labels, dev_labels, candidates,
+        bad_models, bad_datasets,
+    )  # fmt: skip
+
+
+def _refuse_repeats(uri: str, units: Sequence[Unit], store: Store, cluster: Cluster, options: RunOptions) -> None:
+    listed = {unit.shard.name: unit for unit in units if unit.columns["filename"] in unit.shard.types}
+    state = _storage.fingerprint([(unit.fingerprint, unit.columns["filename"]) for unit in units])
+    if not listed or (store.recall("unique", _storage.redacted(uri)) or {}).get("state") == state:
+        return
+    pieces = [
+        tables.Piece(unit.shard.file, "parquet", sum(rows for rows, _ in unit.shard.groups), unit.columns)
+        for unit in listed.values()
+    ]
+    rows = sum(piece.rows for piece in pieces)
+    workers = cluster.workers(options.engine, rows, len(pieces))
+    count, names = repeated_filenames(parts_of(pieces, ["filename"], workers), rows, workers)
+    if count:
+        raise InputError(
+            f"{_storage.redacted(uri)} has {counted(count, 'filename')} more than once: {some(names, count)}. "
+            "Remove the repeated rows, or ingest each delivery with its own --prefix."
+        )
+    store.remember("unique", _storage.redacted(uri), record={"state": state})
+
+
+def pending(plan: Plan) -> list[Pending]:
+    backlogs, found = plan.backlogs(), []
+    for name, candidate in plan.candidates.items():
+        left = backlogs[candidate.fingerprint]
+        for dataset in {each.name: each for each in (*plan.datasets, plan.development) if each}.values():
+            todo = [unit for unit in dataset.units if left.images[unit.fingerprint]]
+            unscored = {unit.shard.file.uri for unit in todo if unit.fingerprint not in left.tables}
+            reasons = [f"{counted(len(unscored), 'shard')} new, replaced or unfinished"] * bool(unscored)
+            reasons += ["failed images are tried again"] * any(unit.fingerprint in left.tables for unit in todo)
+            reason = fingerprints.why_unknown(plan.store, candidate) or " and ".join(reasons) or "all are in the store"
+            images = sum(left.images[unit.fingerprint] for unit in todo)
+            found.append(Pending(name, dataset.name, images, dataset.rows, reason))
+    return found

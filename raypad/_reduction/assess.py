@@ -1,0 +1,289 @@
+"""The whole reduce for one model on one dataset: prepare, merge, locate, resample, describe."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import raypad
+from raypad import _storage
+from raypad._cluster import Handle, Workers
+from raypad._console import counted, some
+from raypad._metrics import curve
+from raypad._metrics.bootstrap import Replicates
+from raypad._metrics.curve import Curve
+from raypad._metrics.detail import Detail, Histogram
+from raypad._metrics.thresholds import cut_for, differential, finite, threshold_at
+from raypad._reduction import merge, resample
+from raypad._reduction.describe import Evidence, describe
+from raypad._reduction.merge import Merged, View
+from raypad._reduction.prepare import Keep, Tally, prepare, worst_of
+from raypad._reduction.request import Request
+from raypad._reduction.rows import MOST_CELLS, MOST_LISTED, Selection, too_many_cells
+from raypad._reduction.scores import Scores
+from raypad._reduction.slices import GROUPS, OVERALL, Members, SliceKey, cut_slices
+from raypad.errors import InputError
+from raypad.results import Images, Resampling, Result, Slice, Threshold
+
+_T = TypeVar("_T")
+
+_SAMPLES_PER_RANGE = 1024
+_HISTOGRAM_BINS = 50
+
+
+class Fixed(NamedTuple):
+    """A threshold on the user's scale, which may be infinite."""
+
+    value: float
+    source: str
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What to make beside the rates: data for figures, and a copy of the rows under the prefix `rows_to`."""
+
+    figures: bool = False
+    rows_to: str | None = None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`operating` holds the overall pooled thresholds, and `replicates` the overall pooled rates."""
+
+    result: Result
+    detail: Detail
+    operating: Mapping[str, float]
+    replicates: Replicates
+    failures: pa.Table | None = None
+    unmatched: pa.Table | None = None
+
+
+def assess(
+    scores: Scores,
+    request: Request,
+    workers: Workers,
+    extras: Extras,
+    carried: Mapping[str, Fixed],
+    excluded: pa.Array | None,
+) -> Assessment:
+    place = scores.provenance.get("scores") or scores.provenance.get("dataset") or "the input"
+    selection = Selection(request.by, request.where, request.label_map, scores.higher, excluded, place)
+    runs, tally = _prepare(scores.parts, selection, extras, workers)
+    cells = sorted(tally.total)
+    slices = cut_slices(
+        {cell: tally.total[cell] for cell in cells}, tally.kept, request.by, request.breakdowns, request.groups
+    )
+
+    splitters = merge.choose_splitters(np.concatenate(tally.samples), tally.distinct)
+    species_views = dict.fromkeys(view for members in slices.values() for view in members.views.values())
+    merged = Merged(runs, cells, splitters, list(species_views), workers)
+
+    grouped = tally.kept.total() > resample.GROUPED_FROM_ROWS
+    overall = slices[OVERALL].pooled
+    curves = _locate(merged, slices, request, plot_all=extras.figures, plot_overall=grouped and request.bootstrap > 0)
+    answers = {view: request.questions.answer(points) for view, points in curves.items()}
+    operating = {
+        name: threshold_at(curves[overall], found.point, scores.higher)
+        for name, found in (answers[overall].items() if overall else ())
+    }
+
+    given = request.thresholds.get(scores.model, ())
+    fixed = {f"given{number if number > 1 else ''}": Fixed(value, "given") for number, value in enumerate(given, 1)}
+    fixed |= carried
+    fixed |= {name: Fixed(value, "this dataset, all images pooled") for name, value in operating.items()}
+    cuts = np.array([cut_for(each.value, scores.higher) for each in fixed.values()])
+    accepted = dict(zip(fixed, merged.below(cuts), strict=True))
+    thresholds = {name: Threshold(value=finite(each.value), source=each.source) for name, each in fixed.items()}
+    if tally.decisions.keys() & {"accept", "reject"} and "other" not in tally.decisions:
+        accepted["class"] = np.array([tally.own_accepted[cell] for cell in cells])
+        thresholds["class"] = Threshold(value=None, source="the model's own decisions")
+
+    sampler = None
+    if request.bootstrap and overall and grouped:
+        near = [curves[view].first_rejected[found.point :][:2] for view in curves for found in answers[view].values()]
+        edges = np.concatenate([curves[overall].first_rejected, *near])
+        sampler = resample.grouped(scores.parts, selection, cells, edges, workers)
+    elif request.bootstrap and overall:
+        sampler = resample.each_image(scores.parts, selection, cells, workers)
+
+    total, failed, kept = (np.array([of[cell] for cell in cells]) for of in (tally.total, tally.failed, tally.kept))
+    evidence = Evidence(
+        request, scores.higher, merged, curves, answers, total, failed, kept, accepted, sampler, tally.with_subject > 0
+    )
+    described = {key: describe(members, evidence) for key, members in slices.items()}
+
+    constant = _constant(tally)
+    failures = pa.concat_tables(tally.failures).sort_by("filename") if tally.failures else None
+    by = _nested({key: each.rates for key, each in described.items()})
+    result = Result(
+        model=scores.model,
+        dataset=scores.dataset,
+        unranked=constant,
+        signature=_signature(scores.higher, scores.provenance, request),
+        higher=scores.higher,
+        notes=[*scores.notes, *_failure_notes(tally, failures)],
+        provenance=dict(scores.provenance),
+        images=_images(scores, tally),
+        execution=scores.execution.model_copy(update={"seconds_per_image": tally.seconds / total.sum() or None}),
+        resampling=sampler and _resampling(request, tally, grouped),
+        thresholds=thresholds,
+        overall=_with_warning(described[OVERALL].rates, constant, scores.higher),
+        by=by,
+        differentials={
+            breakdown: {name: found for name in accepted if (found := differential(s.at[name] for s in of.values()))}
+            for breakdown, of in by.items()
+            if breakdown != GROUPS
+        },
+    )
+    detail = Detail(
+        overall=described[OVERALL].detail,
+        by=_nested({key: each.detail for key, each in described.items()}),
+        histogram=_histogram(merged, slices[OVERALL], tally, scores.higher)
+        if extras.figures and not constant
+        else None,
+        worst=worst_of(tally.worst, scores.higher),
+    )
+    return Assessment(result, detail, operating, described[OVERALL].replicates, failures, scores.unmatched)
+
+
+def not_started(
+    model: str, dataset: str, images: int, reason: str, provenance: Mapping[str, str], request: Request
+) -> Assessment:
+    note = f"Did not start: {reason}"
+    result = Result(
+        model=model,
+        dataset=dataset,
+        unranked="Did not start.",
+        signature=_signature("", provenance, request),
+        higher="attack",
+        notes=[note],
+        provenance=dict(provenance),
+        images=Images(total=images, failed=images, reasons={"did not start": images}),
+        overall=Slice(bona_fide=0, attacks=0, notes=["Did not start."]),
+    )
+    return Assessment(result, Detail(), {}, {})
+
+
+def _prepare(
+    parts: Sequence[Handle], selection: Selection, extras: Extras, workers: Workers
+) -> tuple[list[Handle], Tally]:
+    stride, failures = max(1, merge.RANGE_SCORES // _SAMPLES_PER_RANGE), MOST_LISTED // len(parts)
+    shared = workers.put(selection)
+    prepared = []
+    for index, part in enumerate(parts):
+        rows_to = extras.rows_to and f"{extras.rows_to}/part-{index:05}.parquet"
+        prepared.append(workers.scatter(2, prepare, part, shared, Keep(stride, failures, extras.figures, rows_to)))
+    tally = Tally()
+    for _, summary in prepared:
+        tally.add(workers.get(summary))
+        if len(tally.total) > MOST_CELLS:
+            raise too_many_cells(selection.by)
+    if not tally.total:
+        where = " and ".join(f"{column} = {' or '.join(map(repr, of))}" for column, of in selection.where.items())
+        raise InputError(f"{selection.place} has no rows" + (f" with {where}. Check the condition." if where else "."))
+    return [runs for runs, _ in prepared], tally
+
+
+def _locate(
+    merged: Merged, slices: Mapping[SliceKey, Members], request: Request, *, plot_all: bool, plot_overall: bool
+) -> dict[View, Curve]:
+    """Two rounds: the operating points, then the flat stretches that they lie on and the points to plot."""
+    views = {view for members in slices.values() for view in (members.pooled, *members.views.values()) if view}
+    plotted = views if plot_all else {slices[OVERALL].pooled} if plot_overall else set()
+    aps, bpcers = request.questions.aps, request.questions.bpcers
+    first = merged.locate({view: curve.operating_crossings(*merged.totals(view), aps, bpcers) for view in views})
+    second = merged.locate(
+        {
+            view: curve.plateau_crossings(points)
+            + (curve.plot_crossings(*merged.totals(view)) if view in plotted else [])
+            for view, points in first.items()
+        }
+    )
+    return {view: curve.union([first[view], second[view]]) for view in views}
+
+
+def _nested(by_key: Mapping[SliceKey, _T]) -> dict[str, dict[str, _T]]:
+    nested: defaultdict[str, dict[str, _T]] = defaultdict(dict)
+    for (breakdown, value), each in by_key.items():
+        if (breakdown, value) != OVERALL:
+            nested[breakdown][value] = each
+    return dict(nested)
+
+
+def _signature(higher: str, provenance: Mapping[str, str], request: Request) -> str:
+    where = ";".join(f"{column}={value}" for column, values in request.where.items() for value in values)
+    rules = {
+        "raypad": raypad.__version__,
+        "convention": request.questions.convention,
+        "higher": higher,
+        "failures": "exclude" if request.exclude else "reject",
+        "where": where,
+        "label_map": ";".join(f"{text}={label}" for text, label in request.label_map.items()),
+        "bootstrap": request.bootstrap and f"{request.bootstrap},seed={request.seed}",
+        **{key.removesuffix("_fingerprint"): value[:12] for key, value in provenance.items() if "_fingerprint" in key},
+    }
+    return "|".join(f"{key}:{value}" for key, value in rules.items() if value)
+
+
+def _constant(tally: Tally) -> str | None:
+    if not tally.extremes:
+        return "No image has a finite score."
+    return "All finite scores are equal." if min(tally.extremes) == max(tally.extremes) else None
+
+
+def _with_warning(overall: Slice, constant: str | None, higher: str) -> Slice:
+    warning = constant
+    if not constant and overall.pooled and overall.pooled.auc < 0.5:
+        other = "bona_fide" if higher == "attack" else "attack"
+        warning = (
+            f"The scores look reversed: AUC is {overall.pooled.auc:.3f} with higher = {higher}. "
+            f"If higher means {other}, declare it."
+        )
+    return overall.model_copy(update={"notes": [warning, *overall.notes]}) if warning else overall
+
+
+def _failure_notes(tally: Tally, failures: pa.Table | None) -> list[str]:
+    notes = []
+    for reason, count in sorted(tally.reasons.items()):
+        rows = failures.filter(pc.starts_with(failures["failure"], reason)) if failures else None
+        names = f": {some(rows['filename'][:10].to_pylist(), count, 10)}" if rows else ""
+        notes.append(f"{counted(count, 'image')} failed ({reason}){names}.")
+    return notes
+
+
+def _images(scores: Scores, tally: Tally) -> Images:
+    labels: defaultdict[str, int] = defaultdict(int)
+    for cell, count in tally.kept.items():
+        labels[cell.label] += count
+    return Images(
+        total=tally.total.total(),
+        failed=tally.failed.total(),
+        excluded=tally.total.total() - tally.kept.total(),
+        unknown=scores.unknown,
+        repeated=scores.repeated,
+        reasons=dict(sorted(tally.reasons.items())),
+        fingerprint=_storage.fingerprint(labels, tally.images_hash % 2**64) if labels else "",
+    )
+
+
+def _resampling(request: Request, tally: Tally, grouped: bool) -> Resampling:
+    return Resampling(
+        replicates=request.bootstrap,
+        seed=request.seed,
+        over="subjects" if tally.with_subject else "images",
+        grouped=grouped,
+    )
+
+
+def _histogram(merged: Merged, overall: Members, tally: Tally, higher: str) -> Histogram:
+    share = np.linspace(0, 1, _HISTOGRAM_BINS + 1)
+    edges = np.sort(min(tally.extremes) * (1 - share) + max(tally.extremes) * share)
+    counts = np.diff(merged.below(np.array([-np.inf, *edges[1:-1], np.inf])), axis=0)
+    if higher == "bona_fide":
+        edges, counts = 0.0 - edges[::-1], counts[::-1]
+    per_label = {label: counts[:, cells].sum(1).tolist() for label, cells in overall.present.items()}
+    return Histogram(edges=edges.tolist(), counts=per_label)

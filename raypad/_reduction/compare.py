@@ -1,0 +1,83 @@
+"""Several models on one dataset: thresholds carried from a development set, exclusion, ranks and paired gaps."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import pyarrow as pa
+
+from raypad._cluster import Workers
+from raypad._metrics import ranking
+from raypad._reduction.assess import Assessment, Extras, Fixed, assess
+from raypad._reduction.filenames import failed_anywhere
+from raypad._reduction.request import Request, conditions
+from raypad._reduction.scores import Scores
+from raypad._store.runs import rows_name
+from raypad.errors import InputError
+from raypad.results import Comparison
+
+# Above this, a run folder gets no copy of the rows, which would be as large as the input.
+MOST_ROWS_COPIED = 5_000_000
+
+
+def for_development(request: Request, where: Sequence[str]) -> Request:
+    return replace(request, breakdowns=(), groups={}, where=conditions(where), thresholds={}, bootstrap=0)
+
+
+def carry(development: Scores, request: Request, workers: Workers) -> dict[str, Fixed]:
+    """The thresholds of the development set's pooled operating points."""
+    excluded = pa.array([], pa.large_string()) if request.exclude else None
+    found = assess(development, request, workers, Extras(), {}, excluded)
+    if not found.operating:
+        raise InputError(
+            f"The development set {development.dataset} gives {development.model} no thresholds. "
+            "It needs both bona fide images and attacks."
+        )
+    images = found.result.images
+    source = f"development set {development.dataset} ({images.total:,} images, {images.failed:,} failed)"
+    return {f"dev_{name}": Fixed(value, source) for name, value in found.operating.items()}
+
+
+def assess_all(
+    compared: Sequence[Scores],
+    request: Request,
+    workers: Workers,
+    extras: Extras,
+    carried: Mapping[str, Mapping[str, Fixed]],
+) -> list[Assessment]:
+    excluded = None
+    if request.exclude:
+        excluded = failed_anywhere(compared, workers) if len(compared) > 1 else pa.array([], pa.large_string())
+    assessments = []
+    for scores in compared:
+        copied = extras.rows_to and scores.rows <= MOST_ROWS_COPIED
+        rows_to = f"{extras.rows_to}/{rows_name(scores.model, scores.dataset)}" if copied else None
+        own = replace(extras, rows_to=rows_to)
+        assessments.append(assess(scores, request, workers, own, carried.get(scores.model, {}), excluded))
+    return assessments
+
+
+def leaderboard(assessments: Sequence[Assessment], baselines: Collection[str]) -> list[Assessment]:
+    """Ranked, and in order within each dataset."""
+    results = [each.result.model_copy(update={"baseline": each.result.model in baselines}) for each in assessments]
+    ranks = ranking.ranks(results, [result.overall for result in results])
+    ranked = [
+        replace(assessment, result=result.model_copy(update={"rank": rank}))
+        for assessment, result, rank in zip(assessments, results, ranks, strict=True)
+    ]
+    datasets = [result.dataset for result in results]
+    return sorted(
+        ranked,
+        key=lambda each: (datasets.index(each.result.dataset), ranking.listing_order(each.result, each.result.overall)),
+    )
+
+
+def comparisons(assessments: Sequence[Assessment]) -> Iterator[Comparison]:
+    for a, b in combinations([each for each in assessments if each.replicates and not each.result.unranked], 2):
+        ours, theirs = a.result.overall.pooled, b.result.overall.pooled
+        if ours and theirs and ranking.comparable(a.result, b.result):
+            subjects = min(a.detail.overall.subjects, b.detail.overall.subjects)
+            for rate, drawn in a.replicates.items():
+                gap = ours.values()[rate] - theirs.values()[rate]
+                if found := ranking.difference(a.result, b.result, rate, gap, drawn - b.replicates[rate], subjects):
+                    yield found

@@ -1,0 +1,1 @@
+"""Results to the terminal, files, HTML and MLflow."""

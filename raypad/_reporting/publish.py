@@ -1,0 +1,103 @@
+"""From what a run found to its record, its folder and MLflow, in that order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+import yaml
+
+from raypad import _storage
+from raypad._console import say
+from raypad._metrics.detail import Details
+from raypad._options import RunOptions
+from raypad._reduction.assess import Assessment
+from raypad._reporting.escaping import as_csv, as_key
+from raypad._reporting.tracking import Tracker
+from raypad._store.fingerprints import versions
+from raypad._store.layout import Store
+from raypad._store.runs import results_json
+from raypad.results import Comparison, Gate, Result, Run
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`logs` holds what models printed, which goes to the run folder and nowhere else."""
+
+    run: str
+    assessments: Sequence[Assessment]
+    comparisons: Sequence[Comparison]
+    gates: Sequence[Gate]
+    logs: Mapping[str, str] = field(default_factory=dict)
+
+
+def failure_gates(results: Sequence[Result], limit: float | None) -> list[Gate]:
+    if limit is None:
+        return []
+    return [
+        Gate(
+            name="max_failures",
+            model=result.model,
+            dataset=result.dataset,
+            value=(share := result.images.failed / result.images.total),
+            limit=limit,
+            passed=share <= limit,
+            message=f"{result.images.failed:,} of {result.images.total:,} images failed ({share:.2%}); "
+            f"--max-failures allows {limit:.2%}.",
+        )
+        for result in results
+    ]
+
+
+def record(findings: Findings, config: RunOptions) -> Run:
+    return Run(
+        run=findings.run,
+        status="ok" if all(gate.passed for gate in findings.gates) else "gate_failed",
+        gates=list(findings.gates),
+        results=[assessment.result for assessment in findings.assessments],
+        comparisons=list(findings.comparisons),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions=versions(),
+        config=_without_secrets(config.model_dump(mode="json", exclude_none=True)),
+    )
+
+
+def publish(findings: Findings, config: RunOptions, store: Store | None, tracker: Tracker | None) -> Run:
+    run = record(findings, config)
+    if store is None:
+        return run
+    details = Details(results=[assessment.detail for assessment in findings.assessments])
+    tracked = {
+        "config.yaml": yaml.safe_dump(run.config, allow_unicode=True, sort_keys=False).encode(),
+        "failures.csv": as_csv(_listed(findings, "failures", ["filename", "label", "failure"])),
+        "results.json": results_json(run).encode(),
+    }
+    private = {f"logs/{as_key(model)}.log": log.encode() for model, log in findings.logs.items()}
+    private["details.json"] = details.model_dump_json().encode()
+    if any(assessment.unmatched for assessment in findings.assessments):
+        private["unmatched.csv"] = as_csv(_listed(findings, "unmatched", ["filename", "problem"]))
+    folder = store.run(run.run)
+    for name, data in (private | tracked).items():
+        _storage.write(f"{folder}/{name}", data)
+    say(f"Results are in {_storage.redacted(folder)}")
+    if tracker:
+        tracker.log(run, tracked)
+    return run
+
+
+def _listed(findings: Findings, kind: str, columns: list[str]) -> Iterator[Sequence[object]]:
+    yield ["model", "dataset", *columns]
+    for assessment in findings.assessments:
+        table: pa.Table | None = getattr(assessment, kind)
+        for batch in table.select(columns).to_batches(10_000) if table else ():
+            for row in batch.to_pylist():
+                yield [assessment.result.model, assessment.result.dataset, *row.values()]
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_secrets(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_secrets, value))
+    return _storage.redacted(value) if isinstance(value, str) else value

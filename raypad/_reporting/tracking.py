@@ -1,0 +1,146 @@
+"""MLflow: one run per model and dataset, logged from the driver once the results are safe."""
+
+import json
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from raypad import _storage
+from raypad._console import say
+from raypad._options import RunOptions
+from raypad._reporting.escaping import as_key
+from raypad.errors import InputError, RunError, TrackingError
+from raypad.results import Rates, Result, Run, Slice
+
+_LONGEST_VALUE = 6000
+
+
+@dataclass(frozen=True)
+class Tracker:
+    """`artifacts` is where a new experiment keeps them when no server decides."""
+
+    uri: str
+    experiment: str
+    artifacts: str
+
+    @contextmanager
+    def session(self) -> Iterator[tuple[Any, str]]:
+        """Yield a client and the experiment's id. Whatever MLflow raises becomes a RunError."""
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # Its own seven take minutes to give up.
+        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+        from boto3.exceptions import Boto3Error
+        from filelock import FileLock
+        from mlflow import MlflowClient, MlflowException
+        from sqlalchemy.exc import SQLAlchemyError
+
+        logging.getLogger("mlflow").setLevel(logging.WARNING)
+        database = self.uri.removeprefix("sqlite:///")
+        try:
+            # Two processes that create one SQLite database collide.
+            with FileLock(f"{database}.lock") if database != self.uri else nullcontext():
+                client = MlflowClient(self.uri)
+                if client.get_experiment_by_name(self.experiment) is None:
+                    served = self.uri.startswith(("http://", "https://", "databricks"))
+                    with suppress(MlflowException):  # Another run may have been first.
+                        client.create_experiment(self.experiment, None if served else self.artifacts)
+                if (experiment := client.get_experiment_by_name(self.experiment)) is None:
+                    raise MlflowException(f"the experiment {self.experiment!r} could not be created")
+            yield client, experiment.experiment_id
+        except (MlflowException, SQLAlchemyError, Boto3Error, ImportError, *_storage.s3_faults()) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise RunError(_storage.redacted(f"MLflow at {self.uri} failed ({cause}).")) from None
+
+    def log(self, run: Run, files: Mapping[str, bytes]) -> None:
+        try:
+            with self.session() as (client, experiment), tempfile.TemporaryDirectory() as folder:
+                for name, data in files.items():
+                    Path(folder, name).write_bytes(data)
+                for result in run.results:
+                    _log_result(client, experiment, run, result, folder)
+        except RunError as error:
+            raise TrackingError(f"{error} The results are written. Run again to log them.", run) from None
+        say(f"Logged to MLflow at {_storage.redacted(self.uri)}")
+
+
+def tracker_for(options: RunOptions, store: str) -> Tracker | None:
+    if not options.tracking:
+        return None
+    uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    if uri and ("://" not in uri or uri.startswith("file:")) and not uri.startswith("databricks"):
+        raise InputError(f"MLflow cannot track to the folder {uri}. Give a server's URL, or sqlite:///FILE.")
+    if not uri and not _storage.is_local(store):
+        raise InputError(
+            f"The store {_storage.redacted(store)} is remote, so it cannot hold MLflow's database. "
+            "Give --tracking-uri, set MLFLOW_TRACKING_URI, or pass --no-tracking."
+        )
+    return Tracker(uri or f"sqlite:///{store}/mlflow.db", options.experiment, f"{store}/mlflow-artifacts")
+
+
+def _log_result(client: Any, experiment: str, run: Run, result: Result, artifacts: str) -> None:
+    from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+
+    failed = [gate for gate in run.gates if gate.model == result.model and gate.dataset in ("", result.dataset)]
+    failed = [gate for gate in failed if not gate.passed]
+    names = {name for by, slices in result.by.items() for name in (by, *slices)} | set(result.overall.species)
+    tags = {
+        "raypad.run": run.run,
+        "raypad.status": "gate_failed" if failed else "ok",
+        "raypad.failed_gates": ", ".join(gate.name for gate in failed),
+        "raypad.signature": result.signature,
+        "raypad.unranked": result.unranked or "",
+        "raypad.keys": json.dumps({as_key(n): n for n in sorted(names) if as_key(n) != n}, ensure_ascii=False),
+    }
+    parameters = (
+        {key: value for key, value in run.config.items() if key not in ("model", "dataset", "scores", "report")}
+        | {f"{key}_location" if key in ("model", "dataset") else key: value for key, value in result.provenance.items()}
+        | {"model": result.model, "dataset": result.dataset, "higher": result.higher}
+        | {f"version.{library}": version for library, version in run.versions.items()}
+    )
+    source = result.provenance.get("dataset") or result.provenance["scores"]
+    digest = result.provenance.get("dataset_fingerprint") or result.provenance["scores_fingerprint"]
+    profile = json.dumps({"num_rows": result.images.total})
+    dataset = Dataset(result.dataset[:500], digest, "raypad", json.dumps({"uri": source}), profile=profile)
+
+    tags = {key: value[:_LONGEST_VALUE] for key, value in tags.items() if value}
+    run_id = client.create_run(experiment, tags=tags, run_name=f"{result.model} on {result.dataset}"[:250]).info.run_id
+    now = int(time.time() * 1000)
+    client.log_batch(
+        run_id,
+        metrics=[Metric(key, value, now, 0) for key, value in _metrics(result) if value is not None],
+        params=[Param(key, str(value)[:_LONGEST_VALUE]) for key, value in parameters.items() if value != []],
+    )
+    client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "evaluation")])])
+    client.log_artifacts(run_id, artifacts)
+    client.set_terminated(run_id)
+
+
+def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:
+    yield "rank", result.rank
+    yield from ((f"images/{name}", getattr(result.images, name)) for name in ("total", "failed", "excluded"))
+    yield from ((f"execution/{name}", value) for name, value in result.execution if name != "notes")
+    yield from _of_slice("", result.overall)
+    for name, (low, high) in result.overall.pooled.intervals.items() if result.overall.pooled else ():
+        yield from ((f"interval/{name}/low", low), (f"interval/{name}/high", high))
+    for breakdown, slices in result.by.items():
+        for value, rates in slices.items():
+            yield from _of_slice(f"by/{as_key(breakdown)}/{as_key(value)}/", rates)
+        for name, found in result.differentials.get(breakdown, {}).items():
+            yield from ((f"differential/{as_key(breakdown)}/{name}/{kind}", value) for kind, value in found)
+
+
+def _of_slice(prefix: str, rates: Slice) -> Iterator[tuple[str, float | None]]:
+    yield from ((prefix + name, getattr(rates, name)) for name in ("bona_fide", "attacks", "bpnrr"))
+    yield from ((f"{prefix}species/{as_key(name)}/apnrr", value) for name, value in rates.apnrr.items())
+    views: dict[str, Rates | None] = {"": rates.pooled, "worst_species/": rates.worst_species}
+    views |= {f"species/{as_key(name)}/": each for name, each in rates.species.items()}
+    for view, found in views.items():
+        yield from ((prefix + view + name, value) for name, value in (found.values() if found else {}).items())
+    for name, at in rates.at.items():
+        yield from ((f"{prefix}at/{name}/{rate}", getattr(at, rate)) for rate in ("apcer", "bpcer", "acer", "hter"))

@@ -1,0 +1,1 @@
+"""From units to score tables, on a Ray Data actor pool."""

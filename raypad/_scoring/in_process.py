@@ -1,0 +1,84 @@
+"""Decoding and scoring in this process: in an actor for trusted models, or in a supervised child."""
+
+import faulthandler
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from raypad._images.photos import Photo, decode_on_cpu, decode_on_device, suits_device
+from raypad._models.protocol import Description, Outcome, Profile, Scorer
+from raypad._scoring.attempts import BatchError, StartError, batch_seconds, bisect, one_line
+
+LOAD_SECONDS = 900
+
+
+class Engine:
+    """Models that share decoded images. One thread at a time uses the device, while others read and decode.
+
+    With `image_seconds`, a model that overruns it ends the whole process.
+    """
+
+    def __init__(self, profile: Profile, threads: int, image_seconds: float | None) -> None:
+        self._profile, self._image_seconds = profile, image_seconds
+        self._decoders = ThreadPoolExecutor(threads)
+        self._device = threading.Lock()
+
+    @contextmanager
+    def _turn(self, images: int | None) -> Iterator[None]:
+        """Have the device, for a batch of this many images or else to load a model."""
+        with self._device:
+            if self._image_seconds:
+                seconds = LOAD_SECONDS if images is None else batch_seconds(self._image_seconds, images)
+                # This watchdog is a C thread, so it fires even while a hung call holds the GIL.
+                faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+            try:
+                yield
+            finally:
+                if self._image_seconds:
+                    faulthandler.cancel_dump_traceback_later()
+
+    def load(self, description: Description, folder: Path) -> Scorer:
+        with self._turn(None):
+            try:
+                return description.load(folder, self._profile)
+            except (Exception, SystemExit) as error:
+                raise StartError(one_line(error).replace(f"{folder}/", ""), traceback.format_exc()) from None
+
+    def decode(self, photos: Sequence[Photo]) -> None:
+        on_device = [self._profile.decoder == "torchvision" and suits_device(photo) for photo in photos]
+        others = self._decoders.map(
+            decode_on_cpu, [p for p, chosen in zip(photos, on_device, strict=True) if not chosen]
+        )
+        if jpegs := [photo for photo, chosen in zip(photos, on_device, strict=True) if chosen]:
+            with self._turn(len(jpegs)):
+                decode_on_device(jpegs, self._profile.device)
+        list(others)
+
+    def score(self, scorer: Scorer, photos: Sequence[Photo], batch_size: int) -> list[Outcome]:
+        """Of decoded photos."""
+        whole = [photo for photo in photos if not photo.failure]
+        outcomes = []
+        for start in range(0, len(whole), batch_size):
+            outcomes += bisect(partial(self._attempt, scorer), whole[start : start + batch_size])
+        remaining = iter(outcomes)
+        return [Outcome(failure=photo.failure) if photo.failure else next(remaining) for photo in photos]
+
+    def _attempt(self, scorer: Scorer, photos: Sequence[Photo]) -> Sequence[Outcome]:
+        with self._turn(len(photos)):
+            started = time.monotonic()
+            try:
+                outcomes = scorer(photos)
+            except (Exception, SystemExit) as error:
+                torch = sys.modules.get("torch")
+                if torch and isinstance(error, torch.AcceleratorError):
+                    os._exit(1)  # After a CUDA fault every later call fails too, which would blame sound images.
+                raise BatchError(f"model error: {one_line(error)}") from None
+            # Timed here, so that waiting for the device is not charged to the model.
+            return [outcome._replace(seconds=(time.monotonic() - started) / len(photos)) for outcome in outcomes]

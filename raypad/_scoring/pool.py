@@ -1,0 +1,156 @@
+"""Sizing an actor pool from the cluster, and running tasks through it."""
+
+import logging
+import pickle
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+import ray.data
+from ray.data.exceptions import ExecutionTimeoutError
+
+from raypad._cluster import Cluster, own_errors
+from raypad._console import counted, progress, say
+from raypad._scoring.actor import Assignment, ScoringActor
+from raypad._scoring.ledger import Broken, Ledger
+from raypad._scoring.options import ScoringOptions
+from raypad._scoring.tasks import Job
+from raypad._store.fingerprints import Candidate
+from raypad._store.layout import Store
+from raypad.errors import InputError, RunError
+
+_GPUS_PER_ACTOR = 0.25
+# Long enough for one task of a slow model, or for an autoscaler to find a GPU.
+_NO_PROGRESS_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Size:
+    """A pool starts with `initial` actors, and grows to `most` as the cluster does."""
+
+    initial: int
+    most: int
+    cpus: float
+    gpus: float
+
+
+def pool_size(
+    options: ScoringOptions,
+    device: str,
+    tasks: int,
+    capacity: Mapping[str, tuple[int, int]],
+    cpus_per_gpu: float | None,
+) -> Size:
+    """`capacity` gives each resource now and at most. `cpus_per_gpu` is None while no GPU node is up."""
+    gpus = (options.gpus_per_actor or _GPUS_PER_ACTOR) if device == "cuda" else 0
+    cpus = options.cpus_per_actor or (min(4, cpus_per_gpu * gpus) if gpus and cpus_per_gpu is not None else 1)
+    cpus = int(cpus) if cpus >= 1 else cpus  # Ray takes fractions under one only.
+
+    def fitting(when: int) -> int:
+        by_gpus = [capacity["GPU"][when] * int(1 / gpus)] if gpus else []
+        return min([int(capacity["CPU"][when] / cpus)] * bool(cpus) + by_gpus)
+
+    if (most := fitting(1)) < (options.actors or 1):
+        each = f"{cpus:g} CPU" + (f" and {gpus:g} GPU" if gpus else "")
+        raise InputError(
+            f"{counted(options.actors or 1, 'actor')} with {each} each cannot fit: the cluster can have "
+            f"{capacity['CPU'][1]} CPU and {capacity['GPU'][1]} GPU. Ask for less, or add nodes."
+        )
+    most = min(options.actors or most, tasks)
+    return Size(max(1, min(options.actors or fitting(0), most)), most, cpus, gpus)
+
+
+def run_pool(
+    cluster: Cluster,
+    store: Store,
+    candidates: Mapping[str, Candidate],
+    tasks: Sequence[Sequence[Job]],
+    options: ScoringOptions,
+    *,
+    strict: bool,
+) -> dict[str, Broken]:
+    """Score the tasks, and give the models that did not start."""
+    cluster.connect()
+    capacity = {"CPU": cluster.capacity("CPU"), "GPU": cluster.capacity("GPU")}
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+    cpus_per_gpu = min((node.get("CPU", 0) / node["GPU"] for node in nodes), default=None)
+    device = next(iter(candidates.values())).profile.device
+    size = pool_size(options, device, len(tasks), capacity, cpus_per_gpu)
+    images = sum(job.unit.rows for task in tasks for job in task)
+    names = ", ".join(candidate.model.name for candidate in candidates.values())
+    say(f"Scoring {counted(images, 'image')} with {names} on {counted(size.initial, f'{device} actor')}")
+
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    ledger: Any = ray.remote(Ledger).options(num_cpus=0, label_selector=here).remote()
+    assignment = Assignment(store, candidates, ledger, max(1, int(size.cpus)), options.batch_size, strict)
+    # Ray Data merges and splits blocks, so the unit of commit is a row, and the actor does its own reading.
+    rows = [{"task": pickle.dumps(task)} for task in tasks]
+    try:
+        with _quiet_context(), own_errors(), progress("Scoring", images) as update, _polling(ledger, update):
+            scored = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
+                ScoringActor,
+                fn_constructor_args=[assignment],
+                batch_size=1,
+                num_cpus=size.cpus,
+                num_gpus=size.gpus,
+                compute=ray.data.ActorPoolStrategy(
+                    min_size=1,
+                    initial_size=size.initial,
+                    max_size=size.most,
+                    max_concurrent_calls_per_actor=2,
+                    # With few tasks, a second one in flight would be taken from an actor that is still starting.
+                    max_tasks_in_flight_per_actor=2 if len(tasks) >= 2 * size.most else 1,
+                    enable_true_multi_threading=True,
+                ),
+            )
+            for batch in scored.iter_batches(batch_size=None, prefetch_batches=0):
+                for error in filter(None, map(pickle.loads, batch["error"])):
+                    raise error
+            return ray.get(ledger.broken.remote())  # type: ignore[no-any-return]
+    except ExecutionTimeoutError:
+        raise RunError("No unit was finished for six hours. Check that the cluster has room, then run again.") from None
+    finally:
+        ray.kill(ledger)
+
+
+@contextmanager
+def _quiet_context() -> Iterator[None]:
+    """Ray Data without its own bars and logs, leaving the caller's settings as they were."""
+    from ray.data.context import DataContext
+
+    context = DataContext.get_current().copy()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.execution_no_progress_timeout_s = _NO_PROGRESS_SECONDS
+    context.max_consecutive_actor_init_deaths = 8  # An actor can be lost with its node while it starts.
+    handlers = [handler for handler in logging.getLogger("ray.data").handlers if handler.name == "console"]
+    levels = [handler.level for handler in handlers]
+    for handler in handlers:
+        handler.setLevel(logging.CRITICAL)
+    try:
+        with DataContext.current(context):
+            yield
+    finally:
+        for handler, level in zip(handlers, levels, strict=True):
+            handler.setLevel(level)
+
+
+@contextmanager
+def _polling(ledger: Any, update: Callable[[int], None]) -> Iterator[None]:
+    done = threading.Event()
+
+    def poll() -> None:
+        with suppress(ray.exceptions.RayError):  # The main thread reports a lost cluster.
+            while not done.wait(0.25):
+                update(ray.get(ledger.images.remote()))
+
+    thread = threading.Thread(target=poll, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join(5)
+    update(ray.get(ledger.images.remote()))

@@ -1,0 +1,77 @@
+"""The scoring stage as the driver sees it: settle the profile, find what is missing, score it, and check."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from raypad import _storage
+from raypad._cluster import Cluster
+from raypad._datasets.tables import consecutive
+from raypad._models.protocol import PROFILES, Profile
+from raypad._scoring.ledger import Broken
+from raypad._scoring.options import ScoringOptions
+from raypad._scoring.tasks import Backlog, shared_tasks
+from raypad._store import fingerprints, score_tables
+from raypad._store.fingerprints import Candidate
+from raypad._store.layout import Store
+from raypad._store.plan import Unit
+from raypad.errors import InputError, RunError
+
+_WEIGHTS_AT_ONCE = 2 << 30
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One model after the stage: a table for every unit, unless it is `broken`."""
+
+    tables: Mapping[str, _storage.File]
+    seconds: float
+    broken: Broken | None
+
+
+def settle_profile(options: ScoringOptions, cluster: Cluster) -> Profile:
+    wants_gpu = options.device == "cuda" or options.gpus_per_actor is not None
+    if options.device == "cpu":
+        if wants_gpu:
+            raise InputError("--gpus-per-actor contradicts --device cpu. Leave one out.")
+        return PROFILES["cpu"]
+    _, gpus = cluster.capacity("GPU")
+    if wants_gpu and not gpus:
+        raise InputError("A GPU was asked for, but the cluster has none and can add none. Use --device cpu.")
+    return PROFILES["cuda" if gpus else "cpu"]
+
+
+def score(
+    cluster: Cluster,
+    store: Store,
+    candidates: Mapping[str, Candidate],
+    units: Sequence[Unit],
+    backlogs: Mapping[str, Backlog],
+    options: ScoringOptions,
+    *,
+    strict: bool,
+) -> dict[str, Scored]:
+    """Models are keyed by fingerprint. Those that fit together share each read, and the others take turns."""
+    scored = {model: Scored(left.tables, 0, None) for model, left in backlogs.items()}
+    waiting = [model for model, left in backlogs.items() if left.images]
+    sizes = [(1, sum(file.size for file in candidates[model].model.files.values())) for model in waiting]
+    for turn in consecutive(sizes, (options.models_at_once, _WEIGHTS_AT_ONCE)):
+        from raypad._scoring.pool import run_pool
+
+        together = {model: candidates[model] for model in waiting[turn.start : turn.stop]}
+        for candidate in together.values():
+            fingerprints.record_model(store, candidate)
+        started = time.monotonic()
+        tasks = shared_tasks(units, {model: backlogs[model] for model in together})
+        broken = run_pool(cluster, store, together, tasks, options, strict=strict)
+        for model in together:
+            scored[model] = Scored(score_tables.stored(store, model), time.monotonic() - started, broken.get(model))
+
+    # Completeness rests on the plan and the store, not on Ray's word.
+    for model, outcome in scored.items():
+        if not outcome.broken and (missing := [unit for unit in units if unit.fingerprint not in outcome.tables]):
+            raise RunError(
+                f"{len(missing):,} score tables of {candidates[model].model.name} did not reach "
+                f"{_storage.redacted(store.uri)}. Check that every node shares it, then run again."
+            )
+    return scored

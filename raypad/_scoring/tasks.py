@@ -1,0 +1,64 @@
+"""What is left to score, and how it is handed to actors."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from raypad import _storage
+from raypad._store import score_tables
+from raypad._store.fingerprints import Candidate
+from raypad._store.layout import Store
+from raypad._store.plan import Unit
+
+# Each task is a block of the Ray dataset, which the driver makes one by one.
+_MOST_TASKS = 5000
+
+
+@dataclass(frozen=True)
+class Job:
+    """A unit, and the models that need it by fingerprint. A model's `earlier` table has failures to try again."""
+
+    unit: Unit
+    models: tuple[str, ...]
+    earlier: Mapping[str, _storage.File] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """For one model: how many images of each unit need scoring, and the tables that the store has."""
+
+    images: Counter[str]
+    tables: Mapping[str, _storage.File]
+
+
+def backlog(store: Store, candidate: Candidate, units: Sequence[Unit], *, audit: bool, retry: bool) -> Backlog:
+    """With `audit` or `retry` the tables are read: damaged ones are dropped, and `retry` counts failed images in."""
+    stored = score_tables.stored(store, candidate.fingerprint)
+    tables = {unit.fingerprint: stored[unit.fingerprint] for unit in units if unit.fingerprint in stored}
+    images: Counter[str] = Counter()
+    if audit or retry:
+        for (name, file), outcomes in zip(
+            list(tables.items()), _storage.in_threads(score_tables.outcomes_in, list(tables.values())), strict=True
+        ):
+            if outcomes is None:
+                del tables[name]
+                if store.writable:
+                    _storage.remove(file.uri)
+            elif retry:
+                images[name] = sum(outcome.score is None for outcome in outcomes)
+    images.update({unit.fingerprint: unit.rows for unit in units if unit.fingerprint not in tables})
+    return Backlog(+images, tables)
+
+
+def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[list[Job]]:
+    """Each unit once, for all the models that need it."""
+    needing = defaultdict(list)
+    for model, left in backlogs.items():
+        for name in left.images:
+            needing[name].append(model)
+    jobs = []
+    for name, unit in {unit.fingerprint: unit for unit in units if unit.fingerprint in needing}.items():
+        earlier = {model: backlogs[model].tables[name] for model in needing[name] if name in backlogs[model].tables}
+        jobs.append(Job(unit, tuple(needing[name]), earlier))
+    size = len(jobs) // _MOST_TASKS + 1
+    return [jobs[start : start + size] for start in range(0, len(jobs), size)]

@@ -1,0 +1,45 @@
+"""One unit inside an actor: its images stream out, its outcomes come back, and its tables are committed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from raypad._datasets import shards
+from raypad._datasets.quads import parse_quad
+from raypad._images.photos import Photo
+from raypad._models.protocol import Outcome
+from raypad._scoring.tasks import Job
+from raypad._store import score_tables
+from raypad._store.layout import Store
+
+
+class UnitRows:
+    """`outcomes` holds, for each model, None at the rows that it has yet to score."""
+
+    def __init__(self, job: Job, models: Sequence[str]) -> None:
+        self._job = job
+        self._described: list[pa.Table] = []
+        self.outcomes: dict[str, list[Outcome | None]] = {}
+        for model in models:
+            earlier = score_tables.outcomes_in(job.earlier[model]) if model in job.earlier else None
+            kept = [None if outcome.score is None else outcome for outcome in earlier or ()]
+            self.outcomes[model] = kept or [None] * job.unit.rows
+
+    def photos(self) -> Iterator[Photo]:
+        """Every row's image, in order."""
+        unit = self._job.unit
+        image, quad = unit.columns["image"], unit.columns.get("quad")
+        for table in shards.read_rows(unit.shard, unit.groups):
+            self._described.append(table.drop_columns(image))
+            quads = table[quad].to_pylist() if quad else [None] * len(table)
+            for data, corners in zip(table[image].to_pylist(), quads, strict=True):
+                photo = Photo(data or b"")
+                with suppress(ValueError):  # Other people's shards may hold anything. The card is then looked for.
+                    photo.quad = parse_quad(corners)
+                yield photo
+
+    def commit(self, store: Store, model: str) -> None:
+        outcomes = [outcome for outcome in self.outcomes[model] if outcome is not None]
+        uri = score_tables.table_uri(store, model, self._job.unit)
+        score_tables.commit(uri, pa.concat_tables(self._described), outcomes, replace=model in self._job.earlier)

@@ -1,0 +1,1 @@
+"""Plans, fingerprints, score tables and run folders."""

@@ -1,0 +1,90 @@
+"""Naming a model's scores by their causes."""
+
+import platform
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cache
+from importlib import metadata
+
+import raypad
+from raypad import _storage
+from raypad._models.folder import Model, content_digest
+from raypad._models.protocol import Profile
+from raypad._store.layout import Store, read_record, write_record
+
+# Raise this when a change to raypad alters any score.
+SCORING_VERSION = 1
+
+_SCORING_LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What can make an image fail."""
+
+    image_seconds: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model as it is to be run."""
+
+    model: Model
+    profile: Profile
+    limits: Limits
+
+    @property
+    def causes(self) -> dict[str, object]:
+        return {
+            "files": _storage.fingerprint(self.model.digests),
+            "profile": asdict(self.profile),
+            "limits": {"image_seconds": float(self.limits.image_seconds)},
+            "scoring_version": SCORING_VERSION,
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        return _storage.fingerprint(self.causes)
+
+
+def remembered_digest(store: Store, file: _storage.File) -> str:
+    """A remote file is downloaded once per version. A local one is cheap to read, and its time easy to fake."""
+    if _storage.is_local(file.uri):
+        return content_digest(file)
+    key = _storage.redacted(file.uri), file.size, file.version
+    if (record := store.recall("digests", *key)) is None:
+        store.remember("digests", *key, record=(record := {"sha256": content_digest(file)}))
+    return str(record["sha256"])
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"raypad": raypad.__version__, "python": platform.python_version()}
+    for library in (*_SCORING_LIBRARIES, "pyarrow", "ray"):
+        with suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
+    return found
+
+
+def record_model(store: Store, candidate: Candidate) -> None:
+    """Say what a folder of score tables is. The first writer's record stays."""
+    record = {"name": candidate.model.name, "causes": candidate.causes, "versions": versions()}
+    write_record(f"{store.scores(candidate.fingerprint)}/model.json", record, replace=False)
+    store.remember("models", candidate.model.location, record={"causes": candidate.causes})
+
+
+def library_changes(store: Store, candidate: Candidate) -> list[str]:
+    record = read_record(f"{store.scores(candidate.fingerprint)}/model.json") or {}
+    then: Mapping[str, str] = record.get("versions", {})
+    changed = [name for name in _SCORING_LIBRARIES if name in then and then[name] != versions().get(name)]
+    return [f"Stored scores were made with {name} {then[name]}; this is {versions().get(name)}." for name in changed]
+
+
+def why_unknown(store: Store, candidate: Candidate) -> str | None:
+    """Why the store has no scores under this fingerprint, if it has none."""
+    if _storage.stat(f"{store.scores(candidate.fingerprint)}/model.json"):
+        return None
+    earlier = (store.recall("models", candidate.model.location) or {}).get("causes", candidate.causes)
+    changed = [cause.replace("_", " ") for cause, value in candidate.causes.items() if earlier.get(cause) != value]
+    return f"its {' and '.join(changed)} changed" if changed else "the model is new to this store"

@@ -1,0 +1,61 @@
+"""A store's folders, and the small versioned records in them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from raypad import _storage
+from raypad.errors import InputError
+
+FORMAT = 1
+
+
+def read_record(uri: str) -> dict[str, Any] | None:
+    """None if there is none, or if a crash of the machine left half of one."""
+    try:
+        record: dict[str, Any] = json.loads(_storage.read(uri))
+    except (FileNotFoundError, json.JSONDecodeError):
+        return None
+    if record.get("format") != FORMAT:
+        raise InputError(
+            f"{_storage.redacted(uri)} has format {record.get('format')!r}, and this raypad reads format {FORMAT}. "
+            "Upgrade raypad."
+        )
+    return record
+
+
+def write_record(uri: str, record: dict[str, Any], *, replace: bool = True) -> None:
+    _storage.write(uri, json.dumps({"format": FORMAT} | record).encode(), replace=replace)
+
+
+@dataclass(frozen=True)
+class Store:
+    """A dry run's store is not `writable`."""
+
+    uri: str
+    writable: bool = True
+
+    @property
+    def marker(self) -> str:
+        return f"{self.uri}/store.json"
+
+    def scores(self, model: str) -> str:
+        return f"{self.uri}/scores/{model}"
+
+    def run(self, run: str) -> str:
+        return f"{self.uri}/runs/{run}"
+
+    def recall(self, kind: str, *key: object) -> dict[str, Any] | None:
+        """What `remember` kept. Losing it costs time and changes no result."""
+        return read_record(f"{self.uri}/memo/{kind}/{_storage.fingerprint(*key)}.json")
+
+    def remember(self, kind: str, *key: object, record: dict[str, Any]) -> None:
+        if self.writable:
+            write_record(f"{self.uri}/memo/{kind}/{_storage.fingerprint(*key)}.json", record)
+
+
+def open_store(location: str, *, writable: bool = True) -> Store:
+    store = Store(_storage.output(location), writable)
+    if read_record(store.marker) is None and writable:
+        write_record(store.marker, {})
+    return store

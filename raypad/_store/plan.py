@@ -1,0 +1,106 @@
+"""A dataset's list of shards, frozen and cut into units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from raypad import _storage
+from raypad._datasets import shards
+from raypad._datasets.shards import Shard
+from raypad._datasets.tables import consecutive
+from raypad._store.layout import Store
+from raypad.errors import InputError
+
+# These shape every unit's fingerprint: changing them scores everything again.
+_UNIT_ROWS, _UNIT_BYTES = 256, 64 << 20
+_MOST_UNIT_ROWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Row groups of one shard: what is scored, committed and reused as a whole."""
+
+    shard: Shard
+    groups: tuple[int, ...]
+    columns: Mapping[str, str]
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(self.shard.groups[group][0] for group in self.groups)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        # The groups' sizes tell apart shards of two datasets that share a name, a size and a time.
+        shard, sizes = self.shard, [self.shard.groups[group] for group in self.groups]
+        used = self.columns["image"], self.columns.get("quad")
+        return _storage.fingerprint(shard.name, shard.file.size, shard.file.version, self.groups, sizes, used)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One prefix or the union of several, with the units of each."""
+
+    name: str
+    prefixes: Mapping[str, Sequence[Unit]]
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        return [unit for units in self.prefixes.values() for unit in units]
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(unit.rows for unit in self.units)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for unit in self.units for name in unit.columns if name != "image"))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _storage.fingerprint([unit.fingerprint for unit in self.units])
+
+    @property
+    def location(self) -> str:
+        return ", ".join(map(_storage.redacted, self.prefixes))
+
+
+def plan_dataset(name: str, uris: Sequence[str], renames: Mapping[str, str], store: Store) -> Dataset:
+    prefixes = {}
+    for uri in uris:
+        prefixes[uri] = [unit for shard in _shards(uri, store) for unit in _units(shard, renames)]
+        if not prefixes[uri]:
+            raise InputError(
+                f"There are no Parquet shards with rows at {_storage.redacted(uri)}. Check the path, or make a "
+                "dataset with `raypad ingest`."
+            )
+    return Dataset(name, prefixes)
+
+
+def _shards(uri: str, store: Store) -> list[Shard]:
+    """Only the footers of shards that are new to the store are read."""
+    files = shards.list_shards(uri)
+    known = (store.recall("shards", _storage.redacted(uri)) or {}).get("shards", {})
+
+    def entry(shard: Shard) -> list[object]:
+        return [shard.file.size, shard.file.version, shard.groups, shard.types]
+
+    found = {
+        name: Shard(name, file, *known[name][2:])
+        for name, file in files.items()
+        if name in known and known[name][:2] == [file.size, file.version]
+    }
+    if new := [name for name in files if name not in found]:
+        found |= zip(new, _storage.in_threads(lambda name: shards.inspect(name, files[name]), new), strict=True)
+        store.remember("shards", _storage.redacted(uri), record={"shards": {n: entry(s) for n, s in found.items()}})
+    return [found[name] for name in files]
+
+
+def _units(shard: Shard, renames: Mapping[str, str]) -> list[Unit]:
+    columns = shard.columns(renames)
+    units = [Unit(shard, tuple(run), columns) for run in consecutive(shard.groups, (_UNIT_ROWS, _UNIT_BYTES))]
+    if any(unit.rows > _MOST_UNIT_ROWS for unit in units):
+        raise InputError(
+            f"{_storage.redacted(shard.file.uri)} has a row group of over {_MOST_UNIT_ROWS:,} rows. "
+            "Write it again with smaller ones."
+        )
+    return [unit for unit in units if unit.rows]

@@ -1,0 +1,57 @@
+"""`raypad demo`: the whole job on synthetic cards, with no network and no GPU."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from raypad import _storage
+from raypad._options import Location, Options, option
+from raypad.demo._scenes import write_specimens
+from raypad.errors import InputError
+from raypad.evaluate import EvaluateConfig, evaluate
+from raypad.ingest import IngestConfig, ingest
+from raypad.results import Run
+
+__all__ = ["DemoConfig", "demo"]
+
+
+class DemoConfig(Options):
+    """Draw fictitious cards and attacks on them, ingest them, and evaluate detectors."""
+
+    out: Location = option("raypad-demo", "DIR", "A local folder for everything that it makes.")
+    subjects: int = option(30, "N", "Card holders per country, with five photos each.", ge=2)
+    tracking: bool = option(True, "", "Log the run to an MLflow database in that folder.")
+
+
+def demo(config: DemoConfig) -> Run:
+    if not _storage.is_local(config.out):
+        raise InputError(f"The demo writes to a local folder, not to {_storage.redacted(config.out)}.")
+    out = Path(_storage.output(config.out))
+    _storage.write(str(out / "SYNTHETIC.txt"), b"Every image here is drawn. Its figures say nothing of real cards.\n")
+    manifest = write_specimens(out / "photos", range(config.subjects))
+    ingest(IngestConfig(source=manifest, out=out / "dataset", shard_mb=8))
+    shutil.copytree(Path(__file__).with_name("detector"), out / "spectrum", dirs_exist_ok=True)
+    return evaluate(
+        EvaluateConfig(
+            dataset=f"synthetic specimens={out / 'dataset'}",
+            model=[out / "spectrum"],
+            out=out / "store",
+            address="local",
+            device="cpu",
+            tracking=config.tracking,
+            tracking_uri=f"sqlite:///{out}/store/mlflow.db",
+            report={"title": "Demo on synthetic specimens", "evaluation_type": "technology, on synthetic images"},
+        )
+    )
+
+
+def _where_next(config: DemoConfig, run: Run) -> str:
+    store = f"{_storage.absolute(config.out)}/store"
+    mlflow = Path(sys.executable).with_name("mlflow")
+    lines = [
+        "These figures are synthetic: they show that the pipeline works, and say nothing about real cards.",
+        f"Results: {store}/runs/{run.run}/",
+        f"MLflow:  {shlex.join([str(mlflow), 'ui', '--backend-store-uri', f'sqlite:///{store}/mlflow.db'])}",
+    ]
+    return "\n".join(lines[: 2 + config.tracking])

@@ -1,0 +1,3 @@
+kind: python
+entry: detector.py:load
+higher: attack

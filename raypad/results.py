@@ -1,0 +1,201 @@
+"""What a run found: `results.json` as types. Rates are fractions, and thresholds are on the user's scale."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+__all__ = [
+    "AtThreshold",
+    "Comparison",
+    "Differential",
+    "Execution",
+    "Gate",
+    "Images",
+    "Point",
+    "Proportion",
+    "Rates",
+    "Resampling",
+    "Result",
+    "Run",
+    "Slice",
+    "Threshold",
+]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Point(_Record):
+    """One point of the true curve. `threshold` is None where no finite one reaches it."""
+
+    threshold: float | None
+    apcer: float
+    bpcer: float
+    attacks_accepted: int
+    bona_fide_rejected: int
+
+
+class Rates(_Record):
+    """One view of a slice. Further rates that were asked for, such as `bpcer50`, are further attributes."""
+
+    model_config = ConfigDict(extra="allow")
+
+    eer: float
+    bpcer10: float
+    bpcer20: float
+    bpcer100: float
+    av_rank: float
+    auc: float
+    points: dict[str, Point] = {}
+    intervals: dict[str, tuple[float, float]] = {}
+
+    def values(self) -> dict[str, float]:
+        """Every rate by its name."""
+        return self.model_dump(exclude={"points", "intervals"})
+
+
+class Proportion(_Record):
+    """`errors` of `total` images, with the 95% Clopper-Pearson interval."""
+
+    errors: int
+    total: int
+    interval: tuple[float, float] | None
+
+
+class AtThreshold(_Record):
+    """A slice at one fixed threshold. ACER uses the worst species' APCER, and HTER the pooled one."""
+
+    apcer: float | None
+    worst_apcer: float | None
+    bpcer: float | None
+    acer: float | None
+    hter: float | None
+    species: dict[str, float]
+    attacks: Proportion
+    bona_fide: Proportion
+    species_counts: dict[str, Proportion]
+
+
+class Slice(_Record):
+    """The images that share a value, or all of them. `at` has the keys of `Result.thresholds`."""
+
+    bona_fide: int
+    attacks: int
+    notes: list[str] = []
+    pooled: Rates | None = None
+    worst_species: Rates | None = None
+    species: dict[str, Rates | None] = {}
+    labels: dict[str, int] = {}
+    bpnrr: float | None = None
+    apnrr: dict[str, float] = {}
+    at: dict[str, AtThreshold] = {}
+
+
+class Threshold(_Record):
+    """A fixed threshold and where it came from. `score >= value` means the class that `Result.higher` names."""
+
+    value: float | None
+    source: str
+
+
+class Differential(_Record):
+    """How unevenly one threshold treats the slices of a breakdown. Even treatment is FDR 1 and GARBE 0."""
+
+    fdr: float
+    garbe: float
+
+
+class Images(_Record):
+    """`total` is counted before any exclusion. Results with one `fingerprint` are about the same images.
+
+    `unknown` filenames are in one of the joined tables only, and are not evaluated. `repeated` ones have several rows.
+    """
+
+    total: int
+    failed: int
+    excluded: int = 0
+    unknown: int = 0
+    repeated: int = 0
+    reasons: dict[str, int] = {}
+    fingerprint: str = ""
+
+
+class Execution(_Record):
+    """All that a resume may change. `seconds` is the wall time of the scoring stage, start-up included."""
+
+    scored: int = 0
+    reused: int = 0
+    seconds: float = 0
+    images_per_second: float | None = None
+    seconds_per_image: float | None = None
+    notes: list[str] = []
+
+
+class Resampling(_Record):
+    """How the bootstrap intervals were made."""
+
+    replicates: int
+    seed: int
+    over: Literal["subjects", "images"]
+    grouped: bool
+
+
+class Result(_Record):
+    """One model on one dataset. `unranked` is the reason when it shows as N/A."""
+
+    model: str
+    dataset: str
+    rank: int | None = None
+    baseline: bool = False
+    unranked: str | None = None
+    signature: str
+    higher: Literal["attack", "bona_fide"]
+    notes: list[str] = []
+    provenance: dict[str, str] = {}
+    images: Images
+    execution: Execution = Execution()
+    resampling: Resampling | None = None
+    thresholds: dict[str, Threshold] = {}
+    overall: Slice
+    by: dict[str, dict[str, Slice]] = {}
+    differentials: dict[str, dict[str, Differential]] = {}
+
+
+class Comparison(_Record):
+    """A pooled rate of `model` minus that of `other`, on the same resamples."""
+
+    dataset: str
+    model: str
+    other: str
+    rate: str
+    difference: float
+    interval: tuple[float, float]
+    significant: bool
+
+
+class Gate(_Record):
+    """A limit that the run was held to."""
+
+    name: str
+    model: str
+    dataset: str
+    value: float | None
+    limit: float
+    passed: bool
+    message: str
+
+
+class Run(_Record):
+    """Everything one command found."""
+
+    format: Literal[1] = 1
+    kind: Literal["pad"] = "pad"
+    run: str
+    status: Literal["ok", "gate_failed"]
+    gates: list[Gate]
+    results: list[Result]
+    comparisons: list[Comparison] = []
+    created: str
+    versions: dict[str, str] = {}
+    config: dict[str, Any] = {}
