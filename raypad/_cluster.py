@@ -100,6 +100,21 @@ def own_errors() -> Iterator[None]:
         raise RunError(f"Ray gave up on a task. Run again to resume. {error}") from None
 
 
+def _init(address: str, **options: Any) -> None:
+    import ray
+
+    # Ray's core prints an error about restartable actors for every Ray Data pool, though nothing is wrong.
+    # It announces a changed log level on stdout, which belongs to the results.
+    level, stdout = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"), os.dup(1)
+    try:
+        with mock.patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL=level), open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
 class Cluster:
     """The Ray cluster of one command. Nothing is imported, joined or started until it is needed."""
 
@@ -127,13 +142,8 @@ class Cluster:
         if ray.is_initialized():
             return
         if address := self._running():
-            say(f"Joining the Ray cluster at {redacted(address)}")
-            try:
-                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-            except (ConnectionError, ValueError) as error:
-                raise InputError(f"Cannot join Ray at {redacted(address)}: {error}. Check --address.") from None
+            self._join(address)
         else:
-            say("Starting a private Ray cluster")
             self._start_private()
         self._cleanup.callback(ray.shutdown)
 
@@ -151,10 +161,17 @@ class Cluster:
                 return None
         return started
 
+    def _join(self, address: str) -> None:
+        say(f"Joining the Ray cluster at {redacted(address)}")
+        try:
+            _init(address)
+        except (ConnectionError, ValueError) as error:
+            raise InputError(f"Cannot join Ray at {redacted(address)}: {error}. Check --address.") from None
+
     def _start_private(self) -> None:
-        import ray
         from ray._private import ray_constants
 
+        say("Starting a private Ray cluster")
         # A head asks the cloud's metadata addresses about its host unless its home holds this file.
         home = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="raypad-"))
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
@@ -168,13 +185,7 @@ class Cluster:
         # Ray read the variable when it was imported.
         self._cleanup.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         with mock.patch.dict(os.environ, HOME=home):
-            ray.init(
-                "local",
-                include_dashboard=False,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                runtime_env={"env_vars": {"HOME": real_home}},
-            )
+            _init("local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}})
 
     def capacity(self, resource: Literal["CPU", "GPU"]) -> tuple[int, int]:
         """How much of a resource there is now, and the most that the autoscaler could provide."""

@@ -78,7 +78,7 @@ def metrics(config: MetricsConfig) -> Run:
             )
             for model, source in sources.items()
         ]
-        extras = Extras(figures=bool(store or config.plot), rows_to=store and f"{store.run(run)}/rows")
+        extras = Extras(figures=bool(store or config.plot), rows_to=f"{store.run(run)}/rows" if store else None)
         ranked = compare.leaderboard(compare.assess_all(compared, request, workers, extras, carried), config.baseline)
 
     gates = failure_gates([each.result for each in ranked], config.max_failures)

@@ -66,7 +66,9 @@ def read_rows(file: _storage.File, header: Header) -> Iterator[pa.Table]:
         try:
             for batch in pyarrow.csv.open_csv(
                 stream,
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=8 << 20, skip_rows=header.line + 1, column_names=names),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=8 << 20, skip_rows=header.line + 1, column_names=names
+                ),
                 pyarrow.csv.ParseOptions(
                     delimiter=header.delimiter, newlines_in_values=True, invalid_row_handler=blank_or_refused
                 ),

@@ -39,7 +39,7 @@ def open_header(data: bytes) -> Image.Image:
     except Image.DecompressionBombError:
         raise too_large from None
     except Exception:  # Pillow's parsers raise many kinds.
-        raise UndecodableError("undecodable: not an image of a known format") from None
+        raise UndecodableError("undecodable: not an image of a known format, or cut short") from None
     if image.width * image.height > MOST_PIXELS or len(data) > MOST_BYTES:
         raise too_large
     return image

@@ -28,7 +28,7 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
 def create(architecture: str, classes: int, size: int, **options: Any) -> Any:
     # Architectures with position embeddings are built for one size.
     known = timm.get_pretrained_cfg(architecture)
-    sized = {"img_size": size} if known and known.fixed_input_size else {}
+    sized: dict[str, Any] = {"img_size": size} if known and known.fixed_input_size else {}
     return timm.create_model(architecture, num_classes=classes, **sized, **options)
 
 

@@ -86,10 +86,11 @@ def assess(
     overall = slices[OVERALL].pooled
     curves = _locate(merged, slices, request, plot_all=extras.figures, plot_overall=grouped and request.bootstrap > 0)
     answers = {view: request.questions.answer(points) for view, points in curves.items()}
-    operating = {
-        name: threshold_at(curves[overall], found.point, scores.higher)
-        for name, found in (answers[overall].items() if overall else ())
-    }
+    operating = {}
+    if overall:
+        operating = {
+            name: threshold_at(curves[overall], at, scores.higher) for name, (_, at) in answers[overall].items()
+        }
 
     given = request.thresholds.get(scores.model, ())
     fixed = {f"given{number if number > 1 else ''}": Fixed(value, "given") for number, value in enumerate(given, 1)}

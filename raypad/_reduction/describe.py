@@ -114,12 +114,9 @@ def _with_rates(counted: Slice, members: Members, pooled: View, evidence: Eviden
 def _few_attacks(counted: Slice, aps: Sequence[int]) -> list[str]:
     sizes = {"attacks": counted.attacks}
     if len(counted.species) > 1:
-        sizes |= {f"{name} attacks": counted.labels[name] for name in counted.species}
-    return [
-        f"Only {size} {kind}, so {', '.join(names)} can accept none of them."
-        for kind, size in sizes.items()
-        if (names := [f"BPCER{ap}" for ap in aps if size < ap])
-    ]
+        sizes |= {name: counted.labels[name] for name in counted.species}
+    few = [f"{size:,} {kind}" for kind, size in sizes.items() if size < max(aps)]
+    return [f"Only {', '.join(few)}: with fewer than AP attacks, BPCER_AP can accept none of them."] * bool(few)
 
 
 def _resample(
@@ -145,7 +142,7 @@ def _resample(
 def _centred(estimate: float, values: np.ndarray) -> np.ndarray:
     """Binning moves the unweighted value, at index 0, and the replicates alike. Without bins this changes nothing."""
     shift = estimate - values[0]
-    return values[1:] + shift if abs(shift) > 1e-14 else values[1:]  # type: ignore[no-any-return]
+    return values[1:] + shift if abs(shift) > 1e-14 else values[1:]
 
 
 def _rates(estimate: _Estimate, resampled: Replicates, subjects: tuple[int, int]) -> Rates:

@@ -168,4 +168,4 @@ class Merged:
         counts = self._earlier[holder]
         for at, answer in answers.items():
             counts[holder == at] += self._workers.get(answer)
-        return counts  # type: ignore[no-any-return]
+        return counts

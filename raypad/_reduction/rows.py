@@ -110,7 +110,7 @@ def _cells(table: pa.Table, selection: Selection) -> tuple[NDArray[np.uint16], l
             combined, cell = np.unique(cell.astype(np.int64) * len(values) + codes, return_inverse=True)  # type: ignore[assignment]
         else:
             combined, cell = np.arange(len(keys) * len(values)), cell.astype(np.int32) * len(values) + codes
-        keys = [(*keys[code // len(values)], values[code % len(values)]) for code in combined.tolist()]  # type: ignore[misc]
+        keys = [(*keys[code // len(values)], values[code % len(values)]) for code in combined.tolist()]
     if len(keys) > MOST_CELLS:
         raise too_many_cells(selection.by)
 

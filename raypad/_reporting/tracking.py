@@ -42,6 +42,8 @@ class Tracker:
 
         logging.getLogger("mlflow").setLevel(logging.WARNING)
         database = self.uri.removeprefix("sqlite:///")
+        faults: tuple[type[Exception], ...] = (MlflowException, SQLAlchemyError, Boto3Error, ImportError)
+        faults += _storage.s3_faults()
         try:
             # Two processes that create one SQLite database collide.
             with FileLock(f"{database}.lock") if database != self.uri else nullcontext():
@@ -53,7 +55,7 @@ class Tracker:
                 if (experiment := client.get_experiment_by_name(self.experiment)) is None:
                     raise MlflowException(f"the experiment {self.experiment!r} could not be created")
             yield client, experiment.experiment_id
-        except (MlflowException, SQLAlchemyError, Boto3Error, ImportError, *_storage.s3_faults()) as error:
+        except faults as error:
             cause = " ".join(str(error).split())[:300]
             raise RunError(_storage.redacted(f"MLflow at {self.uri} failed ({cause}).")) from None
 

@@ -1,6 +1,8 @@
 """Fictitious ID cards of four invented countries, each marked SPECIMEN."""
 
 from dataclasses import dataclass
+from functools import cache
+from math import cos, sin
 
 import numpy as np
 from numpy.random import Generator
@@ -10,6 +12,7 @@ CARD = (640, 404)
 _PORTRAIT = (168, 216)
 
 Colour = tuple[int, int, int]
+_font = cache(ImageFont.load_default)
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def card(country: str, random: Generator) -> Image.Image:
     image = Image.new("RGB", CARD, design.paper)
     draw = ImageDraw.Draw(image, "RGBA")
     draw.rectangle((0, 14, CARD[0], 66), design.ink)
-    draw.text((28, 24), design.name, "white", ImageFont.load_default(28))
+    draw.text((28, 24), design.name, "white", _font(28))
     image.paste(portrait(random, design.paper), design.portrait_at)
     # The guilloche runs over the portrait, so a pasted one interrupts it.
     x = np.arange(0, CARD[0] + 4, 4)
@@ -77,14 +80,14 @@ def card(country: str, random: Generator) -> Image.Image:
         "NUMBER": f"XX{random.integers(10**6, 10**7)}",
     }
     for row, (title, value) in enumerate(fields.items()):
-        draw.text((design.text_at, 88 + 58 * row), title, design.ink, ImageFont.load_default(14))
-        draw.text((design.text_at, 104 + 58 * row), value, (24, 24, 28), ImageFont.load_default(26))
-    draw.text((CARD[0] / 2, 362), "SPECIMEN", (200, 20, 20, 190), ImageFont.load_default(58), anchor="mm")
+        draw.text((design.text_at, 88 + 58 * row), title, design.ink, _font(14))
+        draw.text((design.text_at, 104 + 58 * row), value, (24, 24, 28), _font(26))
+    draw.text((CARD[0] / 2, 362), "SPECIMEN", (200, 20, 20, 190), _font(58), anchor="mm")
     return image
 
 
 def _floats(image: Image.Image) -> np.ndarray:
-    return np.asarray(image, np.float32)
+    return np.array(image, np.float32)
 
 
 def as_image(pixels: np.ndarray) -> Image.Image:
@@ -94,21 +97,25 @@ def as_image(pixels: np.ndarray) -> Image.Image:
 def printed(image: Image.Image, country: str, random: Generator, strength: float) -> Image.Image:
     """A halftone screen, a narrower gamut and paper grain."""
     pixels = _floats(image)
-    y, x = np.mgrid[: CARD[1], : CARD[0]] * (2 * np.pi / random.uniform(6.5, 9))
-    dots = [np.cos(x * np.cos(a) + y * np.sin(a)) * np.cos(y * np.cos(a) - x * np.sin(a)) for a in (0.26, 1.31, 0.79)]
+    y, x = np.indices(CARD[::-1], np.float32) * (2 * np.pi / random.uniform(6.5, 9))
+    dots = [np.cos(x * cos(a) + y * sin(a)) * np.cos(y * cos(a) - x * sin(a)) for a in (0.26, 1.31, 0.79)]
     pixels += (pixels.mean(2, keepdims=True) - pixels) * 0.45 * strength
-    pixels += strength * (34 * np.stack(dots, 2) + 0.2 * (165 - pixels) + random.normal(0, 7, (*x.shape, 1)))
+    pixels += strength * (
+        34 * np.stack(dots, 2) + 0.2 * (165 - pixels) + 7 * random.standard_normal((*x.shape, 1), np.float32)
+    )
     return as_image(pixels)
 
 
 def on_screen(image: Image.Image, country: str, random: Generator, strength: float) -> Image.Image:
     """Coloured moire fringes, a blue cast and a glare."""
-    y, x = np.mgrid[: CARD[1], : CARD[0]]
+    y, x = np.indices(CARD[::-1], np.float32)
     angle, period = random.uniform(0, np.pi), random.uniform(7, 20)
-    phase = 2 * np.pi * (x * np.cos(angle) + y * np.sin(angle) + random.uniform(-2e-4, 2e-4) * x * y) / period
+    phase = 2 * np.pi * (x * cos(angle) + y * sin(angle) + random.uniform(-2e-4, 2e-4) * x * y) / period
     fringes = np.stack([np.sin(phase + shift) for shift in (0, 1.1, 2.2)], 2)
     glare = np.exp(-((x - random.uniform(0, CARD[0])) ** 2 + (y - random.uniform(0, CARD[1])) ** 2) / 150**2)
-    return as_image(_floats(image) + strength * (20 * fringes + np.array([-12, -2, 12]) + 34 * glare[..., None]))
+    return as_image(
+        _floats(image) + strength * (20 * fringes + np.array([-12, -2, 12], np.float32) + 34 * glare[..., None])
+    )
 
 
 def composite(image: Image.Image, country: str, random: Generator, strength: float) -> Image.Image:

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.random import Generator
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw
 
 from raypad._console import progress
 from raypad._datasets.labels import BONA_FIDE
@@ -22,52 +23,48 @@ LABELS = (BONA_FIDE, *ATTACKS)
 
 def desk(random: Generator, size: tuple[int, int]) -> Image.Image:
     """A grained surface with papers, pens and cups on it."""
-    grain = random.normal(128, 40, (int(random.integers(4, 90)), int(random.integers(4, 30))))
-    shade = np.asarray(as_image(grain).resize(size, Image.Resampling.BICUBIC), np.float32)[..., None] - 128
-    image = as_image(np.array(colour(random, 30, 190), np.float32) + shade * random.uniform(0.1, 0.5))
+    grain = random.normal(0, random.uniform(4, 20), (int(random.integers(4, 90)), int(random.integers(4, 30)), 1))
+    surface = np.asarray(as_image(grain + colour(random, 30, 190)))
+    image = Image.fromarray(cv2.resize(surface, size, interpolation=cv2.INTER_CUBIC))
     draw = ImageDraw.Draw(image)
     for _ in range(int(random.integers(3, 10))):
-        x, y, reach = *(random.uniform(0, 1, 2) * size).tolist(), random.uniform(0.04, 0.2) * size[0]
+        x, y, to_x, to_y = (random.uniform(0, 1, (2, 2)) * size).ravel().tolist()
+        reach = random.uniform(0.04, 0.2) * size[0]
         match int(random.integers(3)):
             case 0:
                 draw.regular_polygon((x, y, reach), 4, random.uniform(0, 90), colour(random, 40))
             case 1:
-                draw.line(
-                    (x, y, *(random.uniform(0, 1, 2) * size).tolist()), colour(random), int(random.integers(3, 14))
-                )
+                draw.line((x, y, to_x, to_y), colour(random), int(random.integers(3, 14)))
             case _:
                 draw.ellipse((x, y, x + reach, y + reach), colour(random))
     return image
 
 
+def _pose(size: np.ndarray, random: Generator) -> np.ndarray:
+    angle, width = random.uniform(-0.3, 0.3), random.uniform(0.52, 0.72) * size[0]
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    quad = (rectangle(*CARD) - np.array(CARD) / 2) * width / CARD[0] @ turn
+    quad += random.uniform(-0.035, 0.035, (4, 2)) * width
+    low, high = 6 - quad.min(0), size - 6 - quad.max(0)
+    return np.asarray(quad + low + (high - low) * random.uniform(0.1, 0.9, 2))
+
+
 def photograph(face: Image.Image, background: Image.Image, random: Generator) -> tuple[Image.Image, np.ndarray]:
     """The photo, and the card's corners in it."""
-    size, angle = np.array(background.size), random.uniform(-0.3, 0.3)
-    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    width = random.uniform(0.52, 0.72) * size[0]
-    quad = (rectangle(*CARD) - np.array(CARD) / 2) * width / CARD[0] @ turn + random.uniform(
-        -0.035, 0.035, (4, 2)
-    ) * width
-    low, high = 6 - quad.min(0), size - 6 - quad.max(0)
-    quad += low + (high - low) * random.uniform(0.1, 0.9, 2)
-
+    size, quad = background.size, _pose(np.array(background.size), random)
     outline = Image.new("L", CARD)
     ImageDraw.Draw(outline).rounded_rectangle((0, 0, CARD[0] - 1, CARD[1] - 1), 22, 255)
-    coefficients = homography(quad, rectangle(*CARD)).ravel()[:8].tolist()
-    warped, mask = (
-        each.transform(background.size, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BICUBIC)
-        for each in (face, outline)
-    )
+    matrix = homography(rectangle(*CARD), quad)
+    warped, mask = (cv2.warpPerspective(np.asarray(each), matrix, size) for each in (face, outline))
     scene = background.copy()
-    scene.paste((0, 0, 0), (2, 3), mask.filter(ImageFilter.BoxBlur(3)).point(lambda value: value * 0.4))
-    scene.paste(warped, mask=mask)
+    scene.paste((0, 0, 0), (2, 3), Image.fromarray(cv2.blur(mask, (7, 7)) // 3))
+    scene.paste(Image.fromarray(warped), mask=Image.fromarray(mask))
 
-    pixels = np.asarray(scene.filter(ImageFilter.GaussianBlur(random.uniform(0.3, 1))), np.float32)
-    light = np.linspace(*random.uniform(0.72, 1.06, 2), size[0], dtype=np.float32)[:, None] * random.uniform(
-        0.95, 1.05, 3
-    )
-    noise = random.standard_normal((size[1], size[0], 1), np.float32) * random.uniform(1, 4)
-    return as_image(pixels * light.astype(np.float32) + noise), quad
+    pixels = cv2.GaussianBlur(np.asarray(scene), (0, 0), random.uniform(0.3, 1)).astype(np.float32)
+    left, right = random.uniform(0.72, 1.06, 2).tolist()
+    pixels *= np.outer(np.linspace(left, right, size[0]), random.uniform(0.95, 1.05, 3)).astype(np.float32)
+    pixels += random.standard_normal((size[1], size[0], 1), np.float32) * random.uniform(1, 4)
+    return as_image(pixels), quad
 
 
 def specimen(

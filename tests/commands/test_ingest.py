@@ -1,0 +1,94 @@
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from raypad.ingest import IngestConfig, ingest
+from tests.support.data import grey, write_csv, write_files
+
+
+def folder_of(path, names):
+    return write_files(path, {name: grey(at) for at, name in enumerate(names)})
+
+
+def rows_of(dataset):
+    return {row["filename"]: row for row in pq.read_table(dataset).to_pylist()}
+
+
+def test_country_and_label_folders_keep_their_bytes(cli, tmp_path):
+    names = ["CHL/Bona Fide/a.png", "CHL/print/a.png", "MEX/print/clip/1.PNG", "MEX/print/._1.png", "MEX/.DS_Store"]
+    ran = cli("ingest", folder_of(tmp_path / "in", names), "--out", tmp_path / "d")
+    rows = rows_of(tmp_path / "d")
+    assert {name: (row["country"], row["label"], row["image"]) for name, row in rows.items()} == {
+        names[0]: ("CHL", "bona_fide", grey(0)),
+        names[1]: ("CHL", "print", grey(1)),
+        names[2]: ("MEX", "print", grey(2)),
+    }
+    assert [line.split() for line in ran.out.splitlines()[-3:]] == [
+        ["CHL", "1", "1", "2"],
+        ["MEX", "0", "1", "1"],
+        ["total", "1", "2", "3"],
+    ]
+
+
+def test_shards_are_bounded_and_each_mixes_the_labels(tmp_path):
+    random = np.random.default_rng(0)
+    write_files(
+        tmp_path / "in", {f"{label}/{at}.jpg": random.bytes(10_000) for label in ("real", "print") for at in range(40)}
+    )
+    done = ingest(IngestConfig(source=tmp_path / "in", out=tmp_path / "d", shard_mb=0.1))
+    shards = [pq.read_table(path) for path in (tmp_path / "d").iterdir()]
+    assert done.shards == len(shards) == 8
+    assert all(shard["label"].to_pylist().count("print") == 5 for shard in shards)
+
+
+def test_a_second_run_adds_only_what_is_new(tmp_path):
+    config = IngestConfig(source=folder_of(tmp_path / "in", ["real/a.png", "print/b.png"]), out=tmp_path / "d")
+    ingest(config)
+    write_files(tmp_path / "in", {"print/c.png": grey(9)})
+    done = ingest(config)
+    assert (done.added, done.known, done.composition) == (1, 2, {"unknown": {"bona_fide": 1, "print": 2}})
+    assert ingest(config).added == 0
+    assert pq.read_table(tmp_path / "d").num_rows == 3
+
+
+@pytest.mark.parametrize(("level", "label", "cause"), [(5, "print", "a.png (bytes)"), (0, "screen", "a.png (label)")])
+def test_a_known_filename_with_other_content_is_named_until_it_gets_a_prefix(cli, tmp_path, level, label, cause):
+    manifest = write_csv(folder_of(tmp_path, ["a.png"]) / "m.csv", [{"filename": "a.png", "label": "print"}])
+    command = ("ingest", manifest, "--out", tmp_path / "d")
+    assert cli(*command).code == 0
+    write_files(tmp_path, {"a.png": grey(level)})
+    write_csv(manifest, [{"filename": "a.png", "label": label}])
+    assert cli(*command).refused(cause, "--prefix")
+    assert cli(*command, "--prefix", "june").code == 0
+    assert set(rows_of(tmp_path / "d")) == {"a.png", "june/a.png"}
+
+
+def test_a_manifests_other_columns_and_corners_are_kept(cli, tmp_path):
+    folder_of(tmp_path, ["x/a.png"])
+    (tmp_path / "m.csv").write_text("path;Label;Device;quad\nx\\a.png;1;007;0 0 4,5 0 4 3 0 3\n")
+    assert cli("ingest", tmp_path / "m.csv", "--out", tmp_path / "d", "--column", "filename=path").code == 0
+    row = rows_of(tmp_path / "d")["x/a.png"]
+    assert (row["label"], row["device"], row["quad"]) == ("attack", "007", [0, 0, 4.5, 0, 4, 3, 0, 3])
+
+
+@pytest.mark.parametrize(
+    ("manifest", "words"),
+    [
+        ("filename,label\na.png,real\ngone.png,print", ["'gone.png'", "cannot be found"]),
+        ("filename,label\na.png,real\na.png,print", ["'a.png'", "more than once"]),
+        ("filename,label\na.png,bonafied", ["'a.png'", "misspelt"]),
+        ("filename,label\na.png,", ["'a.png' has no label"]),
+        ("filename,label,quad\na.png,real,1 2 3", ["eight numbers"]),
+        ("filename\na.png", ["no column 'label'"]),
+    ],
+)
+def test_a_bad_manifest_is_refused_and_nothing_is_written(cli, tmp_path, manifest, words):
+    (folder_of(tmp_path, ["a.png"]) / "m.csv").write_text(manifest)
+    ran = cli("ingest", tmp_path / "m.csv", "--out", tmp_path / "d")
+    assert ran.refused(*words), ran
+    assert not (tmp_path / "d").exists()
+
+
+def test_from_object_storage_to_object_storage(bucket):
+    config = IngestConfig(source=folder_of(f"{bucket}/in", ["real/a.png", "print/b.png"]), out=f"{bucket}/d")
+    assert (ingest(config).added, ingest(config).known) == (2, 2)

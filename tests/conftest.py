@@ -1,0 +1,96 @@
+"""Real servers, each started once and only when a test asks for it."""
+
+import os
+import shutil
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support import servers
+
+# Set before Ray is imported, and inherited by every process that a test starts.
+_RAY_FOLDER = tempfile.mkdtemp(prefix="rp")
+os.environ.update(servers.environment(_RAY_FOLDER))
+for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE", "AWS_SESSION_TOKEN"):
+    os.environ.pop(_name, None)
+
+_SLOW_FIXTURES = {"cluster", "minio", "mlflow_server", "browser"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"In CI only GPU tests may skip: {report.longrepr}"
+    return report
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_RAY_FOLDER, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("needs the real data in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def oracle(shared):
+    """The definitions in exact fractions, independent of raypad."""
+    import runpy
+    from types import SimpleNamespace
+
+    return SimpleNamespace(**runpy.run_path(str(shared / "reference" / "definitions.py")))
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """Two nodes of one CPU each, started with `ray start`, and joined by this process."""
+    import ray
+
+    with servers.ray_cluster(tmp_path_factory.mktemp("ray")) as started:
+        ray.init(started.address, logging_level="ERROR", log_to_driver=False)
+        yield started
+        ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if not shutil.which("minio"):
+        pytest.skip("needs minio on PATH (conda-forge: minio-server)")
+    with servers.Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio):
+    import fsspec
+
+    name = f"b{uuid.uuid4().hex[:12]}"
+    fsspec.filesystem("s3", use_listings_cache=False).mkdir(name)
+    return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory):
+    with servers.mlflow(tmp_path_factory.mktemp("mlflow")) as uri:
+        yield uri
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs `raypad` in this process."""
+    from tests.support.commands import run_here
+
+    return lambda *arguments: run_here(arguments, capsys, monkeypatch)
