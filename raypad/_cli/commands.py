@@ -3,6 +3,7 @@
 import json as json_module
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
@@ -21,7 +22,8 @@ _GATE_FAILED = 3
 def _finish(compute: Callable[[], Run], json: bool) -> None:
     untracked = None
     try:
-        run = compute()
+        with redirect_stdout(sys.stderr):  # Ray prints there when a worker dies.
+            run = compute()
     except TrackingError as error:
         run, untracked = error.run, error
     if json:

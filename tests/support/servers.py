@@ -15,6 +15,14 @@ import psutil
 
 BIN = Path(sys.executable).parent
 
+# The setting that keeps Ray on loopback also makes `ray start` refuse a second node.
+_SECOND_NODE = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER, services.get_node_ip_address = True, lambda address=None: "127.0.0.1"
+main()
+"""
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -93,7 +101,8 @@ class RayCluster:
     def node(self, *arguments):
         log = self.folder / f"node-{secrets.token_hex(3)}.log"
         ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
-        command = [BIN / "ray", "start", "--block", "--num-cpus=1", "--num-gpus=0", *ports, *arguments]
+        program = [BIN / "ray"] if "--head" in arguments else [sys.executable, "-c", _SECOND_NODE]
+        command = [*program, "start", "--block", "--num-cpus=1", "--num-gpus=0", *ports, *arguments]
         with running(command, log, HOME=str(self.folder), HF_HOME=_hub_cache()) as process:
             wait_until(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None, "a Ray node")
             assert process.poll() is None, log.read_text()
