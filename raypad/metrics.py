@@ -1,12 +1,13 @@
 """`raypad metrics`: exact rates from scores that you already have, in files or in memory."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import pyarrow as pa
 
 from raypad import _storage
 from raypad._cluster import Cluster, Workers
+from raypad._console import say
 from raypad._datasets import tables
 from raypad._datasets.tables import Source
 from raypad._options import (
@@ -28,10 +29,12 @@ from raypad._reduction.assess import Extras
 from raypad._reduction.filenames import join_labels, note_repeats, open_labels
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores, parts_of
-from raypad._reporting.publish import Findings, failure_gates, publish
+from raypad._reporting.boards import boards_of, entries_of
+from raypad._reporting.figures import format_of
+from raypad._reporting.publish import Findings, failure_gates, publish, record
 from raypad._reporting.tracking import tracker_for
 from raypad._store.layout import open_store
-from raypad._store.runs import new_run_name
+from raypad._store.runs import StoredRun, new_run_name
 from raypad.errors import InputError
 from raypad.results import Result, Run
 
@@ -45,6 +48,7 @@ class MetricsConfig(RunOptions):
     higher: Many[str] = option((), "[NAME=]attack|bona_fide", "What a higher score means, else attack.")
     dev: Many[Location] = option((), "[NAME=]SCORES", "Choose thresholds on these scores, and carry them over.")
     plot: Location | None = option(None, "FILE", "Draw the DET curves to this .pdf, .svg or .png.")
+    axes: Literal["normal", "log"] = option("normal", "", "Of --plot: normal-deviate or logarithmic.")
     out: Location | None = option(None, "STORE", "Keep the run here, with its report, and track it.")
     name: str | None = option(None, "TEXT", "What to call the dataset, else the stem of --labels.")
     max_failures: Share | None = option(None, "RATE", "Exit 3 if a larger share of the images has no score.")
@@ -56,6 +60,8 @@ def metrics(config: MetricsConfig) -> Run:
         raise InputError("Give at least one file of scores.")
     models, renames = list(locations), config._renames()
     require_models(config.baseline, models, "--baseline")
+    if config.plot:
+        format_of(config.plot)
     request, higher = request_from(config, models), _directions(config, models)
     tracker = tracker_for(config, _storage.output(config.out)) if config.out else None
     labels, dev_labels = (open_labels(table, renames) for table in (config.labels, config.dev_labels))
@@ -82,7 +88,19 @@ def metrics(config: MetricsConfig) -> Run:
         ranked = compare.leaderboard(compare.assess_all(compared, request, workers, extras, carried), config.baseline)
 
     gates = failure_gates([each.result for each in ranked], config.max_failures)
-    return publish(Findings(run, ranked, list(compare.comparisons(ranked)), gates), config, store, tracker)
+    findings = Findings(run, ranked, list(compare.comparisons(ranked)), gates)
+    if config.plot:
+        _plot(findings, config, config.plot)
+    return publish(findings, config, store, tracker)
+
+
+def _plot(findings: Findings, config: MetricsConfig, file: str) -> None:
+    from raypad._reporting.exports import det_figure
+
+    stored = StoredRun(record(findings, config), [each.detail for each in findings.assessments], None)
+    figure = det_figure(boards_of(entries_of([stored])), config.axes, format_of(file))
+    _storage.write(_storage.output(file), figure)
+    say(f"The DET curves are in {_storage.redacted(file)}")
 
 
 def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **options: Any) -> Result:

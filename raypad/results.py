@@ -87,6 +87,7 @@ class Slice(_Record):
     worst_species: Rates | None = None
     species: dict[str, Rates | None] = {}
     labels: dict[str, int] = {}
+    failed: int = 0
     bpnrr: float | None = None
     apnrr: dict[str, float] = {}
     at: dict[str, AtThreshold] = {}

@@ -85,3 +85,9 @@ def metrics() -> click.Command:
     from raypad.metrics import MetricsConfig, metrics
 
     return command(MetricsConfig, lambda config, json: _finish(lambda: metrics(config), json), "scores", ("json",))
+
+
+def report() -> click.Command:
+    from raypad.report import ReportConfig, report
+
+    return command(ReportConfig, lambda config: terminal.line(report(config)), "runs")

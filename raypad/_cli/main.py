@@ -12,6 +12,7 @@ _COMMANDS = {
     "ingest": "Turn image files into a dataset.",
     "evaluate": "Score a dataset with models, and report their error rates.",
     "metrics": "Compute error rates from score files.",
+    "report": "Write a report, figures and tables from stored runs.",
 }
 
 

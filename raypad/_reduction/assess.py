@@ -164,7 +164,7 @@ def not_started(
         notes=[note],
         provenance=dict(provenance),
         images=Images(total=images, failed=images, reasons={"did not start": images}),
-        overall=Slice(bona_fide=0, attacks=0, notes=["Did not start."]),
+        overall=Slice(bona_fide=0, attacks=0, failed=images, notes=["Did not start."]),
     )
     return Assessment(result, Detail(), {}, {})
 

@@ -69,6 +69,7 @@ def describe(members: Members, evidence: Evidence) -> Described:
         attacks=sum(sizes[name] for name in members.species),
         species=dict.fromkeys(members.species),
         labels=sizes,
+        failed=sum(failed.values()),
         bpnrr=non_response.pop(BONA_FIDE, None),
         apnrr=non_response,
         at=at,

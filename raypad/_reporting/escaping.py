@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from raypad._console import printable
 from raypad._storage import fingerprint
 
 
@@ -23,3 +24,29 @@ def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
         for row in rows
     )
     return text.getvalue().encode()
+
+
+def as_markdown(text: str) -> str:
+    # An underscore within a word marks nothing. The colon, @ and www. would make links.
+    return re.sub(r"[\\`*\[\]<>|&~$#!@]|:(?=\S)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+
+
+_LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a row's end, these would be read as its arguments.
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def as_latex(text: str) -> str:
+    return re.sub(r"-(?=-)", "-{}", _one_line(text).translate(str.maketrans(_LATEX)))
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))

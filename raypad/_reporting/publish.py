@@ -13,11 +13,12 @@ from raypad._console import say
 from raypad._metrics.detail import Details
 from raypad._options import RunOptions
 from raypad._reduction.assess import Assessment
+from raypad._reporting.boards import boards_of, entries_of
 from raypad._reporting.escaping import as_csv, as_key
 from raypad._reporting.tracking import Tracker
 from raypad._store.fingerprints import versions
 from raypad._store.layout import Store
-from raypad._store.runs import results_json
+from raypad._store.runs import StoredRun, results_json
 from raypad.results import Comparison, Gate, Result, Run
 
 
@@ -67,10 +68,13 @@ def publish(findings: Findings, config: RunOptions, store: Store | None, tracker
     run = record(findings, config)
     if store is None:
         return run
+    from raypad._reporting import page
+
     details = Details(results=[assessment.detail for assessment in findings.assessments])
     tracked = {
         "config.yaml": yaml.safe_dump(run.config, allow_unicode=True, sort_keys=False).encode(),
         "failures.csv": as_csv(_listed(findings, "failures", ["filename", "label", "failure"])),
+        "report.html": page.render(boards_of(entries_of([StoredRun(run, details.results, None)]))),
         "results.json": results_json(run).encode(),
     }
     private = {f"logs/{as_key(model)}.log": log.encode() for model, log in findings.logs.items()}
@@ -80,7 +84,7 @@ def publish(findings: Findings, config: RunOptions, store: Store | None, tracker
     folder = store.run(run.run)
     for name, data in (private | tracked).items():
         _storage.write(f"{folder}/{name}", data)
-    say(f"Results are in {_storage.redacted(folder)}")
+    say(f"Results and report.html are in {_storage.redacted(folder)}")
     if tracker:
         tracker.log(run, tracked)
     return run

@@ -51,7 +51,7 @@ def _where_next(config: DemoConfig, run: Run) -> str:
     mlflow = Path(sys.executable).with_name("mlflow")
     lines = [
         "These figures are synthetic: they show that the pipeline works, and say nothing about real cards.",
-        f"Results: {store}/runs/{run.run}/",
+        f"Report:  {store}/runs/{run.run}/report.html",
         f"MLflow:  {shlex.join([str(mlflow), 'ui', '--backend-store-uri', f'sqlite:///{store}/mlflow.db'])}",
     ]
     return "\n".join(lines[: 2 + config.tracking])

@@ -98,7 +98,7 @@ def test_an_image_that_is_corrupt_or_kills_or_hangs_the_model_fails_alone(cli, c
         if not os.path.exists('{tmp_path}/mended'):
             if level == 201: raise ValueError('no')
             if level == 203: return float('nan')
-            if level == 205: os.kill(os.getpid(), signal.SIGSEGV)
+            if level == 205: ctypes.string_at(0)
             if level == 207: time.sleep(600)
             if level == 209: os._exit(7)
         return level

@@ -53,7 +53,7 @@ def write_files(uri, files):
 
 def python_model(uri, body="return level", higher="attack"):
     """`body` scores one image from its `level`."""
-    code = "import os, signal, time\n\ndef one(level):\n" + textwrap.indent(textwrap.dedent(body), "    ")
+    code = "import ctypes, os, time\n\ndef one(level):\n" + textwrap.indent(textwrap.dedent(body), "    ")
     code += "\n\ndef load(device):\n    return lambda images: [one(float(image.mean())) for image in images]\n"
     return write_files(uri, {"model.yaml": f"kind: python\nentry: net.py:load\nhigher: {higher}", "net.py": code})
 

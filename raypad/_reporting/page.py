@@ -1,0 +1,87 @@
+"""The report as one HTML file that needs no network and runs no script."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from raypad._metrics.curve import Floats
+from raypad._reduction.slices import OVERALL
+from raypad._reporting import boards, plots, sentences, sheets, wording
+from raypad._reporting.boards import Board
+
+# Beyond this many slices of a board, a page would be too heavy to open. results.json has them all.
+MOST_SLICES = 60
+
+_COMPONENTS = {
+    "system": "System tested",
+    "evaluation_type": "Type of evaluation",
+    "design": "Design",
+    "environment": "Environment",
+    "crew_size": "Crew size",
+    "demographics": "Demographics",
+    "transaction_policy": "Transaction policy",
+    "deviations": "Deviations",
+}
+
+Thumbnails = Mapping[tuple[str, str], str]  # dataset and filename -> JPEG in base64
+
+
+def _path(points: Floats) -> str:
+    """SVG path data on a square of 1000, without the points that add nothing at that size."""
+    grid = np.rint(1000 * np.c_[points[:, 0], 1 - points[:, 1]]).astype(int)
+    steps = np.diff(grid, axis=0)
+    steps = steps[steps.any(1)]
+    return f"M{grid[0, 0]} {grid[0, 1]}" + "".join(
+        f"h{x}" if not y else f"v{y}" if not x else f"l{x} {y}" for x, y in steps.tolist()
+    )
+
+
+def _shade(rate: float) -> str:
+    """From white to dark red, stretched at the low end, where a good detector's errors are."""
+    depth = float(rate**0.5)
+    stops = np.array([(255, 255, 255), (253, 226, 190), (246, 160, 112), (190, 52, 48), (122, 16, 40)])
+    red, green, blue = (round(np.interp(depth, np.linspace(0, 1, len(stops)), channel)) for channel in stops.T)
+    return f"background:#{red:02x}{green:02x}{blue:02x}" + ";color:#fff" * (depth > 0.66)
+
+
+def render(
+    shown: Sequence[Board],
+    *,
+    axes: plots.Axes = "normal",
+    statement: Mapping[str, Any] | None = None,
+    thumbnails: Thumbnails | None = None,
+    public: bool = False,
+) -> bytes:
+    """`statement` overrides what the runs' own `report:` sections say."""
+    runs = sorted(
+        {entry.run.run: entry.run for board in shown for entry in board.entries}.values(), key=lambda r: r.run
+    )
+    stated = {key: value for run in runs for key, value in run.config.get("report", {}).items()} | dict(statement or {})
+    stated.setdefault("system", ", ".join(dict.fromkeys(entry.name for board in shown for entry in board.entries)))
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("raypad._reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "path": _path,
+        "shade": _shade,
+        "percent": wording.percent,
+        "resampling": wording.resampling,
+    }
+    environment.globals |= {"plots": plots, "sheets": sheets, "sentences": sentences, "wording": wording}
+    environment.globals |= {"OVERALL": OVERALL, "MOST_SLICES": MOST_SLICES, "slice_title": boards.slice_title}
+    page = environment.get_template("report.html").render(
+        boards=shown,
+        runs=runs,
+        title=stated.get("title", "Presentation attack detection"),
+        components={name: stated.get(key) for key, name in _COMPONENTS.items()},
+        axes=axes,
+        thumbnails=thumbnails or {},
+        public=public,
+    )
+    return page.encode()

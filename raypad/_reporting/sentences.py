@@ -1,0 +1,54 @@
+"""What the tables say, in sentences."""
+
+from collections.abc import Iterator
+
+from raypad._console import counted
+from raypad._reduction.slices import OVERALL
+from raypad._reporting.boards import Board, Entry
+from raypad._reporting.wording import percent, threshold_name
+
+
+def of_board(board: Board) -> Iterator[str]:
+    overall, countries = board.overall, len(board.breakdowns.get("country", ()))
+    origin = f", from {countries} countries" if countries > 1 else ""
+    yield (
+        f"{counted(overall.bona_fide, 'bona fide image')} and {counted(overall.attacks, 'attack')} "
+        f"of {len(overall.species)} species{origin}."
+    )
+    best = board.standings(OVERALL)[0]
+    if not (best.rates and best.rates.pooled) or best.entry.result.unranked:
+        return
+    rates = f"AV_rank {percent(best.rates.pooled.av_rank)}% and EER {percent(best.rates.pooled.eer)}%"
+    rivals = sum(not entry.result.baseline for entry in board.scored) > 1
+    yield f"{best.entry.name} {'comes first, with' if rivals else 'has'} {rates}."
+    if best.lead and rivals:
+        verdict = "more than chance explains" if best.lead.significant else "within what chance explains"
+        yield f"Its lead over {best.lead.model} is {percent(best.lead.difference)} points, {verdict}."
+
+
+def of_entry(entry: Entry) -> Iterator[str]:
+    result = entry.result
+    species = {name: rates.eer for name, rates in result.overall.species.items() if rates}
+    countries = result.by.get("country", {})
+    rated = {name: each.pooled.eer for name, each in countries.items() if each.pooled}
+    for kind, eers in (("species", species), ("country", rated)):
+        if len(set(eers.values())) > 1:
+            hardest, easiest = max(eers, key=eers.__getitem__), min(eers, key=eers.__getitem__)
+            yield (
+                f"The hardest {kind} is {hardest} (EER {percent(eers[hardest])}%), "
+                f"and the easiest {easiest} ({percent(eers[easiest])}%)."
+            )
+    if (threshold := entry.threshold) is None or len(countries) < 2:
+        return
+    passed = {
+        (name, country): counts
+        for country, each in countries.items()
+        for name, counts in each.at[threshold].species_counts.items()
+    }
+    worst = max(passed.items(), key=lambda each: (each[1].errors / each[1].total, each[1].total), default=None)
+    if worst and worst[1].errors:
+        (name, country), counts = worst
+        yield (
+            f"At the {threshold_name(threshold)} threshold, {name} attacks from {country} pass most often: "
+            f"{counts.errors:,} of {counts.total:,}."
+        )
