@@ -126,7 +126,9 @@ def named(arguments: Sequence[str], *, files: bool = False) -> dict[str, str]:
 
     def tail(uri: str, depth: int) -> str:
         *folders, last = _storage.redacted(uri).split("/")[-depth:]
-        return "/".join([*folders, PurePosixPath(last.removesuffix(".gz")).stem if files else last])
+        return "/".join(
+            [*folders, PurePosixPath(last.removesuffix(".gz")).stem if files else last.removesuffix(".zip")]
+        )
 
     def default(uri: str) -> str:
         others = [other for name, other in given if name is None and other != uri]

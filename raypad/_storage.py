@@ -143,13 +143,23 @@ def read(uri: str, start: int | None = None, end: int | None = None) -> bytes:
         return bytes(fs.cat_file(path, start=start, end=end))
 
 
-def read_text(uri: str) -> str:
+def read_given(location: str) -> bytes:
+    """A file that the user named."""
     try:
-        return read(uri).decode("utf-8-sig")
+        return read(absolute(location))
     except FileNotFoundError:
-        raise InputError(f"There is no file {redacted(uri)}. Check the path.") from None
+        raise InputError(f"There is no file {redacted(absolute(location))}. Check the path.") from None
+
+
+def read_text(location: str) -> str:
+    return as_text(read_given(location), redacted(location))
+
+
+def as_text(data: bytes, place: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{redacted(uri)} is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 class _Ranged(io.RawIOBase):

@@ -16,7 +16,7 @@ os.environ.update(servers.environment(_RAY_FOLDER))
 for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE", "AWS_SESSION_TOKEN"):
     os.environ.pop(_name, None)
 
-_SLOW_FIXTURES = {"cluster", "minio", "mlflow_server", "browser"}
+_SLOW_FIXTURES = {"cluster", "minio", "mlflow_server", "browser", "bubblewrap"}
 
 
 def pytest_collection_modifyitems(items):
@@ -105,3 +105,15 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    if not shutil.which("bwrap"):
+        pytest.skip("needs bubblewrap")
+
+
+@pytest.fixture(scope="session")
+def micromamba():
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba on PATH, and conda-forge")

@@ -37,9 +37,13 @@ def _finish(compute: Callable[[], Run], json: bool) -> None:
         sys.exit(_GATE_FAILED)
 
 
+def _print_json(record: dict[str, Any]) -> None:
+    print(json_module.dumps({"format": 1} | record, indent=1))
+
+
 def _show_pending(pending: Sequence[Any], json: bool) -> None:
     if json:
-        print(json_module.dumps({"format": 1, "kind": "dry_run", "pending": list(map(asdict, pending))}, indent=1))
+        _print_json({"kind": "dry_run", "pending": list(map(asdict, pending))})
     else:
         rows = [[each.model, each.dataset, each.reason, f"{each.images:,}", f"{each.total:,}"] for each in pending]
         terminal.table("Dry run", ["model", "dataset", "why", "to score", "of"], rows, left=3)
@@ -91,3 +95,23 @@ def report() -> click.Command:
     from raypad.report import ReportConfig, report
 
     return command(ReportConfig, lambda config: terminal.line(report(config)), "runs")
+
+
+def check() -> click.Command:
+    from raypad.check import CheckConfig, check
+
+    def action(config: CheckConfig, json: bool) -> None:
+        checked = check(config)
+        if checked.log and not checked.passed:
+            say(f"What it printed:\n{checked.log}")
+        if json:
+            verdicts = list(map(asdict, checked.verdicts))
+            _print_json({"kind": "check", "passed": checked.passed, "verdicts": verdicts})
+        else:
+            for each in checked.verdicts:
+                terminal.line(
+                    f"{'yes' if each.passed else 'NO '}  {each.question}  {each.detail}", "" if each.passed else "red"
+                )
+        sys.exit(0 if checked.passed else _GATE_FAILED)
+
+    return command(CheckConfig, action, "submission", ("json",))

@@ -12,7 +12,7 @@ from raypad._options import Options, read_yaml, validated
 from raypad.errors import InputError
 
 _SWITCHES = {
-    "json": "Print results.json on stdout, and nothing else.",
+    "json": "Print the results as JSON on stdout, and nothing else.",
     "dry_run": "Say how many images would be scored and why, and stop.",
 }
 # Help lists a command's own options, and these, before the rest.
@@ -59,7 +59,7 @@ def command(
 
     def callback(**given: Any) -> None:
         context, file = click.get_current_context(), given.pop("config")
-        values = read_yaml(_storage.read_text(_storage.absolute(file)), _storage.redacted(file)) if file else {}
+        values = read_yaml(_storage.read_text(file), _storage.redacted(file)) if file else {}
         for name, value in given.items():
             if context.get_parameter_source(name) is ParameterSource.COMMANDLINE and value != ():
                 single = isinstance(value, tuple) and get_origin(fields[name].annotation) is not tuple

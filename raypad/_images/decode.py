@@ -45,6 +45,15 @@ def open_header(data: bytes) -> Image.Image:
     return image
 
 
+def ending_of(data: bytes) -> str:
+    """A file ending from the bytes alone. The original name's could give a label away."""
+    try:
+        kind = open_header(data).format or ""
+    except UndecodableError:
+        return "jpg"
+    return {"JPEG": "jpg", "MPO": "jpg", "TIFF": "tif", "HEIF": "heic", "JPEG2000": "jp2"}.get(kind, kind.lower())
+
+
 def decode(data: bytes) -> Pixels:
     """The picture that a person sees: upright, 8-bit RGB, and white where it is transparent."""
     image = open_header(data)

@@ -23,11 +23,16 @@ class Photo:
     Models that want the same resized copy share it through `derived`.
     """
 
-    data: bytes
+    source: bytes | Callable[[], bytes]
     quad: Quad | None = None
+    name: str = ""
     pixels: Any = None
     failure: str | None = None
     derived: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def data(self) -> bytes:
+        return self.source() if callable(self.source) else self.source
 
     def array(self) -> Pixels:
         """A copy in main memory, which the caller may change."""

@@ -12,7 +12,7 @@ from torchvision.transforms.v2 import functional
 
 from raypad._images.photos import Photo
 from raypad._models.protocol import Outcome, Profile, Scorer, scored
-from raypad._models.timm_kind import Classifier, TimmModel
+from raypad._models.timm_kind import Network, TimmModel
 
 
 def read_weights(path: Path) -> dict[str, torch.Tensor]:
@@ -40,7 +40,7 @@ def restore(model: TimmModel, weights: Path) -> Any:
     return network
 
 
-def resized(photo: Photo, model: Classifier, device: str) -> torch.Tensor:
+def resized(photo: Photo, model: Network, device: str) -> torch.Tensor:
     """3 x size x size, still uint8."""
     if (key := model.size) not in photo.derived:
         pixels = torch.as_tensor(photo.pixels).to(device).permute(2, 0, 1)

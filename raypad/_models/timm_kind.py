@@ -12,12 +12,11 @@ from raypad._models.protocol import Description, Profile, Scorer, require_file
 _Positive = Annotated[float, Field(gt=0)]
 
 
-class Classifier(Description):
-    """What a network takes and gives. Its score is the log-odds of attack."""
+class Network(Description):
+    """What a network takes and gives."""
 
-    higher: Literal["attack"] = "attack"
     weights: str
-    classes: tuple[str, ...] = Field(min_length=2)
+    classes: tuple[str, ...] = ()
     size: int = Field(384, ge=8, le=4096)
     mean: tuple[float, float, float] | None = None
     std: tuple[_Positive, _Positive, _Positive] | None = None
@@ -40,10 +39,12 @@ class Classifier(Description):
         return list(map(is_bona_fide, self.classes)).index(True)
 
 
-class TimmModel(Classifier):
-    """`mean` and `std` default to those that timm lists for the architecture."""
+class TimmModel(Network):
+    """Its score is the log-odds of attack. `mean` and `std` default to those that timm lists for the architecture."""
 
+    higher: Literal["attack"] = "attack"
     architecture: str
+    classes: tuple[str, ...] = Field(min_length=2)
     weights: str = "model.safetensors"
 
     def load(self, folder: Path, profile: Profile) -> Scorer:

@@ -57,24 +57,29 @@ class Tables:
         if candidate := self.plan.candidates.get(model):
             found |= {"model": candidate.model.location, "model_fingerprint": candidate.fingerprint}
             found |= {"kind": candidate.model.description.kind, **asdict(candidate.profile)}
+            if not candidate.model.trusted:
+                found["sandbox"] = "bubblewrap" if candidate.limits.confined else "none"
         return found
 
     def _execution(self, model: str, dataset: Dataset) -> Execution:
         candidate = self.plan.candidates[model]
         left, seconds = self.backlogs[candidate.fingerprint].images, self.scored[candidate.fingerprint].seconds
         fresh = sum(left[unit.fingerprint] for unit in dataset.units)
+        changes = fingerprints.library_changes(self.plan.store, candidate) if fresh < dataset.rows else []
         return Execution(
             scored=fresh,
             reused=dataset.rows - fresh,
             seconds=seconds if fresh else 0,
             images_per_second=left.total() / seconds if fresh else None,
-            notes=fingerprints.library_changes(self.plan.store, candidate) if fresh < dataset.rows else [],
+            notes=self.scored[candidate.fingerprint].conduct.notes + changes,
         )
 
 
 def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> Tables:
     candidates = {candidate.fingerprint: candidate for candidate in plan.candidates.values()}
-    scored = stage.score(cluster, plan.store, candidates, plan.units, backlogs, plan.options, strict=plan.strict)
+    scored = stage.score(
+        cluster, plan.store, candidates, plan.units, backlogs, plan.options, strict=plan.strict, hidden=plan.secrets
+    )
     return Tables(plan, backlogs, scored)
 
 
@@ -84,7 +89,7 @@ def reduce(tables: Tables, cluster: Cluster, run: str) -> tuple[Findings, Tables
         return _reduce(tables, cluster, run), tables
     except _storage.DamagedError:
         damaged = tables.plan.backlogs(audit=True)
-        if not any(left.images for model, left in damaged.items() if not tables.scored[model].broken):
+        if not any(left.images for model, left in damaged.items() if not tables.scored[model].conduct.broken):
             raise
     say("Some score tables are damaged. Scoring their units again.")
     mended = score(tables.plan, cluster, damaged)
@@ -96,11 +101,9 @@ def reduce(tables: Tables, cluster: Cluster, run: str) -> tuple[Findings, Tables
 
 def _reduce(tables: Tables, cluster: Cluster, run: str) -> Findings:
     plan, options = tables.plan, tables.plan.options
-    broken = {
-        name: found for name, each in plan.candidates.items() if (found := tables.scored[each.fingerprint].broken)
-    }
-    absent = dict(plan.bad_models) | {name: found.reason for name, found in broken.items()}
-    models = [name for name in plan.candidates if name not in broken]
+    conduct = {name: tables.scored[each.fingerprint].conduct for name, each in plan.candidates.items()}
+    absent = dict(plan.bad_models) | {name: each.broken for name, each in conduct.items() if each.broken}
+    models = [name for name in plan.candidates if name not in absent]
     workers = cluster.workers(options.engine, max(dataset.rows for dataset in plan.datasets), len(plan.units))
 
     carried = {}
@@ -124,8 +127,12 @@ def _reduce(tables: Tables, cluster: Cluster, run: str) -> Findings:
         raise InputError("None of the datasets can be used, for the reasons above.")
     ranked = compare.leaderboard(assessments, options.baseline)
     started = [each.result for each in ranked if each.result.model not in absent]
-    gates = [*failure_gates(started, options.max_failures), *_left_out(absent, plan.bad_datasets)]
-    logs = {name: found.log for name, found in broken.items() if found.log}
+    # A team's failure to start is a result. That of the user's own model is a fault.
+    own = {
+        name: why for name, why in absent.items() if name not in plan.candidates or plan.candidates[name].model.trusted
+    }
+    gates = [*failure_gates(started, options.max_failures), *_left_out(own, plan.bad_datasets)]
+    logs = {name: "\n".join(each.logs) for name, each in conduct.items() if any(each.logs)}
     return Findings(run, ranked, list(compare.comparisons(ranked)), gates, logs)
 
 

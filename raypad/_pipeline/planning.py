@@ -11,7 +11,7 @@ from raypad._console import counted, say, some
 from raypad._datasets import tables
 from raypad._models.folder import open_model
 from raypad._models.protocol import Profile
-from raypad._options import Location, Many, RunOptions, Share, named, option, require_models
+from raypad._options import Location, Many, RunOptions, Share, named, option, per_model, require_models
 from raypad._reduction.compare import for_development
 from raypad._reduction.filenames import open_labels, repeated_filenames
 from raypad._reduction.request import Request, request_from
@@ -21,7 +21,7 @@ from raypad._scoring.options import ScoringOptions
 from raypad._scoring.stage import settle_profile
 from raypad._scoring.tasks import Backlog, backlog
 from raypad._store import fingerprints
-from raypad._store.fingerprints import Candidate, Limits
+from raypad._store.fingerprints import Candidate
 from raypad._store.layout import Store, open_store
 from raypad._store.plan import Dataset, Unit, plan_dataset
 from raypad._store.score_tables import kept_name
@@ -32,6 +32,8 @@ class ModelOptions(RunOptions, ScoringOptions):
     """What every command that scores images takes."""
 
     model: Many[Location] = option((), "[NAME=]FOLDER", "A model of your own: a folder with model.yaml.")
+    submission: Many[Location] = option((), "[NAME=]FOLDER", "A stranger's folder or zip. It always runs confined.")
+    describe: Many[Location] = option((), "[NAME=]FILE", "A model.yaml to use for a submission, in place of its own.")
     out: Location = option(..., "STORE", "Where score tables and runs go: a path or a URI.")
     dev: Location | None = option(None, "DATASET", "Choose thresholds on this set, and carry them over.")
     max_failures: Share = option(0.01, "RATE", "Exit 3 if a model fails on a larger share of the images.")
@@ -58,6 +60,14 @@ class Plan:
     def units(self) -> list[Unit]:
         datasets = [*self.datasets, *filter(None, [self.development])]
         return list({unit.fingerprint: unit for dataset in datasets for unit in dataset.units}.values())
+
+    @property
+    def secrets(self) -> list[str]:
+        """The local paths that no submission may see, wherever they lie."""
+        places = [uri for dataset in (*self.datasets, self.development) if dataset for uri in dataset.prefixes]
+        places += [table.location for table in (self.labels, self.dev_labels) if table]
+        places += [self.store.uri, *(candidate.model.location for candidate in self.candidates.values())]
+        return list(filter(_storage.is_local, places))
 
     def backlogs(self, *, audit: bool = False) -> dict[str, Backlog]:
         """By model fingerprint."""
@@ -101,9 +111,10 @@ def make_plan(
     profile: Profile | None = None,
 ) -> Plan:
     """`locations` gives each dataset's prefixes."""
-    folders = named(options.model)
+    folders = named([*options.model, *options.submission])
     if not folders:
-        raise InputError("--model is required: the folder of a model to evaluate.")
+        raise InputError("Give --model or --submission: the folder of a model to evaluate.")
+    described = per_model(options.describe, list(folders)[len(options.model) :], "--describe")
     require_models(options.baseline, list(folders), "--baseline")
     request, renames = request_from(options, list(folders)), options._renames()
     tracker = tracker_for(options, _storage.output(options.out)) if writable else None
@@ -113,7 +124,8 @@ def make_plan(
     models, bad_models = {}, dict[str, str]()
     for name, uri in folders.items():
         with set_aside(name, bad_models, strict):
-            models[name] = open_model(name, uri, partial(fingerprints.remembered_digest, store))
+            digest, file = partial(fingerprints.remembered_digest, store), next(iter(described.get(name, ())), None)
+            models[name] = open_model(name, uri, digest, trusted=name not in described, described=file)
 
     def checked(name: str, uris: Sequence[str], request: Request, labels: tables.Source | None) -> Dataset:
         dataset = plan_dataset(name, uris, renames, store)
@@ -137,8 +149,10 @@ def make_plan(
         name, uris = (options.dev, locations[options.dev]) if options.dev in locations else (name, [uri])
         development = checked(name, uris, for_development(request, options.dev_where), dev_labels or labels)
 
-    profile, limits = profile or settle_profile(options, cluster), Limits(options.image_timeout)
-    candidates = {name: Candidate(model, profile, limits) for name, model in models.items()}
+    profile = profile or settle_profile(options, cluster)
+    candidates = {
+        name: Candidate(model, profile, options._limits(trusted=model.trusted)) for name, model in models.items()
+    }
     return Plan(
         options, strict, store, tracker, request, datasets, development, labels, dev_labels, candidates,
         bad_models, bad_datasets,

@@ -154,7 +154,7 @@ def assess(
 def not_started(
     model: str, dataset: str, images: int, reason: str, provenance: Mapping[str, str], request: Request
 ) -> Assessment:
-    note = f"Did not start: {reason}"
+    note = f"Did not start. {reason}"
     result = Result(
         model=model,
         dataset=dataset,
@@ -222,6 +222,7 @@ def _signature(higher: str, provenance: Mapping[str, str], request: Request) -> 
         "convention": request.questions.convention,
         "higher": higher,
         "failures": "exclude" if request.exclude else "reject",
+        "sandbox": provenance.get("sandbox"),
         "where": where,
         "label_map": ";".join(f"{text}={label}" for text, label in request.label_map.items()),
         "bootstrap": request.bootstrap and f"{request.bootstrap},seed={request.seed}",

@@ -162,6 +162,7 @@ def made_public(entry: Entry) -> Entry:
         )
     aggregates = {
         "notes": [],
+        "execution": result.execution.model_copy(update={"notes": []}),
         "provenance": {},
         "signature": signature,
         "thresholds": thresholds,

@@ -85,6 +85,8 @@ def publish(findings: Findings, config: RunOptions, store: Store | None, tracker
     for name, data in (private | tracked).items():
         _storage.write(f"{folder}/{name}", data)
     say(f"Results and report.html are in {_storage.redacted(folder)}")
+    if findings.logs:
+        say(f"What {', '.join(findings.logs)} printed is in logs/ there.")
     if tracker:
         tracker.log(run, tracked)
     return run

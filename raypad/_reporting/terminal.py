@@ -86,7 +86,7 @@ def _show_leaderboard(run: Run, results: Sequence[Result]) -> None:
             verdict = "a real gap" if gap.significant else "could be chance"
             line(f"AV_rank of {pair[0]} minus {pair[1]}: {percent(gap.difference)} ({span(gap.interval)}), {verdict}.")
     for result in results:
-        for note in (*result.overall.notes, *result.notes, *result.execution.notes):
+        for note in (*(result.overall.notes if result.overall.labels else ()), *result.notes, *result.execution.notes):
             line(f"{result.model}: {note}", "yellow")
 
 
@@ -134,7 +134,7 @@ def _show_threshold(result: Result, name: str) -> None:
 
     rows = [row("all", result.overall)]
     rows += [row(f"  {value}", each) for of in result.by.values() if _informative(of) for value, each in of.items()]
-    title = f"{result.model} at the {wording.threshold_name(name)} threshold (%; {wording.rule(result, name)})"
+    title = f"{result.model} at {wording.at_threshold(name)} (%; {wording.rule(result, name)})"
     table(title, ["", "BPCER", "APCER", "ACER", "HTER", *(f"APCER\n{each}" for each in species)], rows)
     for breakdown, found in result.differentials.items():
         if name in found:

@@ -100,7 +100,11 @@ def _log_result(client: Any, experiment: str, run: Run, result: Result, artifact
         "raypad.keys": json.dumps({as_key(n): n for n in sorted(names) if as_key(n) != n}, ensure_ascii=False),
     }
     parameters = (
-        {key: value for key, value in run.config.items() if key not in ("model", "dataset", "scores", "report")}
+        {
+            key: value
+            for key, value in run.config.items()
+            if key not in ("model", "submission", "dataset", "scores", "report", "sandbox")
+        }
         | {f"{key}_location" if key in ("model", "dataset") else key: value for key, value in result.provenance.items()}
         | {"model": result.model, "dataset": result.dataset, "higher": result.higher}
         | {f"version.{library}": version for library, version in run.versions.items()}

@@ -28,6 +28,10 @@ def threshold_name(key: str) -> str:
     return "own decisions" if key == "class" else key if key.startswith("given") else rate_name(key)
 
 
+def at_threshold(key: str) -> str:
+    return "its own operating point" if key == "class" else f"the {threshold_name(key)} threshold"
+
+
 def rule(result: Result, threshold: str) -> str:
     """A threshold with its inequality, in full, so that applying it gives the same rates."""
     if (value := result.thresholds[threshold].value) is None:

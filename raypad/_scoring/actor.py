@@ -2,25 +2,24 @@
 
 import pickle
 import socket
-import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ray
 
 from raypad import _storage
 from raypad._images.photos import Photo, batches
-from raypad._models.folder import copy_to
-from raypad._models.protocol import Outcome, Scorer
-from raypad._scoring.attempts import StartError, bisect
-from raypad._scoring.in_process import Engine
-from raypad._scoring.ledger import Broken
-from raypad._scoring.supervisor import Supervised
+from raypad._models.protocol import Scorer
+from raypad._runners.apart import Apart
+from raypad._runners.attempts import StartError
+from raypad._runners.in_process import Engine
+from raypad._runners.workplace import Workplace
+from raypad._scoring.bundles import score_bundle
+from raypad._scoring.ledger import Conduct
 from raypad._scoring.tasks import Job
 from raypad._scoring.unit_rows import UnitRows
 from raypad._store.fingerprints import Candidate
@@ -34,7 +33,7 @@ _MOST_DEATHS = 8
 
 @dataclass(frozen=True)
 class Assignment:
-    """What every actor of a pool is told. With `strict`, a model that does not load stops the run."""
+    """What every actor of a pool is told. With `strict`, a trusted model that does not load stops the run."""
 
     store: Store
     candidates: Mapping[str, Candidate]
@@ -42,6 +41,7 @@ class Assignment:
     threads: int
     batch_size: int | None
     strict: bool
+    hidden: Sequence[str] = ()
 
 
 class ScoringActor:
@@ -51,10 +51,11 @@ class ScoringActor:
         self._assignment = assignment
         any_model = next(iter(assignment.candidates.values()))
         self._profile = any_model.profile
-        self._engine = Engine(self._profile, assignment.threads, any_model.limits.image_seconds)
-        self._scratch = tempfile.TemporaryDirectory(prefix="raypad-")
-        self._setting_up = threading.RLock()
-        self._folders: dict[str, Path] = {}
+        self._engine = Engine(self._profile, assignment.threads, any_model.limits)
+        self._runs_apart = any_model.model.runs_apart
+        self._setting_up = threading.Lock()
+        self._apart: Apart | None = None
+        self._workplaces: list[Workplace] = []
         self._loaded: dict[str, Scorer] = {}
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[bytes]]:
@@ -62,8 +63,11 @@ class ScoringActor:
         try:
             self._require_store()
             for task in batch["task"]:
-                for job in pickle.loads(task):
-                    self._score(job)
+                if self._runs_apart:
+                    self._score_apart(pickle.loads(task))
+                else:
+                    for job in pickle.loads(task):
+                        self._score(job)
         except (InputError, RunError) as error:
             return {"error": [pickle.dumps(error)]}
         return {"error": [pickle.dumps(None)]}
@@ -76,14 +80,34 @@ class ScoringActor:
                 "nodes share."
             )
 
-    def _score(self, job: Job) -> None:
-        ledger, work = self._assignment.ledger, job.unit.fingerprint
-        deaths, broken = ray.get(ledger.begin.remote(work))
+    def _begin(self, job: Job) -> tuple[int, set[str]]:
+        deaths, broken = ray.get(self._assignment.ledger.begin.remote(job.unit.fingerprint))
         if deaths > _MOST_DEATHS:
             raise RunError(
                 f"Actors died {deaths} times on {job.unit.shard.name}, even with the models in a child process. "
                 "Check the nodes' memory, then run again."
             )
+        return deaths, broken
+
+    def _score_apart(self, jobs: Sequence[Job]) -> None:
+        """The pool has this one model, and its child outlasts the task."""
+        ledger, work, (model,) = self._assignment.ledger, jobs[0].unit.fingerprint, jobs[0].models
+
+        def score() -> None:
+            apart = self._apart = self._apart or Apart(self._workplace(model), self._batch_size(model))
+            try:
+                score_bundle(jobs, model, apart, self._assignment.store, partial(ledger.advance.remote, work))
+            finally:
+                ledger.remark.remote(model, Conduct(None, apart.workplace.notes, apart.workplace.logs))
+                apart.workplace.notes = []
+
+        if model not in self._begin(jobs[0])[1]:
+            self._guarded(model, score)
+        ray.get(ledger.end.remote(work))
+
+    def _score(self, job: Job) -> None:
+        ledger, work = self._assignment.ledger, job.unit.fingerprint
+        deaths, broken = self._begin(job)
         with ExitStack() as children:
             scorers = {}
             for model in job.models:
@@ -120,33 +144,29 @@ class ScoringActor:
         try:
             return action()
         except StartError as error:
-            if self._assignment.strict:
-                described = self._assignment.candidates[model].model
-                raise InputError(f"The model {described.name} at {described.location} does not load. {error}") from None
-            ray.get(self._assignment.ledger.give_up.remote(model, Broken(str(error), error.log)))
+            described = self._assignment.candidates[model].model
+            if self._assignment.strict and described.trusted:
+                logs = "".join(self._apart.workplace.logs[-1:]) if self._apart else ""
+                printed = f"\n{(error.log or logs)[-2000:]}" if described.runs_apart else ""
+                raise InputError(
+                    f"The model {described.name} at {described.location} does not load. {error}{printed}"
+                ) from None
+            ray.get(self._assignment.ledger.remark.remote(model, Conduct(str(error), [], [error.log])))
             return None
+
+    def _workplace(self, model: str) -> Workplace:
+        return Workplace(self._assignment.candidates[model], self._assignment.hidden, self._assignment.threads)
+
+    def _batch_size(self, model: str) -> int:
+        description = self._assignment.candidates[model].model.description
+        return self._assignment.batch_size or description.batch_size or description.default_batch_size(self._profile)
 
     def _open(self, model: str, deaths: int, children: ExitStack) -> Scorer:
         """In the actor, unless an attempt at this unit has died."""
-        candidate = self._assignment.candidates[model]
-        description = candidate.model.description
-        size = self._assignment.batch_size or description.batch_size or description.default_batch_size(self._profile)
         if deaths:
-            supervised = Supervised(candidate, self._folder(model))
-            children.callback(supervised.close)
-            return partial(_in_batches, supervised, size)
+            return children.enter_context(closing(Apart(self._workplace(model), self._batch_size(model), proven=True)))
         with self._setting_up:
             if model not in self._loaded:
-                self._loaded[model] = self._engine.load(description, self._folder(model))
-        return partial(self._engine.score, self._loaded[model], batch_size=size)
-
-    def _folder(self, model: str) -> Path:
-        with self._setting_up:
-            if model not in self._folders:
-                copy_to(self._assignment.candidates[model].model, folder := Path(self._scratch.name, model))
-                self._folders[model] = folder
-            return self._folders[model]
-
-
-def _in_batches(attempt: Scorer, size: int, photos: Sequence[Photo]) -> list[Outcome]:
-    return [each for start in range(0, len(photos), size) for each in bisect(attempt, photos[start : start + size])]
+                self._workplaces.append(workplace := self._workplace(model))  # Its folder lasts as long as it does.
+                self._loaded[model] = self._engine.load(workplace.candidate.model.description, workplace.folder)
+        return partial(self._engine.score, self._loaded[model], batch_size=self._batch_size(model))

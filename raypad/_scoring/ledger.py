@@ -1,15 +1,18 @@
 """What the actors of one pool must share, since any of them may die: attempts, progress and broken models."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+_MOST_NOTES, _MOST_LOGS = 20, 40
 
 
-@dataclass(frozen=True)
-class Broken:
-    """Why a model did not start. `log` may hold anything, and goes to the run folder only."""
+@dataclass
+class Conduct:
+    """`broken` is why a model did not start. `logs` may hold anything, and go to the run folder only."""
 
-    reason: str
-    log: str
+    broken: str | None = None
+    notes: list[str] = field(default_factory=list)
+    logs: list[str] = field(default_factory=list)
 
 
 class Ledger:
@@ -18,12 +21,12 @@ class Ledger:
     def __init__(self) -> None:
         self._open: Counter[str] = Counter()
         self._done: dict[str, int] = {}
-        self._broken: dict[str, Broken] = {}
+        self._conduct: defaultdict[str, Conduct] = defaultdict(Conduct)
 
     def begin(self, work: str) -> tuple[int, set[str]]:
         """How many earlier attempts at this work never ended, and the models to leave out."""
         self._open[work] += 1
-        return self._open[work] - 1, set(self._broken)
+        return self._open[work] - 1, {model for model, conduct in self._conduct.items() if conduct.broken}
 
     def end(self, work: str) -> None:
         del self._open[work]
@@ -31,11 +34,14 @@ class Ledger:
     def advance(self, work: str, images: int) -> None:
         self._done[work] = max(images, self._done.get(work, 0))
 
-    def give_up(self, model: str, broken: Broken) -> None:
-        self._broken.setdefault(model, broken)
+    def remark(self, model: str, seen: Conduct) -> None:
+        known = self._conduct[model]
+        known.broken = known.broken or seen.broken
+        known.notes = list(dict.fromkeys(known.notes + seen.notes))[:_MOST_NOTES]
+        known.logs = list(dict.fromkeys(known.logs + seen.logs))[:_MOST_LOGS]
 
     def images(self) -> int:
         return sum(self._done.values())
 
-    def broken(self) -> dict[str, Broken]:
-        return self._broken
+    def conduct(self) -> dict[str, Conduct]:
+        return dict(self._conduct)

@@ -14,8 +14,9 @@ from ray.data.exceptions import ExecutionTimeoutError
 
 from raypad._cluster import Cluster, own_errors
 from raypad._console import counted, progress, say
+from raypad._models.service_kind import ServiceModel
 from raypad._scoring.actor import Assignment, ScoringActor
-from raypad._scoring.ledger import Broken, Ledger
+from raypad._scoring.ledger import Conduct, Ledger
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.tasks import Job
 from raypad._store.fingerprints import Candidate
@@ -71,21 +72,28 @@ def run_pool(
     options: ScoringOptions,
     *,
     strict: bool,
-) -> dict[str, Broken]:
-    """Score the tasks, and give the models that did not start."""
+    hidden: Sequence[str],
+) -> dict[str, Conduct]:
+    """Score the tasks, and say how the models behaved."""
     cluster.connect()
     capacity = {"CPU": cluster.capacity("CPU"), "GPU": cluster.capacity("GPU")}
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
     cpus_per_gpu = min((node.get("CPU", 0) / node["GPU"] for node in nodes), default=None)
-    device = next(iter(candidates.values())).profile.device
-    size = pool_size(options, device, len(tasks), capacity, cpus_per_gpu)
+    first = next(iter(candidates.values()))
+    device, calls, most = first.profile.device, 1 if first.model.runs_apart else 2, len(tasks)
+    if first.model.runs_apart:  # Such programs take all of a GPU's memory.
+        options = options.model_copy(update={"gpus_per_actor": options.gpus_per_actor or 1})
+    description = first.model.description
+    if isinstance(description, ServiceModel) and description.command and not first.limits.confined:
+        most = 1  # Outside a sandbox, two servers on a node would want one port.
+    size = pool_size(options, device, most, capacity, cpus_per_gpu)
     images = sum(job.unit.rows for task in tasks for job in task)
     names = ", ".join(candidate.model.name for candidate in candidates.values())
     say(f"Scoring {counted(images, 'image')} with {names} on {counted(size.initial, f'{device} actor')}")
 
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     ledger: Any = ray.remote(Ledger).options(num_cpus=0, label_selector=here).remote()
-    assignment = Assignment(store, candidates, ledger, max(1, int(size.cpus)), options.batch_size, strict)
+    assignment = Assignment(store, candidates, ledger, max(1, int(size.cpus)), options.batch_size, strict, hidden)
     # Ray Data merges and splits blocks, so the unit of commit is a row, and the actor does its own reading.
     rows = [{"task": pickle.dumps(task)} for task in tasks]
     try:
@@ -100,16 +108,16 @@ def run_pool(
                     min_size=1,
                     initial_size=size.initial,
                     max_size=size.most,
-                    max_concurrent_calls_per_actor=2,
+                    max_concurrent_calls_per_actor=calls,
                     # With few tasks, a second one in flight would be taken from an actor that is still starting.
-                    max_tasks_in_flight_per_actor=2 if len(tasks) >= 2 * size.most else 1,
+                    max_tasks_in_flight_per_actor=calls if len(tasks) >= 2 * size.most else 1,
                     enable_true_multi_threading=True,
                 ),
             )
             for batch in scored.iter_batches(batch_size=None, prefetch_batches=0):
                 for error in filter(None, map(pickle.loads, batch["error"])):
                     raise error
-            return ray.get(ledger.broken.remote())  # type: ignore[no-any-return]
+            return ray.get(ledger.conduct.remote())  # type: ignore[no-any-return]
     except ExecutionTimeoutError:
         raise RunError("No unit was finished for six hours. Check that the cluster has room, then run again.") from None
     finally:

@@ -8,9 +8,9 @@ from raypad import _storage
 from raypad._cluster import Cluster
 from raypad._datasets.tables import consecutive
 from raypad._models.protocol import PROFILES, Profile
-from raypad._scoring.ledger import Broken
+from raypad._scoring.ledger import Conduct
 from raypad._scoring.options import ScoringOptions
-from raypad._scoring.tasks import Backlog, shared_tasks
+from raypad._scoring.tasks import Backlog, bundled_tasks, shared_tasks
 from raypad._store import fingerprints, score_tables
 from raypad._store.fingerprints import Candidate
 from raypad._store.layout import Store
@@ -22,11 +22,11 @@ _WEIGHTS_AT_ONCE = 2 << 30
 
 @dataclass(frozen=True)
 class Scored:
-    """One model after the stage: a table for every unit, unless it is `broken`."""
+    """One model after the stage: a table for every unit, unless it is broken."""
 
     tables: Mapping[str, _storage.File]
     seconds: float
-    broken: Broken | None
+    conduct: Conduct
 
 
 def settle_profile(options: ScoringOptions, cluster: Cluster) -> Profile:
@@ -50,28 +50,40 @@ def score(
     options: ScoringOptions,
     *,
     strict: bool,
+    hidden: Sequence[str],
 ) -> dict[str, Scored]:
     """Models are keyed by fingerprint. Those that fit together share each read, and the others take turns."""
-    scored = {model: Scored(left.tables, 0, None) for model, left in backlogs.items()}
-    waiting = [model for model, left in backlogs.items() if left.images]
-    sizes = [(1, sum(file.size for file in candidates[model].model.files.values())) for model in waiting]
-    for turn in consecutive(sizes, (options.models_at_once, _WEIGHTS_AT_ONCE)):
+    scored = {model: Scored(left.tables, 0, Conduct()) for model, left in backlogs.items()}
+    for turn in _turns({model: candidates[model] for model, left in backlogs.items() if left.images}, options):
         from raypad._scoring.pool import run_pool
 
-        together = {model: candidates[model] for model in waiting[turn.start : turn.stop]}
+        together = {model: candidates[model] for model in turn}
         for candidate in together.values():
             fingerprints.record_model(store, candidate)
         started = time.monotonic()
-        tasks = shared_tasks(units, {model: backlogs[model] for model in together})
-        broken = run_pool(cluster, store, together, tasks, options, strict=strict)
+        arrange = bundled_tasks if candidates[turn[0]].model.runs_apart else shared_tasks
+        tasks = arrange(units, {model: backlogs[model] for model in together})
+        conduct = run_pool(cluster, store, together, tasks, options, strict=strict, hidden=hidden)
         for model in together:
-            scored[model] = Scored(score_tables.stored(store, model), time.monotonic() - started, broken.get(model))
+            seconds = time.monotonic() - started
+            scored[model] = Scored(score_tables.stored(store, model), seconds, conduct.get(model, Conduct()))
 
     # Completeness rests on the plan and the store, not on Ray's word.
     for model, outcome in scored.items():
-        if not outcome.broken and (missing := [unit for unit in units if unit.fingerprint not in outcome.tables]):
+        if not outcome.conduct.broken and (
+            missing := [unit for unit in units if unit.fingerprint not in outcome.tables]
+        ):
             raise RunError(
                 f"{len(missing):,} score tables of {candidates[model].model.name} did not reach "
                 f"{_storage.redacted(store.uri)}. Check that every node shares it, then run again."
             )
     return scored
+
+
+def _turns(waiting: Mapping[str, Candidate], options: ScoringOptions) -> list[list[str]]:
+    """Submissions go first, so that a node that cannot confine them is found before hours are spent."""
+    apart = [model for model, candidate in waiting.items() if candidate.model.runs_apart]
+    others = [model for model in waiting if model not in apart]
+    sizes = [(1, waiting[model].model.contents.size) for model in others]
+    runs = consecutive(sizes, (options.models_at_once, _WEIGHTS_AT_ONCE))
+    return [*([model] for model in apart), *(others[run.start : run.stop] for run in runs)]

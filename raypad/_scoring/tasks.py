@@ -12,6 +12,7 @@ from raypad._store.plan import Unit
 
 # Each task is a block of the Ray dataset, which the driver makes one by one.
 _MOST_TASKS = 5000
+_BUNDLE_ROWS, _BUNDLE_UNITS, _BUNDLE_BYTES = 2000, 8, 4 << 30
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,7 @@ def backlog(store: Store, candidate: Candidate, units: Sequence[Unit], *, audit:
     return Backlog(+images, tables)
 
 
-def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[list[Job]]:
-    """Each unit once, for all the models that need it."""
+def _jobs(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[Job]:
     needing = defaultdict(list)
     for model, left in backlogs.items():
         for name in left.images:
@@ -60,5 +60,20 @@ def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list
     for name, unit in {unit.fingerprint: unit for unit in units if unit.fingerprint in needing}.items():
         earlier = {model: backlogs[model].tables[name] for model in needing[name] if name in backlogs[model].tables}
         jobs.append(Job(unit, tuple(needing[name]), earlier))
+    return jobs
+
+
+def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[list[Job]]:
+    """Each unit once, for all the models that need it."""
+    jobs = _jobs(units, backlogs)
     size = len(jobs) // _MOST_TASKS + 1
     return [jobs[start : start + size] for start in range(0, len(jobs), size)]
+
+
+def bundled_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[list[Job]]:
+    """Units dealt out like cards, so that each bundle draws on the whole dataset."""
+    jobs = _jobs(units, backlogs)
+    rows = sum(job.unit.rows for job in jobs)
+    size = sum(job.unit.shard.groups[group][1] for job in jobs for group in job.unit.groups)
+    count = min(len(jobs), max(min(rows // _BUNDLE_ROWS, len(jobs) // _BUNDLE_UNITS), size // _BUNDLE_BYTES + 1))
+    return [jobs[first::count] for first in range(count)]

@@ -33,8 +33,9 @@ class UnitRows:
         for table in shards.read_rows(unit.shard, unit.groups):
             self._described.append(table.drop_columns(image))
             quads = table[quad].to_pylist() if quad else [None] * len(table)
-            for data, corners in zip(table[image].to_pylist(), quads, strict=True):
-                photo = Photo(data or b"")
+            names = table[unit.columns["filename"]].to_pylist()
+            for data, corners, name in zip(table[image].to_pylist(), quads, names, strict=True):
+                photo = Photo(data or b"", name=str(name))
                 with suppress(ValueError):  # Other people's shards may hold anything. The card is then looked for.
                     photo.quad = parse_quad(corners)
                 yield photo

@@ -21,9 +21,12 @@ _SCORING_LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy")
 
 @dataclass(frozen=True)
 class Limits:
-    """What can make an image fail."""
+    """What can make an image fail, and whether the model is kept from the labels."""
 
     image_seconds: float
+    start_seconds: float
+    memory_gb: float | None = None
+    confined: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,9 @@ class Candidate:
     @property
     def causes(self) -> dict[str, object]:
         return {
-            "files": _storage.fingerprint(self.model.digests),
+            "files": self.model.digest,
             "profile": asdict(self.profile),
-            "limits": {"image_seconds": float(self.limits.image_seconds)},
+            "limits": asdict(self.limits),
             "scoring_version": SCORING_VERSION,
         }
 

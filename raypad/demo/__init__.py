@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 from raypad import _storage
+from raypad._console import say
 from raypad._options import Location, Options, option
-from raypad.demo._scenes import write_specimens
+from raypad._sandbox.walls import require_bubblewrap
+from raypad._specimens.scenes import write_specimens
 from raypad.errors import InputError
 from raypad.evaluate import EvaluateConfig, evaluate
 from raypad.ingest import IngestConfig, ingest
@@ -31,11 +33,17 @@ def demo(config: DemoConfig) -> Run:
     _storage.write(str(out / "SYNTHETIC.txt"), b"Every image here is drawn. Its figures say nothing of real cards.\n")
     manifest = write_specimens(out / "photos", range(config.subjects))
     ingest(IngestConfig(source=manifest, out=out / "dataset", shard_mb=8))
-    shutil.copytree(Path(__file__).with_name("detector"), out / "spectrum", dirs_exist_ok=True)
+    for folder, name in (("detector", "spectrum"), ("starter", "starter")):
+        shutil.copytree(Path(__file__).with_name(folder), out / name, dirs_exist_ok=True)
+    # The starter's conda file would need the network, so here it runs on raypad's Python.
+    (out / "starter.yaml").write_text("kind: script\ncommand: [python, evaluate.py]\n")
     return evaluate(
         EvaluateConfig(
             dataset=f"synthetic specimens={out / 'dataset'}",
             model=[out / "spectrum"],
+            submission=[out / "starter"],
+            describe=[out / "starter.yaml"],
+            sandbox=_can_confine(),
             out=out / "store",
             address="local",
             device="cpu",
@@ -44,6 +52,15 @@ def demo(config: DemoConfig) -> Run:
             report={"title": "Demo on synthetic specimens", "evaluation_type": "technology, on synthetic images"},
         )
     )
+
+
+def _can_confine() -> bool:
+    try:
+        require_bubblewrap()
+    except InputError:
+        say("bubblewrap does not work here, so the starter submission, which is raypad's own, runs unconfined.")
+        return False
+    return True
 
 
 def _where_next(config: DemoConfig, run: Run) -> str:

@@ -9,25 +9,7 @@ import pytest
 from raypad import _storage
 from tests.support import servers
 from tests.support.commands import run_apart
-from tests.support.data import grey_rows, python_model, stored_rows, write_dataset, write_files
-
-CLASSES = ["print", "bona_fide", "screen"]
-
-
-def timm_model(folder, architecture="mobilevitv2_050"):
-    """Random weights, with batch statistics from noise so that scores differ between images."""
-    import safetensors.torch
-    import timm
-    import torch
-
-    torch.manual_seed(0)
-    network = timm.create_model(architecture, num_classes=3)
-    for _ in range(20):
-        network(torch.rand(4, 3, 8, 8).repeat_interleave(8, 2).repeat_interleave(8, 3))
-    torch.nn.init.normal_(network.get_classifier().weight, std=0.1)
-    weights = safetensors.torch.save({f"module.{name}": each for name, each in network.state_dict().items()})
-    description = f"kind: timm\narchitecture: {architecture}\nclasses: {CLASSES}\nsize: 128"
-    return write_files(folder, {"model.yaml": description, "model.safetensors": weights}), network.eval()
+from tests.support.data import grey_rows, python_model, stored_rows, timm_model, write_dataset
 
 
 def plain_loop(network, manifest):

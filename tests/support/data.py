@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from raypad import _storage
+from raypad._store.runs import rows_name
 
 LABELS = ("bona_fide", "print", "bona_fide", "screen")
 COUNTRIES = ("CHL", "MEX", "PAN")
@@ -81,7 +82,22 @@ def random_scores(count, seed=0, shift=1.5, countries=COUNTRIES):
     ]
 
 
-def stored_rows(run_folder):
-    """The per-image scores of a run with one result, by filename."""
-    (folder,) = (run_folder / "rows").iterdir()
-    return {row["filename"]: row for row in pq.read_table(folder).to_pylist()}
+def stored_rows(run_folder, model="m", dataset="d"):
+    """A run's per-image scores by filename."""
+    return {row["filename"]: row for row in pq.read_table(run_folder / "rows" / rows_name(model, dataset)).to_pylist()}
+
+
+def timm_model(folder, architecture="mobilevitv2_050"):
+    """Random weights, with batch statistics from noise so that scores differ between images."""
+    import safetensors.torch
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    network = timm.create_model(architecture, num_classes=3)
+    for _ in range(20):
+        network(torch.rand(4, 3, 8, 8).repeat_interleave(8, 2).repeat_interleave(8, 3))
+    torch.nn.init.normal_(network.get_classifier().weight, std=0.1)
+    weights = safetensors.torch.save({f"module.{name}": each for name, each in network.state_dict().items()})
+    description = f"kind: timm\narchitecture: {architecture}\nclasses: [print, bona_fide, screen]\nsize: 128"
+    return write_files(folder, {"model.yaml": description, "model.safetensors": weights}), network.eval()

@@ -33,6 +33,7 @@ def environment(ray_folder):
     """No telemetry, no cloud look-ups, no cluster of the user's, and S3 at the port that MinIO will take."""
     return {
         "RAY_TMPDIR": str(ray_folder),
+        "RAYPAD_CACHE": f"{ray_folder}/cache",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_USAGE_STATS_ENABLED": "0",

@@ -14,19 +14,18 @@ from pathlib import Path
 
 from raypad._images.photos import Photo, decode_on_cpu, decode_on_device, suits_device
 from raypad._models.protocol import Description, Outcome, Profile, Scorer
-from raypad._scoring.attempts import BatchError, StartError, batch_seconds, bisect, one_line
-
-LOAD_SECONDS = 900
+from raypad._runners.attempts import BatchError, StartError, batch_seconds, bisect, one_line
+from raypad._store.fingerprints import Limits
 
 
 class Engine:
     """Models that share decoded images. One thread at a time uses the device, while others read and decode.
 
-    With `image_seconds`, a model that overruns it ends the whole process.
+    A model that overruns its `limits` ends the whole process.
     """
 
-    def __init__(self, profile: Profile, threads: int, image_seconds: float | None) -> None:
-        self._profile, self._image_seconds = profile, image_seconds
+    def __init__(self, profile: Profile, threads: int, limits: Limits | None) -> None:
+        self._profile, self._limits = profile, limits
         self._decoders = ThreadPoolExecutor(threads)
         self._device = threading.Lock()
 
@@ -34,14 +33,14 @@ class Engine:
     def _turn(self, images: int | None) -> Iterator[None]:
         """Have the device, for a batch of this many images or else to load a model."""
         with self._device:
-            if self._image_seconds:
-                seconds = LOAD_SECONDS if images is None else batch_seconds(self._image_seconds, images)
+            if limits := self._limits:
+                seconds = limits.start_seconds if images is None else batch_seconds(limits.image_seconds, images)
                 # This watchdog is a C thread, so it fires even while a hung call holds the GIL.
                 faulthandler.dump_traceback_later(seconds, exit=True, file=2)
             try:
                 yield
             finally:
-                if self._image_seconds:
+                if limits:
                     faulthandler.cancel_dump_traceback_later()
 
     def load(self, description: Description, folder: Path) -> Scorer:

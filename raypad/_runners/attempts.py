@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from raypad._images.photos import Photo
 from raypad._models.protocol import Outcome, Scorer
 
+MISSING = "missing: the output has no row for it"
+
 
 class BatchError(Exception):
     """A batch gave no scores. For a batch of one, the message is the image's failure reason."""

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw
 from raypad._console import progress
 from raypad._datasets.labels import BONA_FIDE
 from raypad._images.geometry import homography, rectangle
-from raypad.demo._cards import ATTACKS, CARD, COUNTRIES, as_image, card, colour
+from raypad._specimens.cards import ATTACKS, CARD, COUNTRIES, as_image, card, colour
 
 PHOTO = (800, 600)
 LABELS = (BONA_FIDE, *ATTACKS)

@@ -1,0 +1,1 @@
+"""Getting scores out of one model on one machine, whatever it does: in this process or in a supervised child."""

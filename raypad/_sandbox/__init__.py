@@ -1,0 +1,1 @@
+"""Child processes, their confinement and their environments."""

@@ -1,0 +1,43 @@
+"""Scoring several units as one shuffled whole, so that a batch's make-up gives no label away."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from raypad._images.photos import Photo
+from raypad._runners.apart import Apart
+from raypad._scoring.tasks import Job
+from raypad._scoring.unit_rows import UnitRows
+from raypad._store.layout import Store
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    photo: Photo
+    rows: UnitRows
+    row: int
+
+
+def score_bundle(jobs: Sequence[Job], model: str, apart: Apart, store: Store, advance: Callable[[int], None]) -> None:
+    """The images wait in a file with no name, which vanishes with this process."""
+    units, waiting = [UnitRows(job, [model]) for job in jobs], []
+    with tempfile.TemporaryFile() as spool:
+        for rows in units:
+            for row, photo in enumerate(rows.photos()):
+                if rows.outcomes[model][row] is None:
+                    read = partial(os.pread, spool.fileno(), len(photo.data), spool.tell())
+                    spool.write(photo.data)
+                    waiting.append(_Waiting(Photo(read, photo.quad, photo.name), rows, row))
+        spool.flush()
+        secrets.SystemRandom().shuffle(waiting)
+        done = 0
+        for outcomes in apart.batches([each.photo for each in waiting]):
+            for each, outcome in zip(waiting[done:], outcomes, strict=False):
+                each.rows.outcomes[model][each.row] = outcome
+            advance(done := done + len(outcomes))
+    for rows in units:
+        rows.commit(store, model)
+    advance(sum(job.unit.rows for job in jobs))

@@ -1,0 +1,1 @@
+"""Fictitious cards and attacks on them, for the demo, checks and benchmarks."""

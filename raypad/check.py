@@ -1,0 +1,124 @@
+"""`raypad check`: the four-image validation of a submission, for teams and organisers."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+from raypad import _storage
+from raypad._console import say
+from raypad._images.photos import Photo
+from raypad._models.folder import content_digest, open_model
+from raypad._models.protocol import PROFILES, Outcome
+from raypad._options import Location, named, option
+from raypad._runners.apart import Runner, runner_for
+from raypad._runners.attempts import BatchError, StartError
+from raypad._runners.workplace import Workplace
+from raypad._scoring.options import LimitOptions
+from raypad._specimens.scenes import LABELS, specimen
+from raypad._store.fingerprints import Candidate
+
+__all__ = ["CheckConfig", "Checked", "Verdict", "check"]
+
+_REMEDIES = {
+    "timed out": "Make it faster, or ask the organiser for a longer --start-timeout or --image-timeout.",
+    "out of memory": "Make it smaller, or ask the organiser for a larger --memory-gb.",
+    "crashed": "See its log. It has no network, and can write only to --output, $HOME and /tmp.",
+    "missing": "Write a row for every file of the list, with the filename as the list gives it.",
+    "repeated": "Write one row per file.",
+    "not finite": "Give every image a finite number.",
+    "refused": "See its log, and check route and field in model.yaml.",
+}
+_FORM = "A script writes filename,score,class to --output. A service answers JSON with a score."
+
+
+class CheckConfig(LimitOptions):
+    """Try a submission on four images, exactly as it will be run."""
+
+    submission: Location = option(..., "SUBMISSION", "A team's folder or zip.")
+    describe: Location | None = option(None, "FILE", "A model.yaml to use in place of its own.")
+    image: tuple[Location, ...] = option((), "FILE", "Use these images, else four drawn specimens.")
+    device: Literal["cpu", "cuda"] = option("cpu", "", "Where it runs.")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`detail` says what was seen and, on a failure, the remedy."""
+
+    question: str
+    passed: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The verdicts end at the first that leaves nothing to judge. `log` is what the submission printed."""
+
+    verdicts: list[Verdict]
+    log: str
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.verdicts)
+
+
+def check(config: CheckConfig) -> Checked:
+    ((name, uri),) = named([config.submission]).items()
+    model = open_model(name, uri, content_digest, trusted=False, described=config.describe)
+    photos = [Photo(_storage.read_given(file), name=file) for file in config.image] or list(map(_drawn, LABELS))
+    say(f"Checking {name}, of kind {model.description.kind}. A new environment takes minutes to build.")
+    try:
+        workplace = Workplace(Candidate(model, PROFILES[config.device], config._limits(trusted=False)))
+    except StartError as error:
+        return Checked(
+            [Verdict("Does it build?", False, f"{error} See its log; the packages must exist for Linux.")], error.log
+        )
+    verdicts = [
+        Verdict("Does it build?", True, getattr(model.description, "environment", None) or "It uses raypad's Python.")
+    ]
+    with closing(workplace), closing(runner_for(workplace)) as runner:
+        try:
+            verdicts += _verdicts(runner, photos, workplace)
+        except StartError as error:
+            verdicts.append(Verdict("Does it start?", False, f"{error} {_REMEDIES['crashed']}"))
+            workplace.logs.append(error.log)
+    return Checked(verdicts, "\n".join(dict.fromkeys(workplace.logs)))
+
+
+def _drawn(label: str) -> Photo:
+    data = io.BytesIO()
+    specimen("Arvenia", LABELS.index(label), label)[0].save(data, "JPEG", quality=92)
+    return Photo(data.getvalue(), name=label)
+
+
+def _verdicts(runner: Runner, photos: Sequence[Photo], workplace: Workplace) -> Iterator[Verdict]:
+    def run(batch: Sequence[Photo]) -> Sequence[Outcome]:
+        try:
+            return runner(batch)
+        except BatchError as error:
+            return [Outcome(failure=str(error))] * len(batch)
+
+    def agreeing(question: str, others: Sequence[Outcome], remedy: str) -> Verdict:
+        for photo, a, b in zip(photos, first, others, strict=True):
+            if a.score is None or b.score is None or not math.isclose(a.score, b.score, rel_tol=1e-3, abs_tol=1e-5):
+                return Verdict(question, False, f"{photo.name} got {a.score}, then {b.failure or b.score}. {remedy}")
+        return Verdict(question, True, "")
+
+    first, question = run(photos), "Does it answer in the right form?"
+    if failure := next((outcome.failure for outcome in first if outcome.failure), None):
+        yield Verdict(question, False, f"{failure}. {_REMEDIES.get(failure.partition(':')[0], _FORM)}")
+        return
+    scores = ", ".join(f"{photo.name} {outcome.score:.4g}" for photo, outcome in zip(photos, first, strict=True))
+    direction = workplace.candidate.model.description.higher.replace("_", " ")
+    faults = " ".join(dict.fromkeys(workplace.notes))
+    yield Verdict(
+        question, not faults, f"{faults} {_REMEDIES['repeated']}" if faults else f"{scores}; higher is {direction}."
+    )
+    yield agreeing("Does it repeat itself?", run(photos), "Use evaluation mode, and no random augmentation.")
+    alone = [outcome for photo in reversed(photos) for outcome in run([photo])][::-1]
+    yield agreeing("Is a score the same alone as in a batch?", alone, "Do not normalise across the batch.")
+    varied = len({outcome.score for outcome in first}) > 1
+    remedy = "Constant scores are listed as N/A. Check that the weights load, and that no error is swallowed."
+    yield Verdict("Does it give more than one value?", varied, "" if varied else remedy)

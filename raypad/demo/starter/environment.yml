@@ -1,0 +1,7 @@
+name: starter
+channels:
+  - conda-forge
+dependencies:
+  - python=3.8
+  - numpy
+  - pillow
