@@ -99,7 +99,18 @@ class RateOptions(TableOptions):
     seed: int = option(0, "N", "Seed of the bootstrap.", ge=0, lt=2**63)
 
 
-class RunOptions(RateOptions):
+class ServiceOptions(Options):
+    """Which Ray and which MLflow."""
+
+    address: str | None = option(None, "ADDRESS", "The Ray cluster to join, or 'local' for a private one.")
+    tracking: bool = option(True, "", "Log the run to MLflow.")
+    tracking_uri: str | None = option(
+        None, "URI", "MLflow's address, else MLFLOW_TRACKING_URI, else a local mlflow.db."
+    )
+    experiment: str = option("raypad", "NAME", "The MLflow experiment.", min_length=1)
+
+
+class RunOptions(ServiceOptions, RateOptions):
     """What every command that makes a run takes."""
 
     labels: Location | None = option(None, "TABLE", "Labels and other columns, joined by filename.")
@@ -107,10 +118,6 @@ class RunOptions(RateOptions):
     dev_where: Many[Pair] = option((), "COLUMN=VALUE", "Keep only these rows of the development set.")
     baseline: Many[str] = option((), "NAME", "List this model without a rank.")
     engine: Literal["auto", "local", "ray"] = option("auto", "", "Reduce in this process or on Ray.")
-    address: str | None = option(None, "ADDRESS", "The Ray cluster to join, or 'local' for a private one.")
-    tracking: bool = option(True, "", "Log the run to MLflow.")
-    tracking_uri: str | None = option(None, "URI", "MLflow's address, else MLFLOW_TRACKING_URI, else STORE/mlflow.db.")
-    experiment: str = option("raypad", "NAME", "The MLflow experiment.", min_length=1)
     report: Statement = Statement()
 
 

@@ -81,19 +81,26 @@ def s3_faults() -> tuple[type[Exception], ...]:
     return OSError, BotoCoreError, ClientError
 
 
-@contextmanager
-def _reach(uri: str) -> Iterator[tuple[Any, str]]:
-    """Yield the filesystem and the path in it, and turn its faults into raypad's errors."""
+def _is_s3(uri: str) -> bool:
+    return uri.startswith(("s3://", "s3a://"))
+
+
+def filesystem(uri: str) -> tuple[Any, str]:
+    """The fsspec filesystem, and the path in it."""
     options: dict[str, Any] = {"use_listings_cache": False}  # A cached listing hides other writers.
-    faults: tuple[type[Exception], ...] = (OSError,)
-    if uri.startswith(("s3://", "s3a://")):
-        faults = s3_faults()
+    if _is_s3(uri):
         attempts = int(os.environ.get("AWS_MAX_ATTEMPTS", 10))
         options["config_kwargs"] = {"retries": {"mode": "standard", "total_max_attempts": attempts}}
     try:
-        reached = (fsspec.filesystem("file"), uri) if is_local(uri) else fsspec.url_to_fs(uri, **options)
+        return (fsspec.filesystem("file"), uri) if is_local(uri) else tuple(fsspec.url_to_fs(uri, **options))
     except (ValueError, ImportError) as error:
         raise InputError(f"Cannot use {redacted(uri)}: {error}.") from None
+
+
+@contextmanager
+def _reach(uri: str) -> Iterator[tuple[Any, str]]:
+    """Yield the `filesystem`, and turn its faults into raypad's errors."""
+    reached, faults = filesystem(uri), s3_faults() if _is_s3(uri) else (OSError,)
     try:
         yield reached
     except FileNotFoundError:

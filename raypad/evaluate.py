@@ -1,6 +1,6 @@
 """`raypad evaluate`: images and models in, exact rates out."""
 
-from raypad._cluster import Cluster
+from raypad._cluster.connection import Cluster
 from raypad._options import Location, named, option
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import ModelOptions, Pending, Plan, make_plan, pending

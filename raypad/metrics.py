@@ -6,7 +6,8 @@ from typing import Any, Literal, cast
 import pyarrow as pa
 
 from raypad import _storage
-from raypad._cluster import Cluster, Workers
+from raypad._cluster.connection import Cluster
+from raypad._cluster.workers import Workers
 from raypad._console import say
 from raypad._datasets import tables
 from raypad._datasets.tables import Source
@@ -113,11 +114,7 @@ def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **optio
     chosen = validated(RateOptions, options, "the arguments of rates()")
     request = request_from(chosen, ["model"])
     table = _arrow(scores if labels is None else {"score": scores, "label": labels}, chosen._renames(), request)
-    with Cluster(None) as cluster:
-        workers = cluster.workers("local", len(table), 1)
-        parts = [table.slice(start, tables.PART_ROWS) for start in range(0, len(table) or 1, tables.PART_ROWS)]
-        given = Scores("model", "scores", _direction(higher), parts, table.column_names, len(table))
-        return compare.leaderboard(compare.assess_all([given], request, workers, Extras(), {}), ())[0].result
+    return compare.of_table(table, _direction(higher), request)
 
 
 def _arrow(given: Any, renames: Mapping[str, str], request: Request) -> pa.Table:

@@ -111,11 +111,14 @@ class Images(_Record):
     """`total` is counted before any exclusion. Results with one `fingerprint` are about the same images.
 
     `unknown` filenames are in one of the joined tables only, and are not evaluated. `repeated` ones have several rows.
+    `whole_frame` images were scored unaligned, because no card was found in them.
     """
 
     total: int
     failed: int
     excluded: int = 0
+    whole_frame: int = 0
+    seen_in_training: int = 0
     unknown: int = 0
     repeated: int = 0
     reasons: dict[str, int] = {}

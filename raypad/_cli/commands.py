@@ -12,6 +12,7 @@ import click
 from raypad._cli.flags import command
 from raypad._console import counted, say
 from raypad._reporting import terminal
+from raypad._reporting.wording import HEADLINE, percent, rate_name
 from raypad._store.runs import results_json
 from raypad.errors import TrackingError
 from raypad.results import Run
@@ -115,3 +116,22 @@ def check() -> click.Command:
         sys.exit(0 if checked.passed else _GATE_FAILED)
 
     return command(CheckConfig, action, "submission", ("json",))
+
+
+def train() -> click.Command:
+    from raypad.train import TrainConfig, train
+
+    def action(config: TrainConfig) -> None:
+        with redirect_stdout(sys.stderr):
+            trained = train(config)
+        rates = [percent(trained.rates.get(name)) for name in HEADLINE]
+        terminal.table("Validation (%)", ["best epoch", *map(rate_name, HEADLINE)], [[str(trained.epoch), *rates]])
+        terminal.line(f"\nThe model is in {trained.folder}")
+
+    return command(TrainConfig, action)
+
+
+def crops() -> click.Command:
+    from raypad.crops import CropsConfig, crops
+
+    return command(CropsConfig, lambda config: terminal.line(crops(config)))

@@ -16,7 +16,7 @@ _SWITCHES = {
     "dry_run": "Say how many images would be scored and why, and stop.",
 }
 # Help lists a command's own options, and these, before the rest.
-_FIRST = ("dataset", "model", "submission", "out", "labels", "by")
+_FIRST = ("dataset", "model", "submission", "architecture", "out", "labels", "by")
 
 
 def _choices(annotation: Any) -> Iterator[str]:

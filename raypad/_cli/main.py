@@ -12,6 +12,8 @@ _COMMANDS = {
     "ingest": "Turn image files into a dataset.",
     "evaluate": "Score a dataset with models, and report their error rates.",
     "metrics": "Compute error rates from score files.",
+    "train": "Train a baseline detector.",
+    "crops": "Draw a contact sheet of aligned cards.",
     "check": "Try a submission on four images.",
     "report": "Write a report, figures and tables from stored runs.",
 }

@@ -2,9 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
 from raypad import _storage
+from raypad._models import training_record
 from raypad._models.contents import CHUNK_BYTES, Contents, list_contents
 from raypad._models.onnx_kind import OnnxModel
 from raypad._models.protocol import Description
@@ -13,6 +17,7 @@ from raypad._models.script_kind import Program, ScriptModel
 from raypad._models.service_kind import ServiceModel
 from raypad._models.submission import infer
 from raypad._models.timm_kind import TimmModel
+from raypad._models.training_record import TrainingRecord
 from raypad._options import read_yaml, validated
 from raypad.errors import InputError
 
@@ -35,6 +40,7 @@ class Model:
     contents: Contents
     digest: str
     trusted: bool
+    training: TrainingRecord | None = None
 
     @property
     def runs_apart(self) -> bool:
@@ -66,8 +72,12 @@ def open_model(
     description.check(contents.members, place)
     if isinstance(description, ServiceModel) and description.url and not trusted:
         raise InputError(f"{place} names a url, which would send the images out of the sandbox. It needs a command.")
+    training = None
+    if trusted and isinstance(file := contents.members.get(training_record.FILE), _storage.File):
+        with suppress(ValidationError):  # Other tools write files of this name too.
+            training = TrainingRecord.model_validate_json(_storage.read(file.uri))
     digests = contents.digests(digest) | ({"/description": text} if described else {})
-    return Model(name, location, description, contents, _storage.fingerprint(digests), trusted)
+    return Model(name, location, description, contents, _storage.fingerprint(digests), trusted, training)
 
 
 def _described(text: str, place: str) -> Description:

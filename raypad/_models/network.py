@@ -1,15 +1,16 @@
-"""Running a torch classifier: strict loading, resizing on the device, and log-odds in float32."""
+"""Running a torch classifier: strict loading, and log-odds in float32."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import timm
 import torch
-from torchvision.transforms.v2 import functional
 
+from raypad._images.aligning import crop
 from raypad._images.photos import Photo
 from raypad._models.protocol import Outcome, Profile, Scorer, scored
 from raypad._models.timm_kind import Network, TimmModel
@@ -40,16 +41,9 @@ def restore(model: TimmModel, weights: Path) -> Any:
     return network
 
 
-def resized(photo: Photo, model: Network, device: str) -> torch.Tensor:
-    """3 x size x size, still uint8."""
-    if (key := model.size) not in photo.derived:
-        pixels = torch.as_tensor(photo.pixels).to(device).permute(2, 0, 1)
-        photo.derived[key] = functional.resize(pixels, [model.size, model.size], antialias=True)
-    return photo.derived[key]  # type: ignore[no-any-return]
-
-
-def normalised(batch: torch.Tensor, mean: Sequence[float], std: Sequence[float]) -> torch.Tensor:
-    centre, spread = (torch.tensor(values, device=batch.device).view(1, 3, 1, 1) for values in (mean, std))
+def normalised(batch: torch.Tensor, model: Network) -> torch.Tensor:
+    given = model.mean or (0, 0, 0), model.std or (1, 1, 1)
+    centre, spread = (torch.tensor(values, device=batch.device).view(1, 3, 1, 1) for values in given)
     return batch.contiguous(memory_format=torch.channels_last).float().div_(255).sub_(centre).div_(spread)
 
 
@@ -60,16 +54,27 @@ def log_odds(logits: torch.Tensor, bona_fide: int) -> torch.Tensor:
     return attacks.logsumexp(dim=1) - logits[:, bona_fide]
 
 
+@torch.inference_mode()
+def scores(network: Any, pixels: torch.Tensor, model: Network, *, half: bool) -> list[float]:
+    with torch.autocast(pixels.device.type, torch.float16, enabled=half):
+        features = network.forward_features(normalised(pixels, model))
+    return log_odds(network.forward_head(features.float()), model._bona_fide_index()).tolist()
+
+
+def on_crops(model: Network, profile: Profile, score: Callable[[torch.Tensor], list[float]]) -> Scorer:
+    """A scorer from a function of uint8 batches."""
+
+    def scorer(photos: Sequence[Photo]) -> list[Outcome]:
+        crops = [crop(photo, model.size, model.align, profile.device) for photo in photos]
+        values = score(torch.stack([each.pixels for each in crops]))
+        return [scored(value)._replace(whole_frame=each.whole_frame) for value, each in zip(values, crops, strict=True)]
+
+    return scorer
+
+
 def scorer(model: TimmModel, network: Any, profile: Profile) -> Scorer:
     network = network.eval().to(profile.device, memory_format=torch.channels_last)
-    mean, std = model.mean or network.pretrained_cfg["mean"], model.std or network.pretrained_cfg["std"]
-
-    @torch.inference_mode()
-    def score(photos: Sequence[Photo]) -> list[Outcome]:
-        batch = normalised(torch.stack([resized(photo, model, profile.device) for photo in photos]), mean, std)
-        with torch.autocast(profile.device, torch.float16, enabled=profile.precision == "float16"):
-            features = network.forward_features(batch)
-        logits = network.forward_head(features.float())
-        return [scored(value) for value in log_odds(logits, model._bona_fide_index()).tolist()]
-
-    return score
+    model = model.model_copy(
+        update={name: getattr(model, name) or network.pretrained_cfg[name] for name in ("mean", "std")}
+    )
+    return on_crops(model, profile, partial(scores, network, model=model, half=profile.precision == "float16"))

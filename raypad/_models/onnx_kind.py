@@ -1,13 +1,11 @@
 """`kind: onnx`: an exported network, run by onnxruntime."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
 
-from raypad._images.photos import Photo
-from raypad._models.protocol import Outcome, Profile, Scorer, scored
+from raypad._models.protocol import Profile, Scorer
 from raypad._models.timm_kind import Network
 
 
@@ -41,7 +39,7 @@ class OnnxModel(Network):
         (given,) = session.get_inputs()
 
         def outputs(pixels: torch.Tensor) -> torch.Tensor:
-            batch = network.normalised(pixels, self.mean or (0, 0, 0), self.std or (1, 1, 1))
+            batch = network.normalised(pixels, self)
             batch = batch if self.layout == "nchw" else batch.permute(0, 2, 3, 1)
             answers = [
                 session.run(None, {given.name: part.contiguous().cpu().numpy()})[0].reshape(len(part), -1)
@@ -56,9 +54,8 @@ class OnnxModel(Network):
                 f"{self.weights} gives {count} values per image, and model.yaml lists {len(self.classes)} classes"
             )
 
-        def score(photos: Sequence[Photo]) -> list[Outcome]:
-            values = outputs(torch.stack([network.resized(photo, self, profile.device) for photo in photos]))
-            scores = network.log_odds(values, self._bona_fide_index()) if self.classes else values[:, 0]
-            return [scored(value) for value in scores.tolist()]
+        def score(pixels: torch.Tensor) -> list[float]:
+            values = outputs(pixels)
+            return (network.log_odds(values, self._bona_fide_index()) if self.classes else values[:, 0]).tolist()
 
-        return score
+        return network.on_crops(self, profile, score)

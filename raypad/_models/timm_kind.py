@@ -18,6 +18,7 @@ class Network(Description):
     weights: str
     classes: tuple[str, ...] = ()
     size: int = Field(384, ge=8, le=4096)
+    align: bool = False
     mean: tuple[float, float, float] | None = None
     std: tuple[_Positive, _Positive, _Positive] | None = None
 

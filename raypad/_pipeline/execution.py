@@ -1,15 +1,19 @@
 """Carrying a plan out: score what is missing, then reduce every model's tables on every dataset."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from raypad import _storage
-from raypad._cluster import Cluster, Workers
+from raypad._cluster.connection import Cluster
+from raypad._cluster.workers import Workers
 from raypad._console import say
+from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables import Source
+from raypad._models.training_record import TrainingRecord
 from raypad._pipeline.planning import Plan, set_aside
 from raypad._reduction import compare
-from raypad._reduction.assess import Assessment, Extras, not_started
+from raypad._reduction.assess import Assessment, Extras, Fixed, not_started
 from raypad._reduction.filenames import join_labels
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores, parts_of
@@ -36,10 +40,13 @@ class Tables:
         tables = self.scored[candidate.fingerprint].tables
         pieces = [score_tables.piece(tables[unit.fingerprint], unit) for unit in dataset.units]
         columns = [name for name in request.wanted if any(name in piece.columns for piece in pieces)]
+        training = candidate.model.training
+        columns += [DIGEST] * bool(training)
         parts = parts_of(pieces, columns, workers)
         scores = Scores(
             model, dataset.name, candidate.model.description.higher, parts, columns, dataset.rows,
             self.provenance(model, dataset), self._execution(model, dataset),
+            seen=training.seen_hashes() if training else None,
         )  # fmt: skip
         if labels is None:
             return scores
@@ -59,6 +66,8 @@ class Tables:
             found |= {"kind": candidate.model.description.kind, **asdict(candidate.profile)}
             if not candidate.model.trusted:
                 found["sandbox"] = "bubblewrap" if candidate.limits.confined else "none"
+            if candidate.model.training and candidate.model.training.mlflow_run:
+                found["training_run"] = candidate.model.training.mlflow_run
         return found
 
     def _execution(self, model: str, dataset: Dataset) -> Execution:
@@ -106,7 +115,7 @@ def _reduce(tables: Tables, cluster: Cluster, run: str) -> Findings:
     models = [name for name in plan.candidates if name not in absent]
     workers = cluster.workers(options.engine, max(dataset.rows for dataset in plan.datasets), len(plan.units))
 
-    carried = {}
+    carried = {model: _validation_thresholds(plan.candidates[model].model.training) for model in models}
     if plan.development:
         request, labels = compare.for_development(plan.request, options.dev_where), plan.dev_labels or plan.labels
         for model in models:
@@ -134,6 +143,14 @@ def _reduce(tables: Tables, cluster: Cluster, run: str) -> Findings:
     gates = [*failure_gates(started, options.max_failures), *_left_out(own, plan.bad_datasets)]
     logs = {name: "\n".join(each.logs) for name, each in conduct.items() if any(each.logs)}
     return Findings(run, ranked, list(compare.comparisons(ranked)), gates, logs)
+
+
+def _validation_thresholds(training: TrainingRecord | None) -> dict[str, Fixed]:
+    """A log-odds threshold that is not finite rejects only failures."""
+    return {
+        f"dev_{name}": Fixed(math.inf if value is None else value, "the validation images of its training")
+        for name, value in (training.best.thresholds if training else {}).items()
+    }
 
 
 def _left_out(models: Mapping[str, str], datasets: Mapping[str, str]) -> Sequence[Gate]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from raypad import _storage
-from raypad._cluster import Cluster
+from raypad._cluster.connection import Cluster
 from raypad._console import counted, say, some
 from raypad._datasets import tables
 from raypad._models.folder import open_model

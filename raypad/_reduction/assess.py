@@ -1,7 +1,7 @@
 """The whole reduce for one model on one dataset: prepare, merge, locate, resample, describe."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 import raypad
 from raypad import _storage
-from raypad._cluster import Handle, Workers
+from raypad._cluster.workers import Handle, Workers
 from raypad._console import counted, some
 from raypad._metrics import curve
 from raypad._metrics.bootstrap import Replicates
@@ -72,7 +72,7 @@ def assess(
 ) -> Assessment:
     place = scores.provenance.get("scores") or scores.provenance.get("dataset") or "the input"
     selection = Selection(request.by, request.where, request.label_map, scores.higher, excluded, place)
-    runs, tally = _prepare(scores.parts, selection, extras, workers)
+    runs, tally = _prepare(scores, selection, extras, workers)
     cells = sorted(tally.total)
     slices = cut_slices(
         {cell: tally.total[cell] for cell in cells}, tally.kept, request.by, request.breakdowns, request.groups
@@ -126,7 +126,7 @@ def assess(
         unranked=constant,
         signature=_signature(scores.higher, scores.provenance, request),
         higher=scores.higher,
-        notes=[*scores.notes, *_failure_notes(tally, failures)],
+        notes=[*scores.notes, *_notes(tally, failures)],
         provenance=dict(scores.provenance),
         images=_images(scores, tally),
         execution=scores.execution.model_copy(update={"seconds_per_image": tally.seconds / total.sum() or None}),
@@ -169,15 +169,15 @@ def not_started(
     return Assessment(result, Detail(), {}, {})
 
 
-def _prepare(
-    parts: Sequence[Handle], selection: Selection, extras: Extras, workers: Workers
-) -> tuple[list[Handle], Tally]:
-    stride, failures = max(1, merge.RANGE_SCORES // _SAMPLES_PER_RANGE), MOST_LISTED // len(parts)
+def _prepare(scores: Scores, selection: Selection, extras: Extras, workers: Workers) -> tuple[list[Handle], Tally]:
+    stride, failures = max(1, merge.RANGE_SCORES // _SAMPLES_PER_RANGE), MOST_LISTED // len(scores.parts)
     shared = workers.put(selection)
     prepared = []
-    for index, part in enumerate(parts):
+    for index, part in enumerate(scores.parts):
         rows_to = extras.rows_to and f"{extras.rows_to}/part-{index:05}.parquet"
-        prepared.append(workers.scatter(2, prepare, part, shared, Keep(stride, failures, extras.figures, rows_to)))
+        prepared.append(
+            workers.scatter(2, prepare, part, shared, Keep(stride, failures, extras.figures, rows_to, scores.seen))
+        )
     tally = Tally()
     for _, summary in prepared:
         tally.add(workers.get(summary))
@@ -248,12 +248,18 @@ def _with_warning(overall: Slice, constant: str | None, higher: str) -> Slice:
     return overall.model_copy(update={"notes": [warning, *overall.notes]}) if warning else overall
 
 
-def _failure_notes(tally: Tally, failures: pa.Table | None) -> list[str]:
+def _notes(tally: Tally, failures: pa.Table | None) -> list[str]:
     notes = []
     for reason, count in sorted(tally.reasons.items()):
         rows = failures.filter(pc.starts_with(failures["failure"], reason)) if failures else None
         names = f": {some(rows['filename'][:10].to_pylist(), count, 10)}" if rows else ""
         notes.append(f"{counted(count, 'image')} failed ({reason}){names}.")
+    if tally.whole_frames:
+        notes.append(f"No card was found in {counted(tally.whole_frames, 'image')}, so the whole frame was scored.")
+    if tally.seen:
+        notes.append(
+            f"{counted(tally.seen, 'image')} of this set trained or validated the model, so its rates flatter it."
+        )
     return notes
 
 
@@ -265,6 +271,8 @@ def _images(scores: Scores, tally: Tally) -> Images:
         total=tally.total.total(),
         failed=tally.failed.total(),
         excluded=tally.total.total() - tally.kept.total(),
+        whole_frame=tally.whole_frames,
+        seen_in_training=tally.seen,
         unknown=scores.unknown,
         repeated=scores.repeated,
         reasons=dict(sorted(tally.reasons.items())),

@@ -3,18 +3,21 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import pyarrow as pa
 
-from raypad._cluster import Workers
+from raypad._cluster.workers import InProcess, Workers
+from raypad._datasets import tables
 from raypad._metrics import ranking
+from raypad._options import Higher, RateOptions
 from raypad._reduction.assess import Assessment, Extras, Fixed, assess
 from raypad._reduction.filenames import failed_anywhere
-from raypad._reduction.request import Request, conditions
+from raypad._reduction.request import Request, conditions, request_from
 from raypad._reduction.scores import Scores
 from raypad._store.runs import rows_name
 from raypad.errors import InputError
-from raypad.results import Comparison
+from raypad.results import Comparison, Result
 
 # Above this, a run folder gets no copy of the rows, which would be as large as the input.
 MOST_ROWS_COPIED = 5_000_000
@@ -81,3 +84,11 @@ def comparisons(assessments: Sequence[Assessment]) -> Iterator[Comparison]:
                 gap = ours.values()[rate] - theirs.values()[rate]
                 if found := ranking.difference(a.result, b.result, rate, gap, drawn - b.replicates[rate], subjects):
                     yield found
+
+
+def of_table(table: Any, higher: Higher = "attack", request: Request | None = None) -> Result:
+    """Of rows in this process. With no `request`: the overall rates, without intervals."""
+    table, request = pa.table(table), request or request_from(RateOptions(by=(), bootstrap=0), [])
+    parts = [table.slice(start, tables.PART_ROWS) for start in range(0, len(table) or 1, tables.PART_ROWS)]
+    given = Scores("model", "scores", higher, parts, table.column_names, len(table))
+    return leaderboard(assess_all([given], request, InProcess(), Extras(), {}), ())[0].result

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypad._cluster import Handle, Workers
+from raypad._cluster.workers import Handle, Workers
 from raypad._console import counted, some
 from raypad._datasets import tables
 from raypad._datasets.columns import as_text, hashes
@@ -20,7 +20,7 @@ from raypad.errors import InputError
 _MOST_BUCKETS = 128
 _MOST_CONFIRMED = 1000
 # A label table describes images. It has no say in what the model did with them.
-_MODEL_COLUMNS = ("score", "failure", "seconds", "class")
+_MODEL_COLUMNS = ("score", "failure", "seconds", "class", "whole_frame")
 
 
 def _bucket_count(rows: int) -> int:

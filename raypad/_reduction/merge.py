@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raypad._cluster import Handle, Workers
+from raypad._cluster.workers import Handle, Workers
 from raypad._metrics.curve import Counts, Crossing, Curve, Floats, union
 from raypad._reduction import runs
 from raypad._reduction.rows import Cell

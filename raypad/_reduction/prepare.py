@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 from raypad import _storage
 from raypad._datasets.columns import as_text, encode, hashes
 from raypad._datasets.labels import BONA_FIDE
+from raypad._datasets.packing import DIGEST
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Example
-from raypad._metrics.hashing import mix
+from raypad._metrics.hashing import Hashes, mix
 from raypad._reduction.rows import FAILED, Cell, Rows, Selection, select
 from raypad._reduction.runs import SortedRun, sort_run
 from raypad._reduction.scores import Stored, table_of
@@ -32,6 +33,7 @@ class Keep:
     failures: int
     examples: bool
     rows_to: str | None
+    seen: Hashes | None
 
 
 @dataclass
@@ -46,6 +48,8 @@ class Tally:
     reasons: Counter[str] = field(default_factory=Counter)
     distinct: int = 0
     with_subject: int = 0
+    whole_frames: int = 0
+    seen: int = 0
     images_hash: int = 0
     seconds: float = 0
     extremes: list[float] = field(default_factory=list)
@@ -93,6 +97,10 @@ def prepare(part: Stored | pa.Table, selection: Selection, keep: Keep) -> tuple[
         tally.with_subject = pc.count(as_text(rows.table["subject"])).as_py()
     if "seconds" in columns and pa.types.is_floating(rows.table["seconds"].type):
         tally.seconds = pc.sum(rows.table["seconds"].filter(pc.is_finite(rows.table["seconds"]))).as_py() or 0
+    if "whole_frame" in columns and pa.types.is_boolean(rows.table["whole_frame"].type):
+        tally.whole_frames = pc.sum(rows.table["whole_frame"]).as_py() or 0
+    if keep.seen is not None:
+        tally.seen = int(np.isin(hashes(as_text(rows.table[DIGEST])), keep.seen).sum())
     if "class" in columns:
         codes, decisions = encode(rows.table["class"], lambda text: _DECISIONS.get(text.strip(), "other"))
         tally.decisions = Counter(filter(None, decisions))

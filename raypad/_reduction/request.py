@@ -11,7 +11,7 @@ from raypad._metrics.rates import AV_RANK_WEIGHTS, Questions
 from raypad._options import RateOptions, pairs, per_model
 from raypad.errors import InputError
 
-_USED_IF_PRESENT = ("filename", "score", "label", "subject", "failure", "seconds", "class")
+_USED_IF_PRESENT = ("filename", "score", "label", "subject", "failure", "seconds", "class", "whole_frame")
 
 
 def _gathered(given: Sequence[tuple[str, str]]) -> dict[str, tuple[str, ...]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from raypad._cluster import Handle, Workers
+from raypad._cluster.workers import Handle, Workers
 from raypad._datasets.columns import as_text, hashes
 from raypad._metrics.bootstrap import Sample
 from raypad._metrics.curve import Counts, Floats

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from raypad._cluster import Handle, Workers
+from raypad._cluster.workers import Handle, Workers
 from raypad._datasets import tables
+from raypad._metrics.hashing import Hashes
 from raypad._options import Higher
 from raypad.results import Execution
 
@@ -23,7 +24,10 @@ class Stored:
 
 @dataclass(frozen=True)
 class Scores:
-    """Each of `parts` is a Stored or the handle of a table. `unmatched` has columns `filename` and `problem`."""
+    """Each of `parts` is a Stored or the handle of a table. `unmatched` has columns `filename` and `problem`.
+
+    `seen` holds the hashed digests of the images that the model was trained on.
+    """
 
     model: str
     dataset: str
@@ -37,6 +41,7 @@ class Scores:
     unknown: int = 0
     repeated: int = 0
     unmatched: pa.Table | None = None
+    seen: Hashes | None = None
 
 
 def table_of(part: Stored | pa.Table, columns: Collection[str] | None = None) -> pa.Table:

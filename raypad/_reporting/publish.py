@@ -60,7 +60,7 @@ def record(findings: Findings, config: RunOptions) -> Run:
         comparisons=list(findings.comparisons),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=versions(),
-        config=_without_secrets(config.model_dump(mode="json", exclude_none=True)),
+        config=without_secrets(config.model_dump(mode="json", exclude_none=True)),
     )
 
 
@@ -101,9 +101,9 @@ def _listed(findings: Findings, kind: str, columns: list[str]) -> Iterator[Seque
                 yield [assessment.result.model, assessment.result.dataset, *row.values()]
 
 
-def _without_secrets(value: Any) -> Any:
+def without_secrets(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_secrets(each) for key, each in value.items()}
+        return {key: without_secrets(each) for key, each in value.items()}
     if isinstance(value, list):
-        return list(map(_without_secrets, value))
+        return list(map(without_secrets, value))
     return _storage.redacted(value) if isinstance(value, str) else value

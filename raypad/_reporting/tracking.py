@@ -13,7 +13,7 @@ from typing import Any
 
 from raypad import _storage
 from raypad._console import say
-from raypad._options import RunOptions
+from raypad._options import ServiceOptions
 from raypad._reporting.escaping import as_key
 from raypad.errors import InputError, RunError, TrackingError
 from raypad.results import Rates, Result, Run, Slice
@@ -71,7 +71,7 @@ class Tracker:
         say(f"Logged to MLflow at {_storage.redacted(self.uri)}")
 
 
-def tracker_for(options: RunOptions, store: str) -> Tracker | None:
+def tracker_for(options: ServiceOptions, store: str) -> Tracker | None:
     if not options.tracking:
         return None
     uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
@@ -79,14 +79,20 @@ def tracker_for(options: RunOptions, store: str) -> Tracker | None:
         raise InputError(f"MLflow cannot track to the folder {uri}. Give a server's URL, or sqlite:///FILE.")
     if not uri and not _storage.is_local(store):
         raise InputError(
-            f"The store {_storage.redacted(store)} is remote, so it cannot hold MLflow's database. "
+            f"{_storage.redacted(store)} is remote, so it cannot hold MLflow's database. "
             "Give --tracking-uri, set MLFLOW_TRACKING_URI, or pass --no-tracking."
         )
     return Tracker(uri or f"sqlite:///{store}/mlflow.db", options.experiment, f"{store}/mlflow-artifacts")
 
 
+def parameters_of(values: Mapping[str, Any]) -> list[Any]:
+    from mlflow.entities import Param
+
+    return [Param(key, str(value)[:_LONGEST_VALUE]) for key, value in values.items() if value != []]
+
+
 def _log_result(client: Any, experiment: str, run: Run, result: Result, artifacts: str) -> None:
-    from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
+    from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
     failed = [gate for gate in run.gates if gate.model == result.model and gate.dataset in ("", result.dataset)]
     failed = [gate for gate in failed if not gate.passed]
@@ -96,6 +102,7 @@ def _log_result(client: Any, experiment: str, run: Run, result: Result, artifact
         "raypad.status": "gate_failed" if failed else "ok",
         "raypad.failed_gates": ", ".join(gate.name for gate in failed),
         "raypad.signature": result.signature,
+        "raypad.training_run": result.provenance.get("training_run", ""),
         "raypad.unranked": result.unranked or "",
         "raypad.keys": json.dumps({as_key(n): n for n in sorted(names) if as_key(n) != n}, ensure_ascii=False),
     }
@@ -120,7 +127,7 @@ def _log_result(client: Any, experiment: str, run: Run, result: Result, artifact
     client.log_batch(
         run_id,
         metrics=[Metric(key, value, now, 0) for key, value in _metrics(result) if value is not None],
-        params=[Param(key, str(value)[:_LONGEST_VALUE]) for key, value in parameters.items() if value != []],
+        params=parameters_of(parameters),
     )
     client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "evaluation")])])
     client.log_artifacts(run_id, artifacts)
@@ -129,7 +136,10 @@ def _log_result(client: Any, experiment: str, run: Run, result: Result, artifact
 
 def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:
     yield "rank", result.rank
-    yield from ((f"images/{name}", getattr(result.images, name)) for name in ("total", "failed", "excluded"))
+    yield from (
+        (f"images/{name}", getattr(result.images, name))
+        for name in ("total", "failed", "excluded", "whole_frame", "seen_in_training")
+    )
     yield from ((f"execution/{name}", value) for name, value in result.execution if name != "notes")
     yield from _of_slice("", result.overall)
     for name, (low, high) in result.overall.pooled.intervals.items() if result.overall.pooled else ():

@@ -1,18 +1,16 @@
 """Sizing an actor pool from the cluster, and running tasks through it."""
 
-import logging
 import pickle
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import ray
 import ray.data
 from ray.data.exceptions import ExecutionTimeoutError
 
-from raypad._cluster import Cluster, own_errors
+from raypad._cluster.connection import Cluster
+from raypad._cluster.pools import beside_driver, polling, quiet_data
+from raypad._cluster.workers import own_errors
 from raypad._console import counted, progress, say
 from raypad._models.service_kind import ServiceModel
 from raypad._scoring.actor import Assignment, ScoringActor
@@ -24,8 +22,6 @@ from raypad._store.layout import Store
 from raypad.errors import InputError, RunError
 
 _GPUS_PER_ACTOR = 0.25
-# Long enough for one task of a slow model, or for an autoscaler to find a GPU.
-_NO_PROGRESS_SECONDS = 6 * 3600
 
 
 @dataclass(frozen=True)
@@ -91,13 +87,18 @@ def run_pool(
     names = ", ".join(candidate.model.name for candidate in candidates.values())
     say(f"Scoring {counted(images, 'image')} with {names} on {counted(size.initial, f'{device} actor')}")
 
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    ledger: Any = ray.remote(Ledger).options(num_cpus=0, label_selector=here).remote()
-    assignment = Assignment(store, candidates, ledger, max(1, int(size.cpus)), options.batch_size, strict, hidden)
     # Ray Data merges and splits blocks, so the unit of commit is a row, and the actor does its own reading.
     rows = [{"task": pickle.dumps(task)} for task in tasks]
     try:
-        with _quiet_context(), own_errors(), progress("Scoring", images) as update, _polling(ledger, update):
+        with (
+            quiet_data(),
+            own_errors(),
+            beside_driver(Ledger) as ledger,
+            progress("Scoring", images) as update,
+            polling(ledger.images, update),
+        ):
+            threads = max(1, int(size.cpus))
+            assignment = Assignment(store, candidates, ledger, threads, options.batch_size, strict, hidden)
             scored = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
                 ScoringActor,
                 fn_constructor_args=[assignment],
@@ -120,45 +121,3 @@ def run_pool(
             return ray.get(ledger.conduct.remote())  # type: ignore[no-any-return]
     except ExecutionTimeoutError:
         raise RunError("No unit was finished for six hours. Check that the cluster has room, then run again.") from None
-    finally:
-        ray.kill(ledger)
-
-
-@contextmanager
-def _quiet_context() -> Iterator[None]:
-    """Ray Data without its own bars and logs, leaving the caller's settings as they were."""
-    from ray.data.context import DataContext
-
-    context = DataContext.get_current().copy()
-    context.enable_progress_bars = context.print_on_execution_start = False
-    context.execution_no_progress_timeout_s = _NO_PROGRESS_SECONDS
-    context.max_consecutive_actor_init_deaths = 8  # An actor can be lost with its node while it starts.
-    handlers = [handler for handler in logging.getLogger("ray.data").handlers if handler.name == "console"]
-    levels = [handler.level for handler in handlers]
-    for handler in handlers:
-        handler.setLevel(logging.CRITICAL)
-    try:
-        with DataContext.current(context):
-            yield
-    finally:
-        for handler, level in zip(handlers, levels, strict=True):
-            handler.setLevel(level)
-
-
-@contextmanager
-def _polling(ledger: Any, update: Callable[[int], None]) -> Iterator[None]:
-    done = threading.Event()
-
-    def poll() -> None:
-        with suppress(ray.exceptions.RayError):  # The main thread reports a lost cluster.
-            while not done.wait(0.25):
-                update(ray.get(ledger.images.remote()))
-
-    thread = threading.Thread(target=poll, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join(5)
-    update(ray.get(ledger.images.remote()))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from raypad import _storage
-from raypad._cluster import Cluster
+from raypad._cluster.connection import Cluster
 from raypad._datasets.tables import consecutive
 from raypad._models.protocol import PROFILES, Profile
 from raypad._scoring.ledger import Conduct

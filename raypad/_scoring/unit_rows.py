@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from raypad._datasets import shards
+from raypad._datasets import packing, shards
 from raypad._datasets.quads import parse_quad
 from raypad._images.photos import Photo
 from raypad._models.protocol import Outcome
@@ -31,10 +31,13 @@ class UnitRows:
         unit = self._job.unit
         image, quad = unit.columns["image"], unit.columns.get("quad")
         for table in shards.read_rows(unit.shard, unit.groups):
-            self._described.append(table.drop_columns(image))
+            images, described = table[image].to_pylist(), table.drop_columns(image)
+            if packing.DIGEST not in unit.columns:
+                described = described.append_column(packing.DIGEST, [[packing.digest(each or b"") for each in images]])
+            self._described.append(described)
             quads = table[quad].to_pylist() if quad else [None] * len(table)
             names = table[unit.columns["filename"]].to_pylist()
-            for data, corners, name in zip(table[image].to_pylist(), quads, names, strict=True):
+            for data, corners, name in zip(images, quads, names, strict=True):
                 photo = Photo(data or b"", name=str(name))
                 with suppress(ValueError):  # Other people's shards may hold anything. The card is then looked for.
                     photo.quad = parse_quad(corners)

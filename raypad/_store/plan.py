@@ -64,7 +64,7 @@ class Dataset:
         return ", ".join(map(_storage.redacted, self.prefixes))
 
 
-def plan_dataset(name: str, uris: Sequence[str], renames: Mapping[str, str], store: Store) -> Dataset:
+def plan_dataset(name: str, uris: Sequence[str], renames: Mapping[str, str], store: Store | None) -> Dataset:
     prefixes = {}
     for uri in uris:
         prefixes[uri] = [unit for shard in _shards(uri, store) for unit in _units(shard, renames)]
@@ -76,10 +76,10 @@ def plan_dataset(name: str, uris: Sequence[str], renames: Mapping[str, str], sto
     return Dataset(name, prefixes)
 
 
-def _shards(uri: str, store: Store) -> list[Shard]:
+def _shards(uri: str, store: Store | None) -> list[Shard]:
     """Only the footers of shards that are new to the store are read."""
     files = shards.list_shards(uri)
-    known = (store.recall("shards", _storage.redacted(uri)) or {}).get("shards", {})
+    known = ((store.recall("shards", _storage.redacted(uri)) if store else None) or {}).get("shards", {})
 
     def entry(shard: Shard) -> list[object]:
         return [shard.file.size, shard.file.version, shard.groups, shard.types]
@@ -91,6 +91,7 @@ def _shards(uri: str, store: Store) -> list[Shard]:
     }
     if new := [name for name in files if name not in found]:
         found |= zip(new, _storage.in_threads(lambda name: shards.inspect(name, files[name]), new), strict=True)
+    if new and store:
         store.remember("shards", _storage.redacted(uri), record={"shards": {n: entry(s) for n, s in found.items()}})
     return [found[name] for name in files]
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from raypad import _storage
+from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables import Piece, column_name
 from raypad._models.protocol import Outcome
 from raypad._store.layout import FORMAT, Store
@@ -40,7 +41,7 @@ def stored(store: Store, model: str) -> dict[str, _storage.File]:
 
 
 def commit(uri: str, described: pa.Table, outcomes: Sequence[Outcome], *, replace: bool) -> None:
-    """`described` holds the unit's columns but the image."""
+    """`described` holds the unit's columns, with the image's digest in place of the image."""
     own = [pa.array(values, field.type) for values, field in zip(zip(*outcomes, strict=True), _OUTCOME, strict=True)]
     names = [*OUTCOME_COLUMNS, *map(kept_name, described.column_names)]
     table = pa.table([*own, *described.columns], names, metadata={"raypad.format": str(FORMAT)}).combine_chunks()
@@ -61,4 +62,4 @@ def outcomes_in(file: _storage.File) -> list[Outcome] | None:
 def piece(file: _storage.File, unit: Unit) -> Piece:
     """The table as the reduce reads it."""
     columns = {kept_name(name): kept_name(written) for name, written in unit.columns.items() if name != "image"}
-    return Piece(file, "arrow", unit.rows, columns | {name: name for name in OUTCOME_COLUMNS})
+    return Piece(file, "arrow", unit.rows, {DIGEST: DIGEST} | columns | {name: name for name in OUTCOME_COLUMNS})

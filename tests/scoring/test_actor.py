@@ -1,6 +1,6 @@
 import pickle
 
-from raypad._cluster import Cluster
+from raypad._cluster.connection import Cluster
 from raypad._datasets import shards
 from raypad._images import photos
 from raypad._pipeline.planning import make_plan

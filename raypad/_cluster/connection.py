@@ -1,103 +1,23 @@
-"""Joining or starting Ray, and running the same tasks with or without it."""
+"""Joining a running Ray cluster, or starting a private one."""
 
 import logging
 import os
 import secrets
 import socket
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Self
 from unittest import mock
 
+from raypad._cluster.workers import InProcess, OnRay, Workers
 from raypad._console import say
 from raypad._storage import redacted
-from raypad.errors import InputError, RunError
+from raypad.errors import InputError
 
 # Below these sizes one process finishes before Ray would have started.
 _RAY_FROM_ROWS = 20_000_000
 _RAY_FROM_FILES = 20_000
-
-Handle = Any
-
-
-class Workers(Protocol):
-    """Runs functions. A handle given as an argument arrives as its value."""
-
-    def put(self, value: object) -> Handle: ...
-
-    def submit(self, function: Callable[..., Any], *arguments: object) -> Handle: ...
-
-    def scatter(self, count: int, function: Callable[..., Sequence[Any]], *arguments: object) -> list[Handle]:
-        """Run a function that returns `count` values, and give a handle to each."""
-        ...
-
-    def get(self, handle: Handle) -> Any: ...
-
-
-class InProcess:
-    """Workers whose handles are the values themselves."""
-
-    def put(self, value: object) -> Handle:
-        return value
-
-    def submit(self, function: Callable[..., Any], *arguments: object) -> Handle:
-        return function(*arguments)
-
-    def scatter(self, count: int, function: Callable[..., Sequence[Any]], *arguments: object) -> list[Handle]:
-        return list(function(*arguments))
-
-    def get(self, handle: Handle) -> Any:
-        return handle
-
-
-def _call(function: Callable[..., Any], *arguments: object) -> Any:
-    return function(*arguments)
-
-
-def _call_for_one(function: Callable[..., Sequence[Any]], *arguments: object) -> Any:
-    return function(*arguments)[0]
-
-
-class OnRay:
-    """Workers that are Ray tasks, so that values stay in the object store until they are asked for."""
-
-    def __init__(self) -> None:
-        import ray
-
-        self._ray = ray
-        self._task: Any = ray.remote(_call)
-
-    def put(self, value: object) -> Handle:
-        return self._ray.put(value)
-
-    def submit(self, function: Callable[..., Any], *arguments: object) -> Handle:
-        return self._task.remote(function, *arguments)
-
-    def scatter(self, count: int, function: Callable[..., Sequence[Any]], *arguments: object) -> list[Handle]:
-        if count == 1:  # Ray does not unpack a single return value.
-            return [self.submit(_call_for_one, function, *arguments)]
-        return list(self._task.options(num_returns=count).remote(function, *arguments))
-
-    def get(self, handle: Handle) -> Any:
-        with own_errors():
-            return self._ray.get(handle)
-
-
-@contextmanager
-def own_errors() -> Iterator[None]:
-    """Raise a task's InputError or RunError as itself, and the loss of a worker as a RunError."""
-    from ray.exceptions import RayError, RayTaskError
-
-    try:
-        yield
-    except RayTaskError as error:
-        if isinstance(error.cause, InputError | RunError):
-            raise error.cause from None
-        raise
-    except RayError as error:
-        raise RunError(f"Ray gave up on a task. Run again to resume. {error}") from None
 
 
 def _init(address: str, **options: Any) -> None:

@@ -1,0 +1,82 @@
+"""How often the card detector reaches IoU 0.9: python -m benchmarks.alignment [PHOTO ...]
+
+`desk` is the background that the detector was tuned on. The others were not used for that.
+"""
+
+import argparse
+import time
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from PIL import Image, ImageDraw
+
+from raypad._images.aligning import corners
+from raypad._images.photos import Photo
+from raypad._specimens.cards import COUNTRIES, as_image, colour
+from raypad._specimens.scenes import LABELS, desk, specimen
+
+Surface = Callable[[Generator, tuple[int, int]], Image.Image]
+
+
+def tiles(random: Generator, size: tuple[int, int]) -> Image.Image:
+    """A turned chequerboard, which is full of long straight edges."""
+    y, x = np.indices(size[::-1]) / random.uniform(40, 140)
+    angle = random.uniform(0, np.pi)
+    odd = (np.floor(x * np.cos(angle) + y * np.sin(angle)) + np.floor(y * np.cos(angle) - x * np.sin(angle))) % 2
+    return as_image(np.where(odd[..., None], colour(random, 20, 230), colour(random, 20, 230)))
+
+
+def papers(random: Generator, size: tuple[int, int]) -> Image.Image:
+    """Overlapping ruled sheets, some nearly as light as a card."""
+    image = Image.new("RGB", size, colour(random, 40, 160))
+    for _ in range(int(random.integers(3, 7))):
+        sheet = Image.new("RGBA", tuple(random.integers(150, 500, 2).tolist()), colour(random, 150, 256))
+        for y in range(20, sheet.height, 18):
+            ImageDraw.Draw(sheet).line((15, y, random.uniform(0.4, 0.9) * sheet.width, y), (70, 70, 90), 2)
+        sheet = sheet.rotate(random.uniform(0, 180), Image.Resampling.BICUBIC, expand=True)
+        image.paste(sheet, tuple((random.uniform(-0.3, 0.8, 2) * size).astype(int).tolist()), sheet)
+    return image
+
+
+def photographs(paths: Sequence[str]) -> Surface:
+    def surface(random: Generator, size: tuple[int, int]) -> Image.Image:
+        image = Image.open(random.choice(paths)).convert("RGB")
+        left, top = random.uniform(0.1, 0.3, 2) * image.size
+        return image.resize(size, box=(left, top, left + 0.6 * image.width, top + 0.45 * image.height))
+
+    return surface
+
+
+def iou(a: np.ndarray | None, b: np.ndarray) -> float:
+    if a is None:
+        return 0
+    a, b = a.astype(np.float32), b.astype(np.float32)
+    shared = cv2.intersectConvexConvex(a, b)[0]
+    return shared / (cv2.contourArea(a) + cv2.contourArea(b) - shared)
+
+
+def measure(surface: Surface, scenes: int) -> tuple[np.ndarray, float]:
+    """Each scene's IoU, and the seconds per scene."""
+    found, seconds = [], 0.0
+    for at in range(scenes):
+        image, quad = specimen(list(COUNTRIES)[at % 4], at, LABELS[at // 4 % 4], surface=surface)
+        photo, started = Photo(b"", pixels=np.array(image)), time.perf_counter()
+        found.append(iou(corners(photo), quad))
+        seconds += time.perf_counter() - started
+    return np.array(found), seconds / scenes
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", nargs="*", help="real photographs to use as backgrounds too")
+    parser.add_argument("--scenes", type=int, default=300)
+    arguments = parser.parse_args()
+    surfaces = {"desk": desk, "tiles": tiles, "papers": papers} | (
+        {"photographs": photographs(arguments.photos)} if arguments.photos else {}
+    )
+    for name, surface in surfaces.items():
+        found, seconds = measure(surface, arguments.scenes)
+        good, lost = np.mean(found >= 0.9), np.mean(found == 0)
+        print(f"{name}: {good:.1%} at IoU 0.9, {lost:.1%} not found, {1000 * seconds:.0f} ms each")

@@ -1,0 +1,1 @@
+"""Everything that knows how Ray is started and spoken to."""

@@ -1,0 +1,71 @@
+"""From a decoded photo to a network's input. Training and scoring both come through here, on either device."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torchvision.transforms.v2 import functional
+
+from raypad._images.finding import SEARCH_SIDE, find_card, is_card_shaped
+from raypad._images.geometry import homography, rectangle
+from raypad._images.photos import Photo
+
+
+class Crop(NamedTuple):
+    """`pixels` is 3 x size x size, uint8. `whole_frame` says that a card was looked for and not found."""
+
+    pixels: torch.Tensor
+    whole_frame: bool | None
+
+
+def crop(photo: Photo, size: int, align: bool, device: str = "cpu") -> Crop:
+    if (key := (size, align)) not in photo.derived:
+        pixels = torch.as_tensor(photo.pixels).to(device).permute(2, 0, 1)
+        quad = corners(photo) if align else None
+        missed = quad is None and not is_card_shaped(*pixels.shape[1:])
+        card = pixels if quad is None else _rectified(pixels, quad, size)
+        photo.derived[key] = Crop(_resized(card, size, size), missed if align else None)
+    return photo.derived[key]  # type: ignore[no-any-return]
+
+
+def corners(photo: Photo) -> np.ndarray | None:
+    """The row's own quad if it is a sound one, else the detector's."""
+    if "corners" not in photo.derived:
+        height, width = photo.pixels.shape[:2]
+        quad = None if photo.quad is None else np.reshape(photo.quad, (4, 2))
+        if quad is None or not _is_sound(quad, width, height):
+            scale = min(1, SEARCH_SIDE / max(width, height))
+            small = _resized(torch.as_tensor(photo.pixels).permute(2, 0, 1), height * scale, width * scale)
+            quad = find_card(small.permute(1, 2, 0).contiguous().cpu().numpy())
+            quad = None if quad is None else quad * (width / small.shape[2], height / small.shape[1])
+        photo.derived["corners"] = quad
+    return photo.derived["corners"]  # type: ignore[no-any-return]
+
+
+def _is_sound(quad: np.ndarray, width: int, height: int) -> bool:
+    """Corners may leave the frame, as MIDV's do, but some of the card must be in it."""
+    outline, frame = quad.astype(np.float32), rectangle(width, height).astype(np.float32)
+    near = np.abs(quad).max() < 4 * max(width, height)
+    return bool(near and cv2.isContourConvex(outline) and cv2.intersectConvexConvex(outline, frame)[0] >= 64)
+
+
+def _resized(pixels: torch.Tensor, height: float, width: float) -> torch.Tensor:
+    return functional.resize(pixels, [max(1, round(height)), max(1, round(width))], antialias=True)  # type: ignore[no-any-return]
+
+
+def _rectified(pixels: torch.Tensor, quad: np.ndarray, size: int) -> torch.Tensor:
+    """The card, straight, at about its own resolution. A warp that also shrank would alias, and make moire."""
+    frame = np.array(pixels.shape[:0:-1])
+    (left, top), (right, bottom) = np.clip([np.floor(quad.min(0)) - 2, np.ceil(quad.max(0)) + 2], 0, frame).astype(int)
+    region, quad = pixels[:, top:bottom, left:right], (quad - (left, top)) / (right - left, bottom - top)
+    sides = np.linalg.norm((np.roll(quad, -1, 0) - quad) * region.shape[:0:-1], axis=1).reshape(2, 2).max(0)
+    if (scale := min(2 * size / sides.min(), 6 * size / sides.max())) < 1:
+        region, sides = _resized(region, region.shape[1] * scale, region.shape[2] * scale), sides * scale
+    width, height = np.ceil(sides).astype(int).tolist()
+    matrix = torch.tensor(homography(rectangle(width, height), 2 * quad - 1), dtype=torch.float32, device=pixels.device)
+    x, y = (torch.arange(length, device=pixels.device)[:, None] + 0.5 for length in (width, height))
+    mapped = (y * matrix[:, 1] + matrix[:, 2])[:, None] + x * matrix[:, 0]
+    grid = (mapped[..., :2] / mapped[..., 2:])[None]
+    card = torch.nn.functional.grid_sample(region[None].float(), grid, align_corners=False)[0]
+    return card.round_().to(torch.uint8)

@@ -1,0 +1,155 @@
+"""What each Ray Train worker runs."""
+
+import math
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+import ray.train
+import ray.train.torch
+import torch
+from torch import distributed
+
+from raypad._models import network
+from raypad._models.timm_kind import TimmModel
+from raypad._models.training_record import Epoch
+from raypad._reduction.compare import of_table
+from raypad._training.augmentation import augmented
+from raypad._training.options import Schedule
+
+STATE = "state.pt"
+_SHUFFLED_BATCHES = 8
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`start` is the handle of the network. Every worker takes `steps` steps an epoch, or the others would hang."""
+
+    schedule: Schedule
+    model: TimmModel
+    start: Any
+    class_weights: Sequence[float]
+    steps: int
+    batch_size: int
+    seed: int
+    threads: int
+    journal: Any
+
+
+def class_weights(counts: Sequence[int]) -> list[float]:
+    """Bona fide, which comes first, weighs as much as all attacks, and each species as much as any other."""
+    shares = [0.5, *[0.5 / (len(counts) - 1)] * (len(counts) - 1)]
+    return [share * sum(counts) / count for share, count in zip(shares, counts, strict=True)]
+
+
+def _rate(step: int, steps: int) -> float:
+    """A warm-up over the first tenth, within a cosine decay."""
+    return min(1, 10 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def train_loop(config: Mapping[str, Lesson]) -> None:
+    lesson, context, device = config["lesson"], ray.train.get_context(), ray.train.torch.get_device()
+    schedule, leads, workers = lesson.schedule, context.get_world_rank() == 0, context.get_world_size()
+    torch.set_num_threads(lesson.threads)
+    plain = ray.get(lesson.start).to(device, memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(plain.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay)
+    scaler = torch.GradScaler(device.type, enabled=device.type == "cuda")
+    parts: dict[str, Any] = {"network": plain, "optimiser": optimiser, "scaler": scaler}
+    history: list[Epoch] = []
+    best = None
+    if checkpoint := ray.train.get_checkpoint():
+        state = read_state(checkpoint)
+        history, best = list(map(Epoch.model_validate, state["history"])), state["best"]
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
+    shared = ray.train.torch.prepare_model(plain)
+    weights, images = torch.tensor(lesson.class_weights, device=device), lesson.batch_size * workers
+
+    for epoch in range(len(history), schedule.epochs):
+        torch.manual_seed(hash((lesson.seed, epoch, context.get_world_rank())))
+        started, total = time.monotonic(), torch.zeros((), device=device)
+        shared.train()
+        for step, batch in enumerate(_batches(lesson, epoch), epoch * lesson.steps):
+            optimiser.param_groups[0]["lr"] = schedule.learning_rate * _rate(step, schedule.epochs * lesson.steps)
+            with torch.autocast(device.type, torch.float16, enabled=device.type == "cuda"):
+                logits = shared(network.normalised(batch["image"].permute(0, 3, 1, 2), lesson.model))
+            losses = torch.nn.functional.cross_entropy(logits.float(), batch["target"], reduction="none")
+            loss = (losses * weights[batch["target"]]).mean()
+            optimiser.zero_grad()
+            scaler.scale(loss).backward()
+            scaler.step(optimiser)
+            scaler.update()
+            total += loss.detach()
+            if leads:
+                lesson.journal.trained.remote((step + 1) * images, history)
+        distributed.all_reduce(total)
+        mean_loss, seconds = float(total) / lesson.steps / workers, time.monotonic() - started
+        history.append(_validated(plain, lesson, epoch + 1, mean_loss, lesson.steps * images / seconds))
+        if min(history, key=Epoch._merit) is history[-1]:
+            best = {name: tensor.detach().cpu().clone() for name, tensor in plain.state_dict().items()}
+        with tempfile.TemporaryDirectory() as folder:
+            if leads:
+                state = {name: part.state_dict() for name, part in parts.items()}
+                torch.save(
+                    state | {"best": best, "history": [each.model_dump() for each in history]}, Path(folder, STATE)
+                )
+            ray.train.report({"epoch": epoch + 1}, ray.train.Checkpoint.from_directory(folder) if leads else None)
+        if leads:
+            ray.get(lesson.journal.trained.remote((epoch + 1) * lesson.steps * images, history))
+
+
+def read_state(checkpoint: Any) -> dict[str, Any]:
+    with checkpoint.as_directory() as folder:
+        return dict(torch.load(Path(folder, STATE), map_location="cpu", weights_only=True))
+
+
+def _batches(lesson: Lesson, epoch: int) -> Iterator[Any]:
+    with ThreadPoolExecutor(lesson.threads) as pool:
+
+        def collate(batch: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+            changed = pool.map(
+                lambda image, number: augmented(image, lesson.seed, epoch, number), batch["image"], batch["number"]
+            )
+            return {"image": torch.from_numpy(np.stack(list(changed))), "target": torch.tensor(batch["target"])}
+
+        batches = ray.train.get_dataset_shard("train").iter_torch_batches(
+            batch_size=lesson.batch_size,
+            collate_fn=collate,
+            drop_last=True,
+            prefetch_batches=2,
+            local_shuffle_buffer_size=_SHUFFLED_BATCHES * lesson.batch_size,
+            local_shuffle_seed=lesson.seed + epoch,
+        )
+        device = ray.train.torch.get_device()
+        yield from ({name: tensor.to(device) for name, tensor in batch.items()} for batch in batches)
+
+
+def _validated(plain: Any, lesson: Lesson, epoch: int, loss: float, speed: float) -> Epoch:
+    """Ray's equal shares would drop a few images, so each worker sees all and scores its own."""
+    context, device = ray.train.get_context(), ray.train.torch.get_device()
+    for buffer in plain.buffers():  # Batch statistics differ by worker, and the first one's are kept.
+        distributed.broadcast(buffer, 0)
+    plain.eval()
+    own: list[tuple[float, int]] = []
+    for batch in ray.train.get_dataset_shard("validation").iter_batches(batch_size=lesson.batch_size):
+        if (mine := batch["number"] % context.get_world_size() == context.get_world_rank()).any():
+            pixels = torch.from_numpy(batch["image"][mine]).to(device).permute(0, 3, 1, 2)
+            scores = network.scores(plain, pixels, lesson.model, half=device.type == "cuda")
+            own += zip(scores, batch["target"][mine].tolist(), strict=True)
+    gathered: list[Any] = [None] * context.get_world_size()
+    distributed.all_gather_object(gathered, own)
+    scores, targets = map(list, zip(*(pair for part in gathered for pair in part), strict=True))
+    pooled = of_table({"score": scores, "label": np.minimum(targets, 1)}).overall.pooled
+    return Epoch(
+        epoch=epoch,
+        loss=loss if math.isfinite(loss) else None,
+        images_per_second=speed,
+        rates=pooled.values() if pooled else {},
+        thresholds={name: point.threshold for name, point in (pooled.points if pooled else {}).items()},
+    )

@@ -1,0 +1,32 @@
+"""The options that shape a trained model."""
+
+from raypad._options import Location, Many, Options, Pair, Share, TableOptions, option
+
+
+class Recipe(TableOptions):
+    """Which images train, and which validate."""
+
+    dataset: Many[Location] = option(..., "[NAME=]DATASET", "Parquet shards to learn from.", min_length=1)
+    take: Many[Pair] = option(
+        (), "NAME=LABEL[:CLASS]", "Use only these labels of a dataset, each as CLASS if given. * is any other label."
+    )
+    where: Many[Pair] = option((), "COLUMN=VALUE", "Keep only these rows. Values of one column are alternatives.")
+    validation: Share = option(0.15, "SHARE", "Of the subjects, where no `split` column names any.", gt=0, lt=1)
+    seed: int = option(0, "N", "Of the split, the order, the augmentations and new weights.", ge=0, lt=2**31)
+
+
+class Schedule(Options):
+    """What is trained, and how."""
+
+    architecture: str = option(
+        ..., "TIMM_NAME", "Such as mobilevitv2_100, tf_efficientnetv2_s or mobilenetv3_large_100."
+    )
+    weights: Location = option(
+        "imagenet", "imagenet|random|FILE", "What to start from. imagenet is timm's, from the hub."
+    )
+    size: int = option(384, "N", "The side of the network's input, in pixels.", ge=32, le=2048)
+    align: bool = option(True, "", "Find the card and rectify it first.")
+    epochs: int = option(10, "N", "Passes over the training images.", ge=1)
+    batch_size: int = option(32, "N", "Images per step, on each worker.", ge=2)
+    learning_rate: float = option(5e-4, "RATE", "AdamW's, at its peak.", gt=0)
+    weight_decay: float = option(0.02, "RATE", "AdamW's.", ge=0)

@@ -1,0 +1,142 @@
+"""Training as the driver sees it: size the workers, make the crops, run Ray Train and take the best weights."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+import ray.data
+import ray.train
+import ray.train.torch
+from pyarrow import fs
+
+from raypad import _storage
+from raypad._cluster.connection import Cluster
+from raypad._cluster.pools import beside_driver, polling, quiet_data
+from raypad._cluster.workers import own_errors
+from raypad._console import counted, progress, say, some
+from raypad._models.timm_kind import TimmModel
+from raypad._models.training_record import Epoch
+from raypad._training.crops import crops
+from raypad._training.journal import Journal
+from raypad._training.loop import Lesson, class_weights, read_state, train_loop
+from raypad._training.options import Schedule
+from raypad._training.selection import Selection
+from raypad.errors import InputError, RunError
+
+_MOST_FAILURES = 3
+_MOST_THREADS = 16
+
+
+@dataclass(frozen=True)
+class Crew:
+    workers: int
+    on_gpus: bool
+    threads: int
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """`weights` are the best epoch's. `digests` are those of the training and validation images."""
+
+    weights: Mapping[str, Any]
+    history: list[Epoch]
+    digests: Sequence[str]
+
+
+def crew_for(cluster: Cluster, on_gpus: bool, workers: int | None) -> Crew:
+    cluster.connect()
+    now, most = cluster.capacity("GPU" if on_gpus else "CPU")
+    workers = workers or (max(1, now) if on_gpus else 1)
+    if workers > most:
+        raise InputError(
+            f"{counted(workers, 'worker')} cannot fit: the cluster can have {most} {'GPU' if on_gpus else 'CPU'}."
+        )
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cores = [
+        node.get("CPU", 0) / (node["GPU"] if on_gpus else workers) for node in nodes if node.get("GPU") or not on_gpus
+    ]
+    return Crew(workers, on_gpus, min(_MOST_THREADS, max(1, int(max(cores, default=4)))))
+
+
+def learn(
+    selection: Selection,
+    schedule: Schedule,
+    model: TimmModel,
+    start: Any,
+    crew: Crew,
+    seed: int,
+    checkpoints: str,
+    on_epoch: Callable[[Sequence[Epoch]], None],
+) -> Learnt:
+    """Training goes on from the last epoch that lies under `checkpoints`."""
+    with quiet_data() as context, own_errors(), beside_driver(Journal) as journal:
+        context.execution_options.preserve_order = True  # Without it, a seed settles nothing.
+        total = sum(len(chosen) for side in (selection.train, selection.validation) for chosen in side.values())
+        with (
+            progress("Aligning" if schedule.align else "Resizing", total) as update,
+            polling(journal.images_cropped, update),
+        ):
+            train, validation = (
+                crops(selection.units, side, schedule.size, schedule.align, journal)
+                for side in (selection.train, selection.validation)
+            )
+        digests, failed, whole_frames = ray.get(journal.images.remote())
+        if failed:
+            say(f"Leaving out {counted(len(failed), 'image')} that cannot be decoded: {some(failed, len(failed))}")
+        if whole_frames:
+            say(f"No card was found in {counted(whole_frames, 'image')}, so the whole frame is used.")
+        if (each := train.count() // crew.workers) < 2 or not validation.count():
+            raise InputError(f"Too few images decode for {counted(crew.workers, 'worker')} to train and validate.")
+        # One shuffle of every row mixes the shards. Each epoch then shuffles blocks, and rows within a few of them.
+        blocks = max(crew.workers, each * crew.workers // 64)
+        train = train.repartition(blocks).random_shuffle(seed=seed).materialize()
+        train = train.randomize_block_order(seed=ray.data.RandomSeedConfig(seed))
+
+        size = min(schedule.batch_size, each)
+        weights = class_weights(list(selection.counts.values()))
+        lesson = Lesson(schedule, model, ray.put(start), weights, each // size, size, seed, crew.threads, journal)
+        images = schedule.epochs * lesson.steps * size * crew.workers
+        say(f"Training {schedule.architecture} on {counted(crew.workers, 'GPU' if crew.on_gpus else 'CPU worker')}")
+        with progress("Training", images) as update:
+
+            def heard(news: tuple[int, list[Epoch]]) -> None:
+                update(news[0])
+                on_epoch(news[1])
+
+            with polling(journal.training, heard):
+                state = read_state(_fit(lesson, crew, {"train": train, "validation": validation}, checkpoints, context))
+    return Learnt(state["best"], list(map(Epoch.model_validate, state["history"])), digests)
+
+
+def _fit(lesson: Lesson, crew: Crew, datasets: dict[str, Any], checkpoints: str, context: Any) -> Any:
+    os.environ.setdefault("RAY_TRAIN_ENABLE_STATE_TRACKING", "0")
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    folder, _, name = checkpoints.rpartition("/")
+    filesystem, path = _storage.filesystem(folder)
+    trainer = ray.train.torch.TorchTrainer(
+        train_loop,
+        train_loop_config={"lesson": lesson},
+        datasets=datasets,
+        dataset_config=ray.train.DataConfig(["train"], context.execution_options),
+        # Workers that held whole CPUs would starve Ray Data on a small machine, and hang.
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=crew.workers, use_gpu=crew.on_gpus, resources_per_worker={"CPU": 0.5}
+        ),
+        run_config=ray.train.RunConfig(
+            name=name,
+            storage_path=path,
+            storage_filesystem=None if _storage.is_local(folder) else fs.PyFileSystem(fs.FSSpecHandler(filesystem)),
+            failure_config=ray.train.FailureConfig(max_failures=_MOST_FAILURES),
+            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+        ),
+    )
+    try:
+        return trainer.fit().checkpoint
+    except ray.train.TrainingFailedError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise RunError(
+            f"Training failed {_MOST_FAILURES + 1} times. Run again to resume. The last fault: {cause}"
+        ) from None
