@@ -1,6 +1,6 @@
 """How often the card detector reaches IoU 0.9: python -m benchmarks.alignment [PHOTO ...]
 
-`desk` is the background that the detector was tuned on. The others were not used for that.
+The detector was tuned on `desk`, `tiles` and `papers`. Keep the other backgrounds out of any tuning.
 """
 
 import argparse
@@ -40,6 +40,29 @@ def papers(random: Generator, size: tuple[int, int]) -> Image.Image:
     return image
 
 
+def keyboard(random: Generator, size: tuple[int, int]) -> Image.Image:
+    side, pitch, key = 2 * max(size), int(random.integers(50, 110)), colour(random, 20, 240)
+    image = Image.new("RGB", (side, side), colour(random, 10, 200))
+    draw = ImageDraw.Draw(image)
+    for y in range(0, side, pitch):
+        for x in range(-int(random.integers(pitch)), side, pitch):
+            draw.rounded_rectangle((x, y, x + 0.85 * pitch, y + 0.85 * pitch), 7, key)
+            draw.text((x + 12, y + 8), chr(int(random.integers(65, 91))), "grey", font_size=pitch / 3)
+    left, top = (side - size[0]) // 2, (side - size[1]) // 2
+    return image.rotate(random.uniform(-40, 40), Image.Resampling.BILINEAR).crop(
+        (left, top, left + size[0], top + size[1])
+    )
+
+
+def planks(random: Generator, size: tuple[int, int]) -> Image.Image:
+    """Boards of differing shades, strewn with the desk's clutter."""
+    y, x = np.indices(size[::-1])
+    angle = random.uniform(0, np.pi)
+    across = (x * np.cos(angle) + y * np.sin(angle)) / random.uniform(70, 200) + 20
+    shade = random.uniform(0.6, 1.5, 60)[across.astype(int)] * np.where(across % 1 < 0.05, 0.4, 1)
+    return as_image(np.asarray(desk(random, size)) * shade[..., None])
+
+
 def photographs(paths: Sequence[str]) -> Surface:
     def surface(random: Generator, size: tuple[int, int]) -> Image.Image:
         image = Image.open(random.choice(paths)).convert("RGB")
@@ -73,9 +96,9 @@ if __name__ == "__main__":
     parser.add_argument("photos", nargs="*", help="real photographs to use as backgrounds too")
     parser.add_argument("--scenes", type=int, default=300)
     arguments = parser.parse_args()
-    surfaces = {"desk": desk, "tiles": tiles, "papers": papers} | (
-        {"photographs": photographs(arguments.photos)} if arguments.photos else {}
-    )
+    surfaces = {surface.__name__: surface for surface in (desk, tiles, papers, keyboard, planks)}
+    if arguments.photos:
+        surfaces["photographs"] = photographs(arguments.photos)
     for name, surface in surfaces.items():
         found, seconds = measure(surface, arguments.scenes)
         good, lost = np.mean(found >= 0.9), np.mean(found == 0)

@@ -11,3 +11,4 @@ dataset:
 take:
   # The competition counts PVC cards as prints.
   private: ["*", "pvc:print"]
+out: s3://pad/models/baseline1

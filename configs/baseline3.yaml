@@ -22,3 +22,4 @@ take:
     - pseudo_holo_copy:print
     - photo_holo_copy:print
     - photo_replacement:composite
+out: s3://pad/models/baseline3

@@ -1,6 +1,7 @@
 """Options that several commands share. A field is at once a flag, a YAML key and its help."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
@@ -148,6 +149,42 @@ def named(arguments: Sequence[str], *, files: bool = False) -> dict[str, str]:
         if count > 1:
             raise InputError(f"The name {name!r} is used {count} times. Give each its own, as NAME=LOCATION.")
     return dict(zip(names, (uri for _, uri in given), strict=True))
+
+
+def unions(arguments: Sequence[str]) -> dict[str, list[str]]:
+    """As `named`, but a name that is given several times gathers its locations."""
+    arguments, firsts = list(dict.fromkeys(arguments)), dict[str, str]()
+    for argument in arguments:
+        firsts.setdefault(split_name(argument)[0] or f"/{argument}", argument)
+    return {
+        name: list(
+            dict.fromkeys([uri, *(_storage.absolute(at) for own, at in map(split_name, arguments) if own == name)])
+        )
+        for name, uri in named(list(firsts.values())).items()
+    }
+
+
+def expanded(arguments: Sequence[str], marker: str = "") -> list[str]:
+    """Each `[NAME=]PATTERN` with * or ? in it as the folders and zips that match, if they hold the file `marker`."""
+    found = []
+    for argument in arguments:
+        name, location = split_name(argument)
+        if not re.search(r"[*?]", _storage.redacted(location)):
+            found.append(argument)
+            continue
+        matches = [
+            uri for uri in _storage.glob(_storage.absolute(location)) if uri.endswith(".zip") or not _storage.stat(uri)
+        ]
+        if not (
+            matches := [
+                uri for uri in matches if not marker or uri.endswith(".zip") or _storage.stat(f"{uri}/{marker}")
+            ]
+        ):
+            raise InputError(
+                f"No folder{f' with {marker}' * bool(marker)} matches {_storage.redacted(location)}. Check the pattern."
+            )
+        found += [f"{name}-{own.replace('/', '-')}={uri}" for own, uri in named(matches).items()] if name else matches
+    return found
 
 
 def per_model(arguments: Sequence[str], models: Sequence[str], flag: str) -> dict[str, list[str]]:

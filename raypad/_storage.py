@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, TypeVar
 
 import fsspec
@@ -35,6 +36,10 @@ class DamagedError(InputError):
 
     def __str__(self) -> str:
         return f"{redacted(self.uri)} is damaged or incomplete ({self.cause}). Replace or remove it."
+
+
+class ChangedError(RunError):
+    """A file is no longer the version that was listed."""
 
 
 @dataclass(frozen=True)
@@ -112,17 +117,21 @@ def _reach(uri: str) -> Iterator[tuple[Any, str]]:
 
 
 def _file(uri: str, info: dict[str, Any]) -> File:
-    if info.get("islink"):  # fsspec gives the link's own time, which does not move with the file.
-        target = os.stat(uri)
-        return File(uri, target.st_size, str(target.st_mtime))
     return File(uri, info["size"], str(next((info[key] for key in _VERSION_KEYS if key in info), "")))
 
 
 def stat(uri: str) -> File | None:
     """The file at `uri`, or None if there is nothing or a folder."""
+    if is_local(uri):  # fsspec is slower, and gives a link's own time, which does not move with the file.
+        try:
+            found = os.stat(uri)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise InputError(f"Cannot use {uri} ({error.strerror}). Check the path.") from None
+        return File(uri, found.st_size, str(found.st_mtime)) if S_ISREG(found.st_mode) else None
     with suppress(FileNotFoundError), _reach(uri) as (fs, path):
-        info = fs.info(path)
-        if os.path.isfile(path) if is_local(uri) else info["type"] == "file":
+        if (info := fs.info(path))["type"] == "file":
             return _file(uri, info)
     return None
 
@@ -132,12 +141,18 @@ def list_files(prefix: str) -> dict[str, File]:
     with suppress(FileNotFoundError), _reach(prefix) as (fs, path):
         if is_local(prefix):  # Unlike fsspec's walk, this follows linked folders.
             paths = (os.path.join(top, name) for top, _, names in os.walk(path, followlinks=True) for name in names)
-            found = {os.path.relpath(each, path): stat(each) for each in paths}
+            found = {each[len(path.rstrip("/")) + 1 :]: stat(each) for each in paths}
         else:
             below = {name[len(path) + 1 :]: info for name, info in fs.find(path, detail=True).items()}
             found = {name: _file(f"{prefix}/{name}", info) for name, info in below.items() if name[-1:] not in "/"}
         return {name: file for name, file in sorted(found.items()) if file}
     return {}
+
+
+def glob(pattern: str) -> list[str]:
+    with _reach(pattern) as (fs, path):
+        found = [each for each in sorted(fs.glob(path)) if not is_hidden(each.rpartition("/")[2])]
+        return found if is_local(pattern) else [pattern.removesuffix(path) + each for each in found]
 
 
 def is_hidden(name: str) -> bool:
@@ -217,7 +232,7 @@ def _require_unchanged(file: File) -> None:
             "(run again), or it is a local path that the cluster's nodes do not share (use object storage)."
         )
     if now != file:
-        raise RunError(f"{redacted(file.uri)} was replaced during the run. Run again to use the new version.")
+        raise ChangedError(f"{redacted(file.uri)} was replaced during the run. Run again to use the new version.")
 
 
 def write(uri: str, data: bytes, *, replace: bool = True) -> None:

@@ -14,7 +14,7 @@ class RunError(Exception):
 
 
 class TrackingError(RunError):
-    """The results were written, and are in `run`, but MLflow did not take them."""
+    """The results were written, and are in `run`, but MLflow or the webhook did not take them."""
 
     def __init__(self, message: str, run: Run) -> None:
         super().__init__(message)

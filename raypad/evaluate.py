@@ -5,7 +5,6 @@ from raypad._options import Location, named, option
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import ModelOptions, Pending, Plan, make_plan, pending
 from raypad._reporting.publish import publish
-from raypad._store.runs import new_run_name
 from raypad.results import Run
 
 __all__ = ["EvaluateConfig", "Pending", "dry_run", "evaluate"]
@@ -23,9 +22,9 @@ def evaluate(config: EvaluateConfig) -> Run:
         # Freeze the list of shards, cut it into units, and refuse bad input before any work.
         plan = _plan(config, cluster, writable=True)
         # A Ray Data actor pool commits one Arrow table per unit and model.
-        tables = score(plan, cluster, plan.backlogs())
+        tables = score(plan, cluster, plan.begin())
         # A sorted merge of those tables gives the exact rates.
-        findings, _ = reduce(tables, cluster, new_run_name())
+        findings, _ = reduce(tables, cluster)
     # The run folder first, MLflow second.
     return publish(findings, config, plan.store, plan.tracker)
 

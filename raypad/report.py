@@ -55,6 +55,8 @@ def report(config: ReportConfig) -> str:
 
 
 def _for_papers(boards: Sequence[Board], config: ReportConfig) -> exports.Files:
+    if len(boards) > 1:
+        yield "matrix.csv", exports.matrix(boards)
     for board in boards:
         folder = f"{as_key(board.title)}/" if len(boards) > 1 else ""
         for files in (

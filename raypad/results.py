@@ -6,11 +6,13 @@ from pydantic import BaseModel, ConfigDict
 
 __all__ = [
     "AtThreshold",
+    "Change",
     "Comparison",
     "Differential",
     "Execution",
     "Gate",
     "Images",
+    "Movement",
     "Point",
     "Proportion",
     "Rates",
@@ -190,6 +192,32 @@ class Gate(_Record):
     message: str
 
 
+class Movement(_Record):
+    """`slice` is empty or COLUMN=VALUE, and `view` is `pooled`, `worst_species` or a species."""
+
+    slice: str
+    view: str
+    rate: str
+    before: float | None
+    after: float | None
+
+
+class Change(_Record):
+    """One result against the run before. `new_images` has the added and replaced shards at that run's thresholds."""
+
+    model: str
+    dataset: str
+    previous_run: str
+    model_changed: bool
+    shards_added: list[str]
+    shards_replaced: list[str]
+    shards_removed: list[str]
+    new_species: list[str]
+    new_countries: list[str]
+    movements: list[Movement]
+    new_images: dict[str, AtThreshold]
+
+
 class Run(_Record):
     """Everything one command found."""
 
@@ -200,6 +228,7 @@ class Run(_Record):
     gates: list[Gate]
     results: list[Result]
     comparisons: list[Comparison] = []
+    changes: list[Change] = []
     created: str
     versions: dict[str, str] = {}
     config: dict[str, Any] = {}

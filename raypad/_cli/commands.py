@@ -5,11 +5,14 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import click
 
+from raypad._cli.exits import exit_codes
 from raypad._cli.flags import command
+from raypad._cli.repeating import repeat, seconds_in
 from raypad._console import counted, say
 from raypad._reporting import terminal
 from raypad._reporting.wording import HEADLINE, percent, rate_name
@@ -20,7 +23,7 @@ from raypad.results import Run
 _GATE_FAILED = 3
 
 
-def _finish(compute: Callable[[], Run], json: bool) -> None:
+def _finish(compute: Callable[[], Run], json: bool, *, detail: bool = True) -> None:
     untracked = None
     try:
         with redirect_stdout(sys.stderr):  # Ray prints there when a worker dies.
@@ -30,7 +33,7 @@ def _finish(compute: Callable[[], Run], json: bool) -> None:
     if json:
         sys.stdout.write(results_json(run))
     else:
-        terminal.show_run(run)
+        terminal.show_run(run, detail=detail)
     if run.status == "ok" and untracked:
         raise untracked
     if run.status != "ok":
@@ -54,7 +57,8 @@ def demo() -> click.Command:
     from raypad.demo import DemoConfig, _where_next, demo
 
     def action(config: DemoConfig) -> None:
-        run = demo(config)
+        with redirect_stdout(sys.stderr):
+            run = demo(config)
         terminal.show_run(run)
         terminal.line(f"\n{_where_next(config, run)}")
 
@@ -84,6 +88,58 @@ def evaluate() -> click.Command:
             _finish(lambda: evaluate.evaluate(config), json)
 
     return command(evaluate.EvaluateConfig, action, switches=("dry_run", "json"))
+
+
+def sweep() -> click.Command:
+    from raypad import sweep
+
+    def action(config: sweep.SweepConfig, json: bool, dry_run: bool) -> None:
+        if dry_run:
+            _show_pending(sweep.dry_run(config), json)
+        else:
+            _finish(lambda: sweep.sweep(config), json, detail=False)
+
+    return command(sweep.SweepConfig, action, switches=("dry_run", "json"))
+
+
+def _tick(config: Any, json: bool) -> None:
+    from raypad.rescore import rescore
+
+    with exit_codes():
+        _finish(lambda: rescore(config), json, detail=False)
+
+
+def rescore() -> click.Command:
+    from raypad import rescore
+
+    def action(config: rescore.RescoreConfig, json: bool, dry_run: bool, every: str | None) -> None:
+        if dry_run:
+            _show_pending(rescore.dry_run(config), json)
+        elif every:
+            repeat(seconds_in(every), partial(_tick, config, json))
+        else:
+            _tick(config, json)
+
+    return command(rescore.RescoreConfig, action, switches=("every", "dry_run", "json"))
+
+
+def store() -> click.Command:
+    from rich.filesize import decimal
+
+    from raypad.store import StoreConfig, store
+
+    def action(config: StoreConfig) -> None:
+        sizes = [(each.part, each.files, each.bytes, each.unused_files, each.unused_bytes) for each in store(config)]
+        sizes.append(("total", *(sum(each[at] for each in sizes) for at in (1, 2, 3, 4))))  # type: ignore[arg-type, misc]
+        rows = [
+            [part, f"{files:,}", decimal(size), f"{unused:,}", decimal(spare)]
+            for part, files, size, unused, spare in sizes
+        ]
+        terminal.table("Store", ["", "files", "size", "removed" if config.prune else "unused", "of size"], rows)
+        if sizes[-1][3] and not config.prune:
+            terminal.line("Add --prune to remove the unused score tables.")
+
+    return command(StoreConfig, action, "store")
 
 
 def metrics() -> click.Command:

@@ -11,9 +11,13 @@ from raypad import _storage
 from raypad._options import Options, read_yaml, validated
 from raypad.errors import InputError
 
+# Options of the command line alone, which a config file may give too.
 _SWITCHES = {
-    "json": "Print the results as JSON on stdout, and nothing else.",
-    "dry_run": "Say how many images would be scored and why, and stop.",
+    "json": click.Option(["--json"], is_flag=True, help="Print the results as JSON on stdout, and nothing else."),
+    "dry_run": click.Option(["--dry-run"], is_flag=True, help="Say how many images would be scored and why, and stop."),
+    "every": click.Option(
+        ["--every"], metavar="DURATION", help="Do it again at this interval, such as 1h, until stopped."
+    ),
 }
 # Help lists a command's own options, and these, before the rest.
 _FIRST = ("dataset", "model", "submission", "architecture", "out", "labels", "by")
@@ -47,9 +51,7 @@ def command(
     fields = {name: field for name, field in config.model_fields.items() if field.description}
     order = [name for name in dict.fromkeys([*_FIRST, *config.__annotations__, *fields]) if name in fields]
     parameters: list[click.Parameter] = [_option(name, fields[name]) for name in order if name != argument]
-    parameters += [
-        click.Option([f"--{name.replace('_', '-')}"], is_flag=True, help=_SWITCHES[name]) for name in switches
-    ]
+    parameters += [_SWITCHES[name] for name in switches]
     parameters.append(click.Option(["--config"], metavar="FILE", help="Any of these options as YAML. Flags win."))
     summary = config.__doc__ or ""
     if argument:
@@ -70,7 +72,7 @@ def command(
                 values[name] = value[0] if single else value
         if argument and argument not in values:
             raise InputError(f"{fields[argument].title} is required. See --help.")
-        chosen = {name: click.BOOL.convert(values.pop(name, False), None, None) for name in switches}
+        chosen = {name: _SWITCHES[name].type(values.pop(name, None)) for name in switches}
         action(validated(config, values, file and f"{_storage.redacted(file)} or the flags"), **chosen)
 
     return click.Command(None, params=parameters, callback=callback, help=summary)

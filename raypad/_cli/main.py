@@ -1,6 +1,5 @@
 """The `raypad` program."""
 
-import sys
 from typing import Any
 
 import click
@@ -11,11 +10,14 @@ _COMMANDS = {
     "demo": "Run the whole job on synthetic cards.",
     "ingest": "Turn image files into a dataset.",
     "evaluate": "Score a dataset with models, and report their error rates.",
+    "sweep": "Evaluate models by datasets.",
+    "rescore": "Score new data only, say what changed, and check gates.",
     "metrics": "Compute error rates from score files.",
     "train": "Train a baseline detector.",
     "crops": "Draw a contact sheet of aligned cards.",
     "check": "Try a submission on four images.",
     "report": "Write a report, figures and tables from stored runs.",
+    "store": "Show a store's size, and prune it.",
 }
 
 
@@ -48,16 +50,11 @@ def _program() -> None:
 
 
 def _run(command: click.Command, name: str) -> None:
-    from raypad.errors import InputError, RunError
+    from raypad._cli.exits import exit_codes
 
     settings: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
-    try:
+    with exit_codes():
         command.main(prog_name=name, **settings)
-    except (InputError, RunError) as error:
-        from raypad._console import say
-
-        say(f"Error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
 
 
 def main() -> None:

@@ -24,15 +24,15 @@ def _init(address: str, **options: Any) -> None:
     import ray
 
     # Ray's core prints an error about restartable actors for every Ray Data pool, though nothing is wrong.
-    # It announces a changed log level on stdout, which belongs to the results.
-    level, stdout = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"), os.dup(1)
+    # Raising its log level silences that, but is itself announced on stderr.
+    level, stderr = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"), os.dup(2)
     try:
         with mock.patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL=level), open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 1)
+            os.dup2(nowhere.fileno(), 2)
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
     finally:
-        os.dup2(stdout, 1)
-        os.close(stdout)
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 class Cluster:

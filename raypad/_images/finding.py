@@ -40,11 +40,16 @@ def find_card(small: Pixels) -> np.ndarray | None:
     height, width = small.shape[:2]
     if min(height, width) < 32:
         return None
-    channels = cv2.cvtColor(small, cv2.COLOR_RGB2Lab)
+    channels = _without_texture(small)
     lines = _trace(channels, *_long_lines(channels))
     quads, merit, support = _quadrilaterals(lines, width, height)
     merit = merit * (support >= (_LEAST_SUPPORT_IF_CROPPED if is_card_shaped(width, height) else _LEAST_SUPPORT))
     return _upright(quads[merit.argmax()] + 0.5) if merit.any() else None
+
+
+def _without_texture(small: Pixels) -> np.ndarray:
+    """In Lab. A median keeps the steps between surfaces, and wipes out print, rulings and moire."""
+    return cv2.cvtColor(cv2.medianBlur(small, 5), cv2.COLOR_RGB2Lab)
 
 
 def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -69,12 +74,19 @@ def _long_lines(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             members = near[at] & free
             free &= ~members
             lines.append((lengths[members].sum() + lengths[at], at))
-    chosen = [at for _, at in sorted(lines, reverse=True)[:_MOST_LINES]]
+    weights, firsts = np.array([each for each, _ in lines]), np.array([at for _, at in lines], int)
+    # A striped surface must not fill the list with lines of one direction.
+    parallel = np.abs(_cross(along[firsts, None], along[firsts])) < 0.06
+    stronger = (parallel & (weights > weights[:, None])).sum(1)
+    chosen = firsts[np.argsort(-weights / np.maximum(1, stronger - 2))[:_MOST_LINES]]
     return ends[chosen].mean(1), along[chosen]
 
 
 def _trace(channels: np.ndarray, origin: np.ndarray, along: np.ndarray) -> _Lines:
-    """Evidence is a step in colour across the line that is larger than the change along it."""
+    """Evidence is a step in colour across the line that is larger than the change along it.
+
+    Outside the frame there may or may not be an edge.
+    """
     smooth = cv2.GaussianBlur(channels.astype(np.float32) * np.array([1, 2, 2], np.float32), (0, 0), 0.8)
     reach = int(np.hypot(*channels.shape[:2]))
     if not len(origin):
@@ -93,7 +105,7 @@ def _trace(channels: np.ndarray, origin: np.ndarray, along: np.ndarray) -> _Line
 
     step = change(1.8 * across) - 1.2 * change(1.8 * along[:, None])
     inside = ((points >= 0) & (points < channels.shape[1::-1])).all(2)
-    return _Lines(origin, along, (inside * np.clip(step / 14, 0, 1)).cumsum(1), reach)
+    return _Lines(origin, along, np.where(inside, np.clip(step / 14, 0, 1), 0.5).cumsum(1), reach)
 
 
 def _quadrilaterals(lines: _Lines, width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -122,7 +134,7 @@ def _quadrilaterals(lines: _Lines, width: int, height: int) -> tuple[np.ndarray,
     beyond = (lines.support(side, start - 1.5 * tenth, start) + lines.support(side, end, end + 1.5 * tenth)).mean(1) / 2
     support = (sides.mean(1) + sides.min(1)) / 2
     shape = np.exp(-(((aspect - np.log(CARD_ASPECT)) / 0.4) ** 2))
-    return quads, support**2 * (1 - 0.7 * beyond) * shape * area**0.35, support
+    return quads, support**2 * (1 - 0.9 * beyond) ** 2 * shape * area**0.35, support
 
 
 def _upright(quad: np.ndarray) -> np.ndarray:

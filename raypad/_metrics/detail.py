@@ -40,11 +40,21 @@ class Example(_Record):
     score: float
 
 
+class Past(_Record):
+    """The overall pooled rates of one `rescore` run."""
+
+    run: str
+    created: str
+    images: int
+    rates: dict[str, float]
+
+
 class Detail(_Record):
     overall: SliceDetail = SliceDetail()
     by: dict[str, dict[str, SliceDetail]] = {}
     histogram: Histogram | None = None
     worst: list[Example] = []
+    history: list[Past] = []
 
 
 class Details(_Record):

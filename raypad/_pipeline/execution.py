@@ -1,7 +1,7 @@
 """Carrying a plan out: score what is missing, then reduce every model's tables on every dataset."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from raypad import _storage
@@ -26,6 +26,9 @@ from raypad._store.plan import Dataset
 from raypad.errors import InputError
 from raypad.results import Execution, Gate
 
+# From a model and a dataset to further thresholds to give rates at.
+Further = Callable[[str, str], Mapping[str, Fixed]]
+
 
 @dataclass(frozen=True)
 class Tables:
@@ -35,7 +38,17 @@ class Tables:
     backlogs: Mapping[str, Backlog]
     scored: Mapping[str, Scored]
 
-    def scores(self, model: str, dataset: Dataset, request: Request, labels: Source | None, workers: Workers) -> Scores:
+    def scores(
+        self,
+        model: str,
+        dataset: Dataset,
+        request: Request,
+        labels: Source | None,
+        workers: Workers,
+        *,
+        partial: bool = False,
+    ) -> Scores:
+        """A `partial` dataset is some of the shards that `labels` was written for."""
         candidate = self.plan.candidates[model]
         tables = self.scored[candidate.fingerprint].tables
         pieces = [score_tables.piece(tables[unit.fingerprint], unit) for unit in dataset.units]
@@ -50,7 +63,9 @@ class Tables:
         )  # fmt: skip
         if labels is None:
             return scores
-        shared = len(self.plan.datasets) > 1 or (self.plan.development is not None and not self.plan.dev_labels)
+        shared = (
+            partial or len(self.plan.datasets) > 1 or (self.plan.development is not None and not self.plan.dev_labels)
+        )
         joined = join_labels(scores, labels, request.wanted, workers, complete=False, shared=shared)
         if joined.repeated:
             raise InputError(
@@ -92,10 +107,10 @@ def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> Tabl
     return Tables(plan, backlogs, scored)
 
 
-def reduce(tables: Tables, cluster: Cluster, run: str) -> tuple[Findings, Tables]:
+def reduce(tables: Tables, cluster: Cluster, fixed: Further = lambda model, dataset: {}) -> tuple[Findings, Tables]:
     """Also gives the tables that were used, which are new ones if some turned out damaged."""
     try:
-        return _reduce(tables, cluster, run), tables
+        return _reduce(tables, cluster, fixed), tables
     except _storage.DamagedError:
         damaged = tables.plan.backlogs(audit=True)
         if not any(left.images for model, left in damaged.items() if not tables.scored[model].conduct.broken):
@@ -105,29 +120,32 @@ def reduce(tables: Tables, cluster: Cluster, run: str) -> tuple[Findings, Tables
     both = {model: replace(left, images=left.images | tables.backlogs[model].images) for model, left in damaged.items()}
     seconds = {model: each.seconds + tables.scored[model].seconds for model, each in mended.scored.items()}
     tables = Tables(tables.plan, both, {m: replace(each, seconds=seconds[m]) for m, each in mended.scored.items()})
-    return _reduce(tables, cluster, run), tables
+    return _reduce(tables, cluster, fixed), tables
 
 
-def _reduce(tables: Tables, cluster: Cluster, run: str) -> Findings:
+def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
     plan, options = tables.plan, tables.plan.options
     conduct = {name: tables.scored[each.fingerprint].conduct for name, each in plan.candidates.items()}
     absent = dict(plan.bad_models) | {name: each.broken for name, each in conduct.items() if each.broken}
     models = [name for name in plan.candidates if name not in absent]
-    workers = cluster.workers(options.engine, max(dataset.rows for dataset in plan.datasets), len(plan.units))
+    workers = plan.workers(cluster)
 
     carried = {model: _validation_thresholds(plan.candidates[model].model.training) for model in models}
     if plan.development:
+        _require_whole(plan.development, tables)
         request, labels = compare.for_development(plan.request, options.dev_where), plan.dev_labels or plan.labels
         for model in models:
             development = tables.scores(model, plan.development, request, labels, workers)
             carried[model] = compare.carry(development, request, workers)
 
     assessments: list[Assessment] = []
-    extras = Extras(figures=True, rows_to=f"{plan.store.run(run)}/rows")
+    extras = Extras(figures=True, rows_to=f"{plan.store.run(plan.run)}/rows")
     for dataset in plan.datasets:
         with set_aside(dataset.name, plan.bad_datasets, plan.strict):
+            _require_whole(dataset, tables)
             compared = [tables.scores(model, dataset, plan.request, plan.labels, workers) for model in models]
-            assessments += compare.assess_all(compared, plan.request, workers, extras, carried)
+            thresholds = {model: {**carried[model], **fixed(model, dataset.name)} for model in models}
+            assessments += compare.assess_all(compared, plan.request, workers, extras, thresholds)
             assessments += [
                 not_started(model, dataset.name, dataset.rows, reason, tables.provenance(model, dataset), plan.request)
                 for model, reason in absent.items()
@@ -142,7 +160,14 @@ def _reduce(tables: Tables, cluster: Cluster, run: str) -> Findings:
     }
     gates = [*failure_gates(started, options.max_failures), *_left_out(own, plan.bad_datasets)]
     logs = {name: "\n".join(each.logs) for name, each in conduct.items() if any(each.logs)}
-    return Findings(run, ranked, list(compare.comparisons(ranked)), gates, logs)
+    return Findings(plan.run, ranked, list(compare.comparisons(ranked)), gates, logs)
+
+
+def _require_whole(dataset: Dataset, tables: Tables) -> None:
+    unreadable = {unit: why for each in tables.scored.values() for unit, why in each.conduct.unreadable.items()}
+    for unit in dataset.units:
+        if why := unreadable.get(unit.fingerprint):
+            raise InputError(why)
 
 
 def _validation_thresholds(training: TrainingRecord | None) -> dict[str, Fixed]:

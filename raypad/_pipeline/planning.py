@@ -7,11 +7,12 @@ from functools import cached_property, partial
 
 from raypad import _storage
 from raypad._cluster.connection import Cluster
+from raypad._cluster.workers import Workers
 from raypad._console import counted, say, some
 from raypad._datasets import tables
 from raypad._models.folder import open_model
 from raypad._models.protocol import Profile
-from raypad._options import Location, Many, RunOptions, Share, named, option, per_model, require_models
+from raypad._options import Location, Many, RunOptions, Share, expanded, named, option, per_model, require_models
 from raypad._reduction.compare import for_development
 from raypad._reduction.filenames import open_labels, repeated_filenames
 from raypad._reduction.request import Request, request_from
@@ -24,14 +25,16 @@ from raypad._store import fingerprints
 from raypad._store.fingerprints import Candidate
 from raypad._store.layout import Store, open_store
 from raypad._store.plan import Dataset, Unit, plan_dataset
+from raypad._store.runs import new_run_name
 from raypad._store.score_tables import kept_name
+from raypad._store.usage import record_usage
 from raypad.errors import InputError
 
 
 class ModelOptions(RunOptions, ScoringOptions):
     """What every command that scores images takes."""
 
-    model: Many[Location] = option((), "[NAME=]FOLDER", "A model of your own: a folder with model.yaml.")
+    model: Many[Location] = option((), "[NAME=]FOLDER", "A model of your own: a folder with model.yaml, or a glob.")
     submission: Many[Location] = option((), "[NAME=]FOLDER", "A stranger's folder or zip. It always runs confined.")
     describe: Many[Location] = option((), "[NAME=]FILE", "A model.yaml to use for a submission, in place of its own.")
     out: Location = option(..., "STORE", "Where score tables and runs go: a path or a URI.")
@@ -43,6 +46,7 @@ class ModelOptions(RunOptions, ScoringOptions):
 class Plan:
     """Unless it is `strict`, a bad model or dataset is set aside with its reason, and the rest go on."""
 
+    run: str
     options: ModelOptions
     strict: bool
     store: Store
@@ -68,6 +72,30 @@ class Plan:
         places += [table.location for table in (self.labels, self.dev_labels) if table]
         places += [self.store.uri, *(candidate.model.location for candidate in self.candidates.values())]
         return list(filter(_storage.is_local, places))
+
+    @property
+    def profile(self) -> Profile:
+        return next(iter(self.candidates.values())).profile
+
+    @cached_property
+    def state(self) -> str:
+        """A fingerprint of all that was found: with the same options, the same state gives the same results."""
+        return _storage.fingerprint(
+            {each.name: each.fingerprint for each in (*self.datasets, self.development) if each},
+            {name: candidate.fingerprint for name, candidate in self.candidates.items()},
+            [table and table.fingerprint for table in (self.labels, self.dev_labels)],
+            self.bad_models,
+            self.bad_datasets,
+        )
+
+    def workers(self, cluster: Cluster) -> Workers:
+        return cluster.workers(self.options.engine, max(each.rows for each in self.datasets), len(self.units))
+
+    def begin(self, pinned: str | None = None) -> dict[str, Backlog]:
+        """Claim the run's tables against pruning, then see which of them are missing."""
+        models = {candidate.fingerprint for candidate in self.candidates.values()}
+        record_usage(self.store, self.run, models, self.units, self.datasets, pinned)
+        return self.backlogs()
 
     def backlogs(self, *, audit: bool = False) -> dict[str, Backlog]:
         """By model fingerprint."""
@@ -109,12 +137,14 @@ def make_plan(
     strict: bool,
     writable: bool = True,
     profile: Profile | None = None,
+    patient: bool = False,
 ) -> Plan:
     """`locations` gives each dataset's prefixes."""
-    folders = named([*options.model, *options.submission])
+    own = expanded(options.model, "model.yaml")
+    folders = named([*own, *expanded(options.submission)])
     if not folders:
         raise InputError("Give --model or --submission: the folder of a model to evaluate.")
-    described = per_model(options.describe, list(folders)[len(options.model) :], "--describe")
+    described = per_model(options.describe, list(folders)[len(own) :], "--describe")
     require_models(options.baseline, list(folders), "--baseline")
     request, renames = request_from(options, list(folders)), options._renames()
     tracker = tracker_for(options, _storage.output(options.out)) if writable else None
@@ -128,7 +158,7 @@ def make_plan(
             models[name] = open_model(name, uri, digest, trusted=name not in described, described=file)
 
     def checked(name: str, uris: Sequence[str], request: Request, labels: tables.Source | None) -> Dataset:
-        dataset = plan_dataset(name, uris, renames, store)
+        dataset = plan_dataset(name, uris, renames, store, patient=patient)
         if not (labels and "label" in labels.columns):
             for unit in dataset.units:
                 tables.require_columns(["label"], unit.columns, _storage.redacted(unit.shard.file.uri))
@@ -154,7 +184,7 @@ def make_plan(
         name: Candidate(model, profile, options._limits(trusted=model.trusted)) for name, model in models.items()
     }
     return Plan(
-        options, strict, store, tracker, request, datasets, development, labels, dev_labels, candidates,
+        new_run_name(), options, strict, store, tracker, request, datasets, development, labels, dev_labels, candidates,
         bad_models, bad_datasets,
     )  # fmt: skip
 

@@ -23,10 +23,9 @@ from raypad._reduction.describe import Evidence, describe
 from raypad._reduction.merge import Merged, View
 from raypad._reduction.prepare import Keep, Tally, prepare, worst_of
 from raypad._reduction.request import Request
-from raypad._reduction.rows import MOST_CELLS, MOST_LISTED, Selection, too_many_cells
+from raypad._reduction.rows import MOST_CELLS, MOST_LISTED, NoRowsError, Selection, too_many_cells
 from raypad._reduction.scores import Scores
 from raypad._reduction.slices import GROUPS, OVERALL, Members, SliceKey, cut_slices
-from raypad.errors import InputError
 from raypad.results import Images, Resampling, Result, Slice, Threshold
 
 _T = TypeVar("_T")
@@ -95,7 +94,9 @@ def assess(
     given = request.thresholds.get(scores.model, ())
     fixed = {f"given{number if number > 1 else ''}": Fixed(value, "given") for number, value in enumerate(given, 1)}
     fixed |= carried
-    fixed |= {name: Fixed(value, "this dataset, all images pooled") for name, value in operating.items()}
+    fixed |= {
+        name: Fixed(value, "this dataset, all images pooled") for name, value in operating.items() if name not in fixed
+    }
     cuts = np.array([cut_for(each.value, scores.higher) for each in fixed.values()])
     accepted = dict(zip(fixed, merged.below(cuts), strict=True))
     thresholds = {name: Threshold(value=finite(each.value), source=each.source) for name, each in fixed.items()}
@@ -185,7 +186,7 @@ def _prepare(scores: Scores, selection: Selection, extras: Extras, workers: Work
             raise too_many_cells(selection.by)
     if not tally.total:
         where = " and ".join(f"{column} = {' or '.join(map(repr, of))}" for column, of in selection.where.items())
-        raise InputError(f"{selection.place} has no rows" + (f" with {where}. Check the condition." if where else "."))
+        raise NoRowsError(f"{selection.place} has no rows" + (f" with {where}. Check the condition." if where else "."))
     return [runs for runs, _ in prepared], tally
 
 

@@ -22,6 +22,10 @@ MOST_LISTED = 1_000_000
 MOST_CELLS = 50_000
 
 
+class NoRowsError(InputError):
+    """The input is empty, or `--where` has left nothing of it."""
+
+
 class Cell(NamedTuple):
     """One label within one combination of the `--by` columns' values. Every slice is a union of cells."""
 

@@ -173,6 +173,6 @@ def made_public(entry: Entry) -> Entry:
     return Entry(
         result.model_copy(update=aggregates),
         entry.detail.model_copy(update={"worst": []}),
-        entry.run.model_copy(update={"config": config, "gates": [], "results": []}),
+        entry.run.model_copy(update={"config": config, "gates": [], "changes": [], "results": []}),
         None,
     )

@@ -17,7 +17,7 @@ from raypad._reporting.escaping import as_csv, as_key, as_latex, as_markdown
 from raypad._reporting.page import MOST_SLICES
 from raypad._reporting.sheets import Field, Sheet
 from raypad._reporting.wording import HEADLINE
-from raypad.results import Rates
+from raypad.results import Rates, Result
 
 Files = Iterator[tuple[str, bytes]]
 
@@ -106,6 +106,21 @@ def _rate_rows(board: Board) -> Iterator[Sequence[object]]:
             views += [("species", name, each.labels[name], rates) for name, rates in each.species.items()]
             for view, name, attacks, rates in views:
                 yield [entry.name, *key, view, name, each.bona_fide, attacks, *_numbers(rates)]
+
+
+def matrix(boards: Sequence[Board]) -> bytes:
+    """A row per rate and model, and a column per dataset. `dev_` rates are at the development set's EER threshold."""
+
+    def values(result: Result) -> dict[str, float | None]:
+        own, at = result.overall.pooled, result.overall.at.get("dev_eer")
+        carried = {f"dev_{name}": getattr(at, name) for name in ("apcer", "bpcer", "hter")} if at else {}
+        return {} if result.unranked else {name: getattr(own, name, None) for name in HEADLINE} | carried
+
+    cells = [{entry.name: values(entry.result) for entry in board.entries} for board in boards]
+    models = list(dict.fromkeys(model for of in cells for model in of))
+    rates = dict.fromkeys(rate for of in cells for found in of.values() for rate in found)
+    rows = [[rate, model, *(of.get(model, {}).get(rate) for of in cells)] for rate in rates for model in models]
+    return as_csv([["rate", "model", *(board.title for board in boards)], *rows])
 
 
 def _in_words(field: Field) -> str:

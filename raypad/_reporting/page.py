@@ -8,7 +8,7 @@ import numpy as np
 
 from raypad._metrics.curve import Floats
 from raypad._reduction.slices import OVERALL
-from raypad._reporting import boards, plots, sentences, sheets, wording
+from raypad._reporting import boards, over_time, plots, sentences, sheets, wording
 from raypad._reporting.boards import Board
 
 # Beyond this many slices of a board, a page would be too heavy to open. results.json has them all.
@@ -73,7 +73,13 @@ def render(
         "percent": wording.percent,
         "resampling": wording.resampling,
     }
-    environment.globals |= {"plots": plots, "sheets": sheets, "sentences": sentences, "wording": wording}
+    environment.globals |= {
+        "plots": plots,
+        "sheets": sheets,
+        "sentences": sentences,
+        "wording": wording,
+        "over_time": over_time,
+    }
     environment.globals |= {"OVERALL": OVERALL, "MOST_SLICES": MOST_SLICES, "slice_title": boards.slice_title}
     page = environment.get_template("report.html").render(
         boards=shown,

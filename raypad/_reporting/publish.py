@@ -19,7 +19,7 @@ from raypad._reporting.tracking import Tracker
 from raypad._store.fingerprints import versions
 from raypad._store.layout import Store
 from raypad._store.runs import StoredRun, results_json
-from raypad.results import Comparison, Gate, Result, Run
+from raypad.results import Change, Comparison, Gate, Result, Run
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Findings:
     comparisons: Sequence[Comparison]
     gates: Sequence[Gate]
     logs: Mapping[str, str] = field(default_factory=dict)
+    changes: Sequence[Change] = ()
 
 
 def failure_gates(results: Sequence[Result], limit: float | None) -> list[Gate]:
@@ -58,23 +59,29 @@ def record(findings: Findings, config: RunOptions) -> Run:
         gates=list(findings.gates),
         results=[assessment.result for assessment in findings.assessments],
         comparisons=list(findings.comparisons),
+        changes=list(findings.changes),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=versions(),
         config=without_secrets(config.model_dump(mode="json", exclude_none=True)),
     )
 
 
-def publish(findings: Findings, config: RunOptions, store: Store | None, tracker: Tracker | None) -> Run:
+def publish(
+    findings: Findings, config: RunOptions, store: Store | None, tracker: Tracker | None, parent: str | None = None
+) -> Run:
+    """With a `parent`, MLflow gets a run of that kind with the results as its children."""
     run = record(findings, config)
     if store is None:
         return run
-    from raypad._reporting import page
+    from raypad._reporting import exports, page
 
     details = Details(results=[assessment.detail for assessment in findings.assessments])
+    boards = boards_of(entries_of([StoredRun(run, details.results, None)]))
     tracked = {
         "config.yaml": yaml.safe_dump(run.config, allow_unicode=True, sort_keys=False).encode(),
         "failures.csv": as_csv(_listed(findings, "failures", ["filename", "label", "failure"])),
-        "report.html": page.render(boards_of(entries_of([StoredRun(run, details.results, None)]))),
+        "report.html": page.render(boards),
+        **({"matrix.csv": exports.matrix(boards)} if parent else {}),
         "results.json": results_json(run).encode(),
     }
     private = {f"logs/{as_key(model)}.log": log.encode() for model, log in findings.logs.items()}
@@ -88,7 +95,7 @@ def publish(findings: Findings, config: RunOptions, store: Store | None, tracker
     if findings.logs:
         say(f"What {', '.join(findings.logs)} printed is in logs/ there.")
     if tracker:
-        tracker.log(run, tracked)
+        tracker.log(run, details.results, tracked, parent)
     return run
 
 

@@ -1,11 +1,12 @@
 """What the tables say, in sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from raypad._console import counted
+from raypad._console import counted, some
 from raypad._reduction.slices import OVERALL
 from raypad._reporting.boards import Board, Entry
 from raypad._reporting.wording import percent, threshold_name
+from raypad.results import Change
 
 
 def of_board(board: Board) -> Iterator[str]:
@@ -52,3 +53,17 @@ def of_entry(entry: Entry) -> Iterator[str]:
             f"At the {threshold_name(threshold)} threshold, {name} attacks from {country} pass most often: "
             f"{counts.errors:,} of {counts.total:,}."
         )
+
+
+def of_changes(changes: Sequence[Change]) -> Iterator[str]:
+    """What happened to one dataset and its models. Every model tells the same of the dataset, so that is said once."""
+    said = []
+    for change in changes:
+        shards = {"added": change.shards_added, "replaced": change.shards_replaced, "removed": change.shards_removed}
+        for what, names in shards.items():
+            short = [name.rpartition("/")[2] for name in names]
+            said += [f"{counted(len(names), 'shard')} {what}: {some(short, len(names))}."] * bool(names)
+        for what, names in (("species", change.new_species), ("countries", change.new_countries)):
+            said += [f"New {what}: {', '.join(names)}."] * bool(names)
+        said += [f"{change.model} has changed, so its earlier thresholds are not applied."] * change.model_changed
+    yield from dict.fromkeys(said or ["No shard or model has changed."])

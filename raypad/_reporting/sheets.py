@@ -42,7 +42,7 @@ def _heat(rate: float | None, small: str = "") -> Field:
     return Field(percent(rate), small, rate)
 
 
-def _errors(counts: Proportion | None) -> Field:
+def errors_of(counts: Proportion | None) -> Field:
     if not counts or not counts.total:
         return Field("-")
     return _heat(counts.errors / counts.total, f"{counts.errors:,} of {counts.total:,}")
@@ -120,7 +120,7 @@ def errors(board: Board, entry: Entry, threshold: str) -> Sheet:
     """The heat map: what one threshold lets through and turns away, in each slice."""
     names = list(entry.result.overall.species)
     rows = [
-        [Field(title), *map(_errors, [at.bona_fide, at.attacks, *map(at.species_counts.get, names)])]
+        [Field(title), *map(errors_of, [at.bona_fide, at.attacks, *map(at.species_counts.get, names)])]
         for title, rates in _labelled_slices(board, entry)
         for at in [rates.at[threshold]]
     ]
@@ -193,6 +193,6 @@ def matrices(boards: Sequence[Board]) -> list[Sheet]:
         ]
         return Sheet(title, ["", *(board.title for board in boards)], rows)
 
-    own = [sheet("AV_rank", "av_rank"), sheet("EER, at each dataset's own threshold", "eer")]
+    own = [sheet("AV_rank (%)", "av_rank"), sheet("EER, at each dataset's own threshold (%)", "eer")]
     carried = any("dev_eer" in result.thresholds for of in results for result in of.values())
-    return own + [sheet("HTER, at the development set's EER threshold", "hter", "dev_eer")] * carried
+    return own + [sheet("HTER, at the development set's EER threshold (%)", "hter", "dev_eer")] * carried

@@ -9,8 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from raypad._console import counted, printable
-from raypad._reporting import wording
+from raypad._metrics.detail import Detail
+from raypad._reporting import over_time, sentences, sheets, wording
+from raypad._reporting.boards import boards_of, entries_of
 from raypad._reporting.wording import HEADLINE, percent, rate_name, span
+from raypad._store.runs import StoredRun
 from raypad.results import Rates, Result, Run, Slice
 
 _MOST_IN_DETAIL = 4
@@ -42,13 +45,33 @@ def show_composition(composition: Mapping[str, Mapping[str, int]]) -> None:
     )
 
 
-def show_run(run: Run) -> None:
-    for dataset in dict.fromkeys(result.dataset for result in run.results):
+def show_sheet(sheet: sheets.Sheet) -> None:
+    rows = (
+        [Text.assemble(printable(each.text), (printable(f" ({each.small})") * bool(each.small), "dim")) for each in row]
+        for row in sheet.rows
+    )
+    table(sheet.title, sheet.headers, rows, sheet.left)
+
+
+def show_run(run: Run, *, detail: bool = True) -> None:
+    datasets = list(dict.fromkeys(result.dataset for result in run.results))
+    for dataset in datasets:
         results = [result for result in run.results if result.dataset == dataset]
-        if len(run.results) <= _MOST_IN_DETAIL:
+        if detail and len(run.results) <= _MOST_IN_DETAIL:
             for result in results:
                 _show_detail(result)
         _show_leaderboard(run, results)
+        if changes := [change for change in run.changes if change.dataset == dataset]:
+            line(f"\n{dataset} since run {changes[0].previous_run}", "bold")
+            line("\n".join(sentences.of_changes(changes)))
+            for sheet in over_time.sheets(changes):
+                show_sheet(sheet)
+    if len(datasets) > 1:
+        for sheet in sheets.matrices(boards_of(entries_of([StoredRun(run, [Detail()] * len(run.results), None)]))):
+            show_sheet(sheet)
+    if not detail:
+        scored, reused = (sum(getattr(each.execution, name) for each in run.results) for name in ("scored", "reused"))
+        line(f"\nOver all cells, {scored:,} scores are new and {reused:,} reused.", "dim")
     for gate in run.gates:
         if not gate.passed:
             line(f"\nGate failed for {' on '.join(filter(None, (gate.model, gate.dataset)))}: {gate.message}", "red")

@@ -5,18 +5,20 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from raypad import _storage
 from raypad._console import say
+from raypad._metrics.detail import Detail
 from raypad._options import ServiceOptions
 from raypad._reporting.escaping import as_key
 from raypad.errors import InputError, RunError, TrackingError
-from raypad.results import Rates, Result, Run, Slice
+from raypad.results import Gate, Rates, Result, Run, Slice
 
 _LONGEST_VALUE = 6000
 
@@ -59,13 +61,23 @@ class Tracker:
             cause = " ".join(str(error).split())[:300]
             raise RunError(_storage.redacted(f"MLflow at {self.uri} failed ({cause}).")) from None
 
-    def log(self, run: Run, files: Mapping[str, bytes]) -> None:
+    def log(self, run: Run, details: Sequence[Detail], files: Mapping[str, bytes], parent: str | None) -> None:
         try:
             with self.session() as (client, experiment), tempfile.TemporaryDirectory() as folder:
                 for name, data in files.items():
                     Path(folder, name).write_bytes(data)
-                for result in run.results:
-                    _log_result(client, experiment, run, result, folder)
+                above = None
+                if parent:
+                    tags = {"raypad.run": run.run, "raypad.kind": parent, **_gate_tags(run.gates)}
+                    above = client.create_run(experiment, tags=tags, run_name=f"{parent} {run.run}").info.run_id
+                logged = [
+                    _log_result(client, experiment, run, result, detail, above)
+                    for result, detail in zip(run.results, details, strict=True)
+                ]
+                for run_id in [above] if above else logged:
+                    client.log_artifacts(run_id, folder)
+                for run_id in filter(None, [*logged, above]):
+                    client.set_terminated(run_id)
         except RunError as error:
             raise TrackingError(f"{error} The results are written. Run again to log them.", run) from None
         say(f"Logged to MLflow at {_storage.redacted(self.uri)}")
@@ -91,16 +103,20 @@ def parameters_of(values: Mapping[str, Any]) -> list[Any]:
     return [Param(key, str(value)[:_LONGEST_VALUE]) for key, value in values.items() if value != []]
 
 
-def _log_result(client: Any, experiment: str, run: Run, result: Result, artifacts: str) -> None:
+def _gate_tags(gates: Sequence[Gate]) -> dict[str, str]:
+    failed = ", ".join(dict.fromkeys(gate.name for gate in gates if not gate.passed))[:_LONGEST_VALUE]
+    return {"raypad.status": "gate_failed", "raypad.failed_gates": failed} if failed else {"raypad.status": "ok"}
+
+
+def _log_result(client: Any, experiment: str, run: Run, result: Result, detail: Detail, parent: str | None) -> str:
     from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 
-    failed = [gate for gate in run.gates if gate.model == result.model and gate.dataset in ("", result.dataset)]
-    failed = [gate for gate in failed if not gate.passed]
+    own = [gate for gate in run.gates if gate.model == result.model and gate.dataset in ("", result.dataset)]
     names = {name for by, slices in result.by.items() for name in (by, *slices)} | set(result.overall.species)
     tags = {
         "raypad.run": run.run,
-        "raypad.status": "gate_failed" if failed else "ok",
-        "raypad.failed_gates": ", ".join(gate.name for gate in failed),
+        **_gate_tags(own),
+        "mlflow.parentRunId": parent or "",
         "raypad.signature": result.signature,
         "raypad.training_run": result.provenance.get("training_run", ""),
         "raypad.unranked": result.unranked or "",
@@ -124,14 +140,18 @@ def _log_result(client: Any, experiment: str, run: Run, result: Result, artifact
     tags = {key: value[:_LONGEST_VALUE] for key, value in tags.items() if value}
     run_id = client.create_run(experiment, tags=tags, run_name=f"{result.model} on {result.dataset}"[:250]).info.run_id
     now = int(time.time() * 1000)
+    over_time = [
+        Metric(f"history/{name}", value, int(datetime.fromisoformat(past.created).timestamp() * 1000), step)
+        for step, past in enumerate(detail.history)
+        for name, value in past.rates.items()
+    ]
     client.log_batch(
         run_id,
-        metrics=[Metric(key, value, now, 0) for key, value in _metrics(result) if value is not None],
+        metrics=[Metric(key, value, now, 0) for key, value in _metrics(result) if value is not None] + over_time,
         params=parameters_of(parameters),
     )
     client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "evaluation")])])
-    client.log_artifacts(run_id, artifacts)
-    client.set_terminated(run_id)
+    return str(run_id)
 
 
 def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:

@@ -25,6 +25,9 @@ def rate_name(key: str) -> str:
 def threshold_name(key: str) -> str:
     if key.startswith("dev_"):
         return f"development {rate_name(key.removeprefix('dev_'))}"
+    if key.startswith(("pinned_", "gate_")):
+        kind, _, rest = key.partition("_")
+        return f"{kind} {threshold_name(rest)}"
     return "own decisions" if key == "class" else key if key.startswith("given") else rate_name(key)
 
 

@@ -3,8 +3,8 @@
 import pickle
 import socket
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -67,7 +67,8 @@ class ScoringActor:
                     self._score_apart(pickle.loads(task))
                 else:
                     for job in pickle.loads(task):
-                        self._score(job)
+                        with self._unless_damaged(job):
+                            self._score(job)
         except (InputError, RunError) as error:
             return {"error": [pickle.dumps(error)]}
         return {"error": [pickle.dumps(None)]}
@@ -79,6 +80,19 @@ class ScoringActor:
                 f"The node {socket.gethostname()} cannot see {store.uri}. Use object storage, or a path that all "
                 "nodes share."
             )
+
+    @contextmanager
+    def _unless_damaged(self, job: Job) -> Iterator[None]:
+        """Unless the run is strict, a damaged shard costs its dataset, and not the others."""
+        try:
+            yield
+        except _storage.DamagedError as error:
+            if self._assignment.strict or error.uri != job.unit.shard.file.uri:
+                raise
+            for model in job.models:
+                ray.get(
+                    self._assignment.ledger.remark.remote(model, Conduct(unreadable={job.unit.fingerprint: str(error)}))
+                )
 
     def _begin(self, job: Job) -> tuple[int, set[str]]:
         deaths, broken = ray.get(self._assignment.ledger.begin.remote(job.unit.fingerprint))
@@ -96,7 +110,14 @@ class ScoringActor:
         def score() -> None:
             apart = self._apart = self._apart or Apart(self._workplace(model), self._batch_size(model))
             try:
-                score_bundle(jobs, model, apart, self._assignment.store, partial(ledger.advance.remote, work))
+                score_bundle(
+                    jobs,
+                    model,
+                    apart,
+                    self._assignment.store,
+                    partial(ledger.advance.remote, work),
+                    self._unless_damaged,
+                )
             finally:
                 ledger.remark.remote(model, Conduct(None, apart.workplace.notes, apart.workplace.logs))
                 apart.workplace.notes = []

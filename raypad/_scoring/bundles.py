@@ -3,9 +3,11 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from typing import IO
 
 from raypad._images.photos import Photo
 from raypad._runners.apart import Apart
@@ -21,16 +23,22 @@ class _Waiting:
     row: int
 
 
-def score_bundle(jobs: Sequence[Job], model: str, apart: Apart, store: Store, advance: Callable[[int], None]) -> None:
-    """The images wait in a file with no name, which vanishes with this process."""
-    units, waiting = [UnitRows(job, [model]) for job in jobs], []
+def score_bundle(
+    jobs: Sequence[Job],
+    model: str,
+    apart: Apart,
+    store: Store,
+    advance: Callable[[int], None],
+    guard: Callable[[Job], AbstractContextManager[None]],
+) -> None:
+    """The images wait in a file with no name, which vanishes with this process. `guard` may pass over a unit."""
+    units, waiting = [], list[_Waiting]()
     with tempfile.TemporaryFile() as spool:
-        for rows in units:
-            for row, photo in enumerate(rows.photos()):
-                if rows.outcomes[model][row] is None:
-                    read = partial(os.pread, spool.fileno(), len(photo.data), spool.tell())
-                    spool.write(photo.data)
-                    waiting.append(_Waiting(Photo(read, photo.quad, photo.name), rows, row))
+        for job in jobs:
+            with guard(job):
+                rows = UnitRows(job, [model])
+                waiting += list(_spooled(rows, model, spool))
+                units.append(rows)
         spool.flush()
         secrets.SystemRandom().shuffle(waiting)
         done = 0
@@ -41,3 +49,11 @@ def score_bundle(jobs: Sequence[Job], model: str, apart: Apart, store: Store, ad
     for rows in units:
         rows.commit(store, model)
     advance(sum(job.unit.rows for job in jobs))
+
+
+def _spooled(rows: UnitRows, model: str, spool: IO[bytes]) -> Iterator[_Waiting]:
+    for row, photo in enumerate(rows.photos()):
+        if rows.outcomes[model][row] is None:
+            read = partial(os.pread, spool.fileno(), len(photo.data), spool.tell())
+            spool.write(photo.data)
+            yield _Waiting(Photo(read, photo.quad, photo.name), rows, row)

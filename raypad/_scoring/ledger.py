@@ -8,11 +8,15 @@ _MOST_NOTES, _MOST_LOGS = 20, 40
 
 @dataclass
 class Conduct:
-    """`broken` is why a model did not start. `logs` may hold anything, and go to the run folder only."""
+    """`broken` is why a model did not start. `logs` may hold anything, and go to the run folder only.
+
+    `unreadable` says, by unit, why it could not be given its images.
+    """
 
     broken: str | None = None
     notes: list[str] = field(default_factory=list)
     logs: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
 
 
 class Ledger:
@@ -37,6 +41,7 @@ class Ledger:
     def remark(self, model: str, seen: Conduct) -> None:
         known = self._conduct[model]
         known.broken = known.broken or seen.broken
+        known.unreadable |= seen.unreadable
         known.notes = list(dict.fromkeys(known.notes + seen.notes))[:_MOST_NOTES]
         known.logs = list(dict.fromkeys(known.logs + seen.logs))[:_MOST_LOGS]
 

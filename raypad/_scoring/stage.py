@@ -70,9 +70,8 @@ def score(
 
     # Completeness rests on the plan and the store, not on Ray's word.
     for model, outcome in scored.items():
-        if not outcome.conduct.broken and (
-            missing := [unit for unit in units if unit.fingerprint not in outcome.tables]
-        ):
+        settled = outcome.tables.keys() | outcome.conduct.unreadable.keys()
+        if not outcome.conduct.broken and (missing := [unit for unit in units if unit.fingerprint not in settled]):
             raise RunError(
                 f"{len(missing):,} score tables of {candidates[model].model.name} did not reach "
                 f"{_storage.redacted(store.uri)}. Check that every node shares it, then run again."

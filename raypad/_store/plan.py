@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from raypad import _storage
+from raypad._console import say
 from raypad._datasets import shards
 from raypad._datasets.shards import Shard
 from raypad._datasets.tables import consecutive
 from raypad._store.layout import Store
-from raypad.errors import InputError
+from raypad.errors import InputError, RunError
 
 # These shape every unit's fingerprint: changing them scores everything again.
 _UNIT_ROWS, _UNIT_BYTES = 256, 64 << 20
@@ -64,11 +65,17 @@ class Dataset:
         return ", ".join(map(_storage.redacted, self.prefixes))
 
 
-def plan_dataset(name: str, uris: Sequence[str], renames: Mapping[str, str], store: Store | None) -> Dataset:
+def plan_dataset(
+    name: str, uris: Sequence[str], renames: Mapping[str, str], store: Store | None, *, patient: bool = False
+) -> Dataset:
+    """If `patient`, a new shard that cannot be read yet is left for a later run."""
     prefixes = {}
     for uri in uris:
-        prefixes[uri] = [unit for shard in _shards(uri, store) for unit in _units(shard, renames)]
-        if not prefixes[uri]:
+        prefixes[uri] = [unit for shard in _shards(uri, store, patient) for unit in _units(shard, renames)]
+        # In a union, a prefix for new attacks is empty until the first arrive.
+        if not prefixes[uri] and patient and any(prefixes.values()):
+            say(f"There are no shards yet at {_storage.redacted(uri)}.")
+        elif not prefixes[uri]:
             raise InputError(
                 f"There are no Parquet shards with rows at {_storage.redacted(uri)}. Check the path, or make a "
                 "dataset with `raypad ingest`."
@@ -76,7 +83,7 @@ def plan_dataset(name: str, uris: Sequence[str], renames: Mapping[str, str], sto
     return Dataset(name, prefixes)
 
 
-def _shards(uri: str, store: Store | None) -> list[Shard]:
+def _shards(uri: str, store: Store | None, patient: bool) -> list[Shard]:
     """Only the footers of shards that are new to the store are read."""
     files = shards.list_shards(uri)
     known = ((store.recall("shards", _storage.redacted(uri)) if store else None) or {}).get("shards", {})
@@ -89,11 +96,25 @@ def _shards(uri: str, store: Store | None) -> list[Shard]:
         for name, file in files.items()
         if name in known and known[name][:2] == [file.size, file.version]
     }
-    if new := [name for name in files if name not in found]:
-        found |= zip(new, _storage.in_threads(lambda name: shards.inspect(name, files[name]), new), strict=True)
+
+    def inspected(name: str) -> Shard | None:
+        try:
+            return shards.inspect(name, files[name])
+        except (_storage.DamagedError, _storage.ChangedError):
+            if not patient:
+                raise
+        place = _storage.redacted(files[name].uri)
+        if name in known:  # Leaving it out would move the rates, and could trip a gate.
+            raise RunError(f"{place} is being replaced, or is damaged. Run again when it is whole.")
+        say(f"Waiting for {place}, which is not a whole Parquet file yet.")
+        return None
+
+    new = {shard.name: shard for shard in _storage.in_threads(inspected, [n for n in files if n not in found]) if shard}
     if new and store:
-        store.remember("shards", _storage.redacted(uri), record={"shards": {n: entry(s) for n, s in found.items()}})
-    return [found[name] for name in files]
+        store.remember(
+            "shards", _storage.redacted(uri), record={"shards": {n: entry(s) for n, s in (found | new).items()}}
+        )
+    return [shard for name in files if (shard := found.get(name) or new.get(name))]
 
 
 def _units(shard: Shard, renames: Mapping[str, str]) -> list[Unit]:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from raypad import _storage
+from raypad._cluster.connection import Cluster
 from raypad._console import say
 from raypad._options import Location, Options, option
 from raypad._sandbox.walls import require_bubblewrap
@@ -14,15 +15,26 @@ from raypad.errors import InputError
 from raypad.evaluate import EvaluateConfig, evaluate
 from raypad.ingest import IngestConfig, ingest
 from raypad.results import Run
+from raypad.train import TrainConfig, train
 
 __all__ = ["DemoConfig", "demo"]
 
+# A very small network from random weights, so that it needs no download and trains in a minute.
+_BASELINE = {
+    "architecture": "test_efficientnet",
+    "weights": "random",
+    "size": 224,
+    "epochs": 8,
+    "batch_size": 16,
+    "learning_rate": 3e-3,
+}
+
 
 class DemoConfig(Options):
-    """Draw fictitious cards and attacks on them, ingest them, and evaluate detectors."""
+    """Draw fictitious cards and attacks on them, ingest them, train a baseline and evaluate three detectors."""
 
     out: Location = option("raypad-demo", "DIR", "A local folder for everything that it makes.")
-    subjects: int = option(30, "N", "Card holders per country, with five photos each.", ge=2)
+    subjects: int = option(20, "N", "Card holders per country, to train on and again to test on.", ge=2)
     tracking: bool = option(True, "", "Log the run to an MLflow database in that folder.")
 
 
@@ -31,27 +43,32 @@ def demo(config: DemoConfig) -> Run:
         raise InputError(f"The demo writes to a local folder, not to {_storage.redacted(config.out)}.")
     out = Path(_storage.output(config.out))
     _storage.write(str(out / "SYNTHETIC.txt"), b"Every image here is drawn. Its figures say nothing of real cards.\n")
-    manifest = write_specimens(out / "photos", range(config.subjects))
-    ingest(IngestConfig(source=manifest, out=out / "dataset", shard_mb=8))
+    for name, first in (("training", config.subjects), ("dataset", 0)):
+        manifest = write_specimens(out / "photos" / name, range(first, first + config.subjects))
+        ingest(IngestConfig(source=manifest, out=out / name, shard_mb=8))
     for folder, name in (("detector", "spectrum"), ("starter", "starter")):
         shutil.copytree(Path(__file__).with_name(folder), out / name, dirs_exist_ok=True)
     # The starter's conda file would need the network, so here it runs on raypad's Python.
     (out / "starter.yaml").write_text("kind: script\ncommand: [python, evaluate.py]\n")
-    return evaluate(
-        EvaluateConfig(
-            dataset=f"synthetic specimens={out / 'dataset'}",
-            model=[out / "spectrum"],
-            submission=[out / "starter"],
-            describe=[out / "starter.yaml"],
-            sandbox=_can_confine(),
-            out=out / "store",
-            address="local",
-            device="cpu",
-            tracking=config.tracking,
-            tracking_uri=f"sqlite:///{out}/store/mlflow.db",
-            report={"title": "Demo on synthetic specimens", "evaluation_type": "technology, on synthetic images"},
+    shared = {"device": "cpu", "tracking": config.tracking, "tracking_uri": f"sqlite:///{out}/store/mlflow.db"}
+    statement = {"title": "Demo on synthetic specimens", "evaluation_type": "Technology, on synthetic images"}
+    (out / "store").mkdir(exist_ok=True)
+    with Cluster("local") as cluster:
+        cluster.connect()
+        train(TrainConfig(dataset=out / "training", out=out / "baseline", **_BASELINE, **shared))
+        return evaluate(
+            EvaluateConfig(
+                dataset=f"synthetic specimens={out / 'dataset'}",
+                model=[out / "baseline", out / "spectrum"],
+                baseline="baseline",
+                submission=out / "starter",
+                describe=out / "starter.yaml",
+                sandbox=_can_confine(),
+                out=out / "store",
+                report=statement,
+                **shared,
+            )
         )
-    )
 
 
 def _can_confine() -> bool:

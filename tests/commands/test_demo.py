@@ -30,5 +30,11 @@ def test_the_demo_runs_on_a_private_cluster_that_talks_to_loopback_only(tmp_path
 
     (results,) = (tmp_path / "demo").glob("store/runs/*/results.json")
     by_model = {result["model"]: result for result in json.loads(results.read_text())["results"]}
+    assert {name: result["baseline"] for name, result in by_model.items()} == {
+        "spectrum": False,
+        "starter": False,
+        "baseline": True,
+    }
+    assert not any(result["unranked"] or result["images"]["seen_in_training"] for result in by_model.values())
     assert len(by_model["spectrum"]["by"]["country"]) == 4
     assert by_model["spectrum"]["overall"]["species"]["screen"]["auc"] > 0.8

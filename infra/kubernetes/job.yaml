@@ -1,0 +1,8 @@
+# One sweep on the cluster of cluster.yaml.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: raypad-sweep
+spec:
+  clusterSelector: {ray.io/cluster: raypad}
+  entrypoint: python -m raypad.sweep --config /configs/sweep.yaml

@@ -1,0 +1,1 @@
+"""What `rescore` adds to a sweep: history, what changed, gates and alarms."""

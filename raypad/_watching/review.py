@@ -1,0 +1,64 @@
+"""Adding to a sweep's findings what only time can tell: changes, gates and the rates so far."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache, partial
+
+from raypad._cluster.workers import Workers
+from raypad._metrics.detail import Past
+from raypad._pipeline.execution import Tables
+from raypad._reduction.assess import Fixed
+from raypad._reporting.publish import Findings
+from raypad._watching import changes, gates
+from raypad._watching.changes import Earlier
+from raypad._watching.gates import GateRule
+from raypad._watching.history import History, headline
+from raypad.results import Change
+
+
+def fixed_thresholds(rules: Sequence[GateRule], pinned: Earlier | None, model: str, dataset: str) -> dict[str, Fixed]:
+    return gates.stated_thresholds(rules, model) | (pinned.thresholds(model, dataset, "pinned_") if pinned else {})
+
+
+def review(
+    findings: Findings,
+    tables: Tables,
+    history: History,
+    rules: Sequence[GateRule],
+    pinned: Earlier | None,
+    workers: Workers,
+) -> Findings:
+    datasets, load = {each.name: each for each in tables.plan.datasets}, cache(partial(changes.earlier, history.store))
+    assessments, changed, judged = [], list[Change](), list(findings.gates)
+    for assessment in findings.assessments:
+        result, past = assessment.result, history.of(assessment.result)
+        dataset, started = datasets[result.dataset], bool(result.overall.labels)
+        if started and past and (before := load(past[-1].run)):
+            changed += filter(None, [changes.change_of(result, dataset, before, tables, workers)])
+
+        own, parts = [rule for rule in rules if rule._applies(result)], {}
+        if pinned and started and any(rule.worse_by is not None or rule.images == "new" for rule in own):
+            old, new = pinned.split(dataset)
+            # The parts are judged at the whole's thresholds, not at ones fitted to each.
+            fixed = {
+                name: Fixed(float("inf") if each.value is None else each.value, each.source)
+                for name, each in result.thresholds.items()
+                if name != "class"
+            }
+            if new.units:
+                parts = {
+                    name: changes.on_part(tables, result.model, part, fixed, workers)
+                    for name, part in (("old", old), ("new", new))
+                }
+        then = pinned.result(result.model, result.dataset) if pinned else None
+        judged += [gate for rule in own for gate in gates.judge(rule, result, then, parts)]
+
+        now = Past(
+            run=findings.run,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            images=result.images.total,
+            rates=headline(result),
+        )
+        assessments.append(replace(assessment, detail=assessment.detail.model_copy(update={"history": [*past, now]})))
+    return replace(findings, assessments=assessments, gates=judged, changes=changed)

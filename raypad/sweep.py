@@ -1,0 +1,36 @@
+"""`raypad sweep`: every model on every dataset."""
+
+from raypad._cluster.connection import Cluster
+from raypad._options import Location, Many, option, unions
+from raypad._pipeline.execution import reduce, score
+from raypad._pipeline.planning import ModelOptions, Pending, make_plan, pending
+from raypad._reporting.publish import publish
+from raypad.results import Run
+
+__all__ = ["SweepConfig", "dry_run", "sweep"]
+
+
+class SweepConfig(ModelOptions):
+    """Evaluate models by datasets. A broken model or dataset fails a gate, and the rest go on."""
+
+    dataset: Many[Location] = option(..., "[NAME=]DATASET", "Parquet shards. A repeated NAME is a union.", min_length=1)
+
+
+def sweep(config: SweepConfig) -> Run:
+    """Only the cells that the store lacks are scored, all datasets through one pool."""
+    with Cluster(config.address) as cluster:
+        plan = make_plan(config, unions(config.dataset), cluster, strict=False)
+        findings, _ = reduce(score(plan, cluster, plan.begin()), cluster)
+    return publish(findings, config, plan.store, plan.tracker, parent="sweep")
+
+
+def dry_run(config: SweepConfig) -> list[Pending]:
+    """What `sweep` would score, and why. Nothing is written."""
+    with Cluster(config.address) as cluster:
+        return pending(make_plan(config, unions(config.dataset), cluster, strict=False, writable=False))
+
+
+if __name__ == "__main__":
+    from raypad._cli.main import run_as
+
+    run_as("sweep")

@@ -1,0 +1,156 @@
+import json
+import subprocess
+
+import psutil
+import pytest
+
+from raypad import _storage
+from tests.support.commands import command
+from tests.support.data import grey, grey_rows, write_dataset
+from tests.support.servers import kill_tree, wait_until
+
+SMALL = ("--weights", "random", "--size", 64, "--batch-size", 8)
+
+
+def separable(count, seed=0):
+    """Dark bona fide and bright attacks, in shards of one label each."""
+    rows = [
+        row | {"image": grey(row["level"] // 4 + 150 * (row["label"] != "bona_fide"), (20 + seed, 12 + at))}
+        for at, row in enumerate(grey_rows(count, seed, f"{seed}-"))
+    ]
+    return sorted(rows, key=lambda row: row["label"])
+
+
+def test_the_three_architectures_train_and_are_then_scored(cli, cluster, tmp_path):
+    names = ["mobilevitv2_100", "tf_efficientnetv2_s", "mobilenetv3_large_100"]
+    dataset = write_dataset(tmp_path / "d", separable(32))
+    for name in names:
+        ran = cli(
+            "train",
+            "--dataset",
+            dataset,
+            "--architecture",
+            name,
+            *SMALL,
+            "--epochs",
+            1,
+            "--out",
+            tmp_path / "models" / name,
+            "--no-tracking",
+        )
+        assert (ran.code, "No card was found" in ran.err) == (0, True), ran.err
+    assert "mean: [0.0, 0.0, 0.0]" in (tmp_path / "models" / names[0] / "model.yaml").read_text()
+    ran = cli(
+        "evaluate",
+        "--dataset",
+        dataset,
+        "--model",
+        tmp_path / "models" / "*",
+        "--out",
+        tmp_path / "store",
+        "--no-tracking",
+        "--json",
+        "--actors",
+        1,
+    )
+    assert {
+        each["model"]: (each["images"]["failed"], each["images"]["seen_in_training"]) for each in ran.json["results"]
+    } == dict.fromkeys(names, (0, 32))
+    assert all(
+        each["images"]["whole_frame"] > 20 and "flatter" in " ".join(each["notes"]) for each in ran.json["results"]
+    )
+
+
+def test_two_workers_survive_a_kill_and_the_model_carries_its_thresholds(cli, cluster, bucket, mlflow_server, tmp_path):
+    from mlflow import MlflowClient
+
+    tracking, log = ("--tracking-uri", mlflow_server, "--experiment", "training"), tmp_path / "log"
+    rows = separable(121)
+    rows[3]["image"] = b"not a picture"
+    options = (
+        "--architecture",
+        "test_resnet",
+        *SMALL,
+        "--no-align",
+        "--epochs",
+        8,
+        "--learning-rate",
+        0.01,
+        "--workers",
+        2,
+    )
+    places = ("--dataset", write_dataset(f"{bucket}/d", rows, 4), "--out", f"{bucket}/m", "--address", cluster.address)
+
+    def workers():
+        family = [each for node in cluster.processes for each in psutil.Process(node.pid).children(recursive=True)]
+        return [each for each in family if "RayTrainWorker" in " ".join(each.as_dict(["cmdline"])["cmdline"] or ())]
+
+    driver = subprocess.Popen(command("train", *places, *options, *tracking), stderr=log.open("w"))
+    try:
+        wait_until(lambda: "Epoch 2" in log.read_text() or driver.poll() is not None, "the second epoch", 200)
+        _, victim = workers()
+        victim.kill()
+        assert "Epoch 8" not in log.read_text()
+        assert driver.wait(300) == 0, log.read_text()
+    finally:
+        kill_tree(driver)
+    assert "1 image that cannot be decoded" in log.read_text()
+    record = json.loads(_storage.read(f"{bucket}/m/training.json"))
+    assert [each["epoch"] for each in record["history"]] == list(range(1, 9))
+    assert record["best"]["rates"]["av_rank"] == min(each["rates"]["av_rank"] for each in record["history"])
+
+    places = (
+        "--dataset",
+        write_dataset(f"{bucket}/t", separable(40, seed=9)),
+        "--model",
+        f"{bucket}/m",
+        "--out",
+        f"{bucket}/s",
+    )
+    result = cli("evaluate", *places, *tracking, "--json", "--actors", 1).result
+    assert (result["overall"]["pooled"]["eer"], result["images"]["seen_in_training"]) == (0, 0)
+    assert result["thresholds"]["dev_eer"]["value"] == record["best"]["thresholds"]["eer"]
+    client = MlflowClient(mlflow_server)
+    (evaluation,) = client.search_runs(
+        [client.get_experiment_by_name("training").experiment_id], "tags.raypad.status = 'ok'"
+    )
+    losses = client.get_metric_history(evaluation.data.tags["raypad.training_run"], "loss")
+    assert [each.value for each in losses] == [each["loss"] for each in record["history"]]
+
+    again = cli("train", "--dataset", f"{bucket}/d", "--out", f"{bucket}/m", *options, "--no-tracking")
+    assert (again.code, json.loads(_storage.read(f"{bucket}/m/training.json"))["history"]) == (0, record["history"])
+
+
+@pytest.mark.slow
+def test_weights_that_cannot_be_had_stop_the_run(cli, tmp_path):
+    import safetensors.torch
+    import timm
+
+    from raypad._training.options import Schedule
+    from raypad._training.starting import starting_network
+
+    train = ("train", "--dataset", write_dataset(tmp_path / "d", grey_rows(40)), "--no-tracking", "--out")
+    assert cli(*train, tmp_path / "m", "--architecture", "efficientnetv2_s").refused(
+        "cannot be had", "--weights random"
+    )
+    assert cli(*train, tmp_path / "m", "--architecture", "mobilevitv2_1").refused("no architecture", "mobilevitv2_050")
+    assert cli(*train, tmp_path / "d", "--architecture", "resnet18").refused("did not write")
+
+    source = timm.create_model("test_resnet")
+    safetensors.torch.save_file(source.state_dict(), file := tmp_path / "w.safetensors")
+    assert cli(*train, tmp_path / "m", "--architecture", "resnet10t", "--weights", file).refused(
+        "does not fit resnet10t"
+    )
+    loaded = starting_network(Schedule(architecture="test_resnet", weights=file), 3, 0)
+    assert loaded.conv1[0].weight.equal(source.conv1[0].weight)
+    assert loaded.fc.out_features == 3
+
+
+@pytest.mark.slow
+def test_each_class_counts_alike_whatever_its_size():
+    from raypad._training.loop import class_weights
+
+    counts = [900, 90, 10]
+    assert [weight * count for weight, count in zip(class_weights(counts), counts, strict=True)] == pytest.approx(
+        [500, 250, 250]
+    )
