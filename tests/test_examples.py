@@ -71,7 +71,11 @@ def test_each_job_script_submits_a_valid_command(name, parsed):
 
 def test_a_job_script_runs_and_uploads_only_code_and_configs(cluster, tmp_path):
     # The model reports where raypad came from, and what came with it.
-    body = f"import raypad, glob\nopen('{tmp_path}/seen', 'w').write(str(glob.glob(raypad.__path__[0] + '/../../../*_files/*/*')))\nreturn level"
+    body = f"""
+        import glob, raypad
+        open('{tmp_path}/seen', 'w').write(str(glob.glob(raypad.__path__[0] + '/../../../*_files/*/*')))
+        return level
+    """
     places = ["--dataset", write_dataset(tmp_path / "d", grey_rows(8)), "--model", python_model(tmp_path / "m", body)]
     places += ["--dev", "d", "--out", tmp_path / "store", "--no-tracking"]
     subprocess.run(
