@@ -209,7 +209,7 @@ class _TextLoader(yaml.BaseLoader):
         if repeated := [key for key, count in keys.items() if count > 1]:
             raise yaml.YAMLError(f"the key {repeated[0]!r} is given twice")
         mapping = super().construct_mapping(node, deep)
-        return {key: value for key, value in mapping.items() if value not in ("", "~", "null")}
+        return {key: value for key, value in mapping.items() if value not in ("~", "null")}
 
 
 def read_yaml(text: str, place: str) -> dict[str, Any]:
@@ -219,7 +219,7 @@ def read_yaml(text: str, place: str) -> dict[str, Any]:
         raise InputError(f"{place} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
         raise InputError(f"{place} must hold `key: value` lines.")
-    return {key.replace("-", "_"): value for key, value in values.items()}
+    return {key.replace("-", "_"): value for key, value in values.items() if value != ""}
 
 
 def validated(kind: type[_Model], values: dict[str, Any], place: str | None = None) -> _Model:

@@ -235,35 +235,35 @@ def _require_unchanged(file: File) -> None:
         raise ChangedError(f"{redacted(file.uri)} was replaced during the run. Run again to use the new version.")
 
 
-def write(uri: str, data: bytes, *, replace: bool = True) -> None:
-    """Publish `data` whole or not at all. Without `replace`, the first writer's file stays."""
+def write(uri: str, data: bytes, *, replace: bool = True) -> bool:
+    """Publish `data` whole or not at all. Without `replace`, the first writer's file stays, and others get False."""
     try:
         with _reach(uri) as (fs, path):
             if is_local(uri):
-                _write_local(Path(path), data, replace)
-                return
+                return _write_local(Path(path), data, replace)
             try:
                 fs.pipe_file(path, data, mode="overwrite" if replace else "create")
             except OSError:
                 # The loser of a race on S3 gets errno 22, not FileExistsError.
                 if replace or not fs.exists(path):
                     raise
+                return False
+            return True
     except FileNotFoundError as error:
         raise InputError(f"Cannot write {redacted(uri)} ({error}). Create the bucket, or check the path.") from None
 
 
-def _write_local(path: Path, data: bytes, replace: bool) -> None:
+def _write_local(path: Path, data: bytes, replace: bool) -> bool:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         draft.write_bytes(data)
-        if replace:
-            draft.replace(path)
-        else:
-            with suppress(FileExistsError):
-                os.link(draft, path)
+        (os.replace if replace else os.link)(draft, path)
+    except FileExistsError:
+        return False
     finally:
         draft.unlink(missing_ok=True)
+    return True
 
 
 def remove(uri: str) -> None:

@@ -15,6 +15,9 @@ _BONA_FIDE_SPELLINGS = ("bonafide", "genuine", "real", "live")
 # The 2024 competition's rule.
 _NUMBERED = {"0": BONA_FIDE, "0.0": BONA_FIDE, "1": "attack", "1.0": "attack"}
 _SAY_NOTHING = ("true", "false", "yes", "no", "nan", "none", "null", "n/a", UNKNOWN)
+# Others' words for bona fide, which are not the contract's, and too likely to be no attack.
+_SUSPECT = ("original", "origin", "authentic", "normal", "legit", "valid")
+_PLAIN = {0x2018: "'", 0x2019: "'", 0x2010: "-", 0x2013: "-", 0x200B: None, 0xFEFF: None}
 
 
 def tidy(text: str) -> str:
@@ -23,8 +26,8 @@ def tidy(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """What is left of a value when case and stray spaces do not count."""
-    return tidy(text).casefold()
+    """What is left of a value when case and stray spaces, a full stop and forms of one character do not count."""
+    return tidy(unicodedata.normalize("NFKC", text).translate(_PLAIN)).casefold().removesuffix(".")
 
 
 def usual_spellings(counted: Iterable[tuple[str, int]]) -> dict[str, str]:
@@ -50,8 +53,11 @@ def label_of(text: str, label_map: Mapping[str, str]) -> str:
     if label in _NUMBERED:
         return _NUMBERED[label]
     letters = re.sub(r"[\W\d_]", "", label)
-    misspelt = letters.removesuffix("s") in _BONA_FIDE_SPELLINGS or get_close_matches(
-        letters, _BONA_FIDE_SPELLINGS[:2], cutoff=0.8
+    misspelt = (
+        "bonafid" in letters
+        or letters.removesuffix("s") in (*_BONA_FIDE_SPELLINGS, *_SUSPECT)
+        or any(sorted(letters) == sorted(word) for word in _BONA_FIDE_SPELLINGS)
+        or get_close_matches(letters, _BONA_FIDE_SPELLINGS, cutoff=0.8)
     )
     if misspelt or not letters or label in _SAY_NOTHING:
         doubt = "looks like a misspelt bona_fide" if misspelt else "says neither bona fide nor which attack"

@@ -29,9 +29,9 @@ def is_image(name: str) -> bool:
     return name.rpartition(".")[2].lower() in _IMAGE_ENDINGS and not _storage.is_hidden(name)
 
 
-def from_manifest(uri: str, renames: Mapping[str, str]) -> list[Entry]:
+def from_manifest(uri: str, renames: Mapping[str, str], *, labelled: bool) -> list[Entry]:
     source = tables.open_source(uri, renames)
-    source.require("filename", "label")
+    source.require("filename", *["label"] * labelled)
     table = tables.read(source.pieces, [name for name in source.columns if name != "image"])
     quads = table["quad"].to_pylist() if "quad" in table.column_names else [None] * len(table)
     text = {name: as_text(table[name]).to_pylist() for name in table.column_names if name != "quad"}

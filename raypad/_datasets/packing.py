@@ -1,9 +1,9 @@
-"""Writing images into shards."""
+"""Packing images into shards."""
 
 import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -38,8 +38,7 @@ def into_shards(entries: Sequence[Entry], shard_bytes: int) -> list[list[Entry]]
     return [mixed[run.start : run.stop] for run in consecutive([(e.file.size,) for e in mixed], (shard_bytes,))]
 
 
-def write_shard(entries: Sequence[Entry], dataset: str, advance: Callable[[int], None]) -> None:
-    """The shard is named by its content, so that two ingests of one delivery write it once."""
+def as_shard(entries: Sequence[Entry]) -> bytes:
     described = list(dict.fromkeys(name for entry in entries for name in entry.columns if name != DIGEST))
     fields = {"filename": pa.string(), "image": pa.large_binary(), **dict.fromkeys([*described, DIGEST], pa.string())}
     if any(entry.quad for entry in entries):
@@ -57,6 +56,4 @@ def write_shard(entries: Sequence[Entry], dataset: str, advance: Callable[[int],
                 for entry, image in zip(group, _storage.in_threads(read_image, group, 8), strict=True)
             ]
             writer.write_table(pa.Table.from_pylist(rows, schema))
-            advance(len(group))
-    data = written.getvalue()
-    _storage.write(f"{dataset}/part-{digest(data)[:20]}.parquet", data, replace=False)
+    return written.getvalue()

@@ -70,6 +70,7 @@ def assess(
     excluded: pa.Array | None,
 ) -> Assessment:
     place = scores.provenance.get("scores") or scores.provenance.get("dataset") or "the input"
+    place += f" with {scores.provenance['labels']}" if "labels" in scores.provenance else ""
     selection = Selection(request.by, request.where, request.label_map, scores.higher, excluded, place)
     runs, tally = _prepare(scores, selection, extras, workers)
     cells = sorted(tally.total)

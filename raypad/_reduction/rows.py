@@ -126,6 +126,10 @@ def _cells(table: pa.Table, selection: Selection) -> tuple[NDArray[np.uint16], l
     cells, numbered = list(numbers), renumbered.take(cell)
     if blank := [number for number, each in enumerate(cells) if not each.label]:
         rows = table.filter(np.isin(numbered, blank))
-        names = f": {some(rows['filename'][:5].to_pylist(), len(rows))}" if "filename" in rows.column_names else ""
+        names = (
+            f": {some(rows['filename'][:5].fill_null('').to_pylist(), len(rows))}"
+            if "filename" in rows.column_names
+            else ""
+        )
         raise InputError(f"{selection.place} has {counted(len(rows), 'row')} with no label{names}. Give each one.")
     return numbered, cells

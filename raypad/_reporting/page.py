@@ -43,7 +43,7 @@ def _shade(rate: float) -> str:
     depth = float(rate**0.5)
     stops = np.array([(255, 255, 255), (253, 226, 190), (246, 160, 112), (190, 52, 48), (122, 16, 40)])
     red, green, blue = (round(np.interp(depth, np.linspace(0, 1, len(stops)), channel)) for channel in stops.T)
-    return f"background:#{red:02x}{green:02x}{blue:02x}" + ";color:#fff" * (depth > 0.66)
+    return f"background:#{red:02x}{green:02x}{blue:02x}" + ";color:#fff" * (depth > 0.63)
 
 
 def render(
@@ -84,7 +84,7 @@ def render(
     page = environment.get_template("report.html").render(
         boards=shown,
         runs=runs,
-        title=stated.get("title", "Presentation attack detection"),
+        title=stated.get("title") or "Presentation attack detection",
         components={name: stated.get(key) for key, name in _COMPONENTS.items()},
         axes=axes,
         thumbnails=thumbnails or {},

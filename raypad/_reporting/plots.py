@@ -1,5 +1,6 @@
 """What a figure shows, on the unit square. The page draws it as SVG, and `figures` with matplotlib."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -142,11 +143,11 @@ def det_of_species(board: Board, entry: Entry, key: SliceKey, axes: Axes) -> Plo
 
 
 def distribution(board: Board, entry: Entry) -> Plot | None:
-    """Each label's scores as a share of that label, with the threshold."""
+    """Each label's scores as a share of that label, with the threshold. A square root lets the tails show."""
     if (histogram := entry.detail.histogram) is None:
         return None
     low, high = histogram.edges[0], histogram.edges[-1]
-    shares = {label: np.array(counts) / max(1, sum(counts)) for label, counts in histogram.counts.items()}
+    shares = {label: np.sqrt(np.array(counts) / max(1, sum(counts))) for label, counts in histogram.counts.items()}
     top, pens = 1.05 * max(each.max() for each in shares.values()), label_pens(board)
     x = np.linspace(0, 1, len(histogram.edges)).repeat(2)
     lines = [
@@ -165,7 +166,16 @@ def distribution(board: Board, entry: Entry) -> Plot | None:
         lines,
         f"score (higher is {entry.result.higher.replace('_', ' ')})",
         "share of the label (%)",
-        [(share, f"{low * (1 - share) + high * share:.3g}") for share in (0, 0.25, 0.5, 0.75, 1)],
-        [(share, f"{100 * top * share:.0f}") for share in (0, 0.5, 1)],
+        _round_ticks(low, high),
+        [(at, f"{percent}") for percent in (0, 1, 5, 10, 25, 50, 100) if (at := (percent / 100) ** 0.5 / top) <= 1],
         [(at, 0, at, 1)] * (0 <= at <= 1),
     )
+
+
+def _round_ticks(low: float, high: float) -> list[tuple[float, str]]:
+    if not 1e-300 < (span := high - low) < 1e300:
+        return [(0, f"{low:.3g}"), (1, f"{high:.3g}")]
+    power = 10.0 ** math.floor(math.log10(span / 5))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= span / 5)
+    values = [number * step for number in range(math.ceil(low / step), math.floor(high / step) + 1)]
+    return [((value - low) / span, f"{value:.6g}") for value in values]

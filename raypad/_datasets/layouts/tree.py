@@ -1,0 +1,34 @@
+"""A downloaded dataset's files, with the annotations among them."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from raypad import _storage
+from raypad._datasets.quads import Quad, parse_quad
+from raypad.errors import InputError
+
+
+class Found(NamedTuple):
+    """`columns` lacks `label` where the dataset gives none."""
+
+    columns: Mapping[str, str]
+    quad: Quad | None = None
+
+
+class Tree:
+    def __init__(self, files: Mapping[str, _storage.File]) -> None:
+        self._files = files
+        self._parsed = lru_cache(64)(lambda uri: json.loads(_storage.read_text(uri).strip() or "null"))
+
+    def quad(self, annotation: str, pick: Callable[[Any], object]) -> Quad | None:
+        """The corners that `pick` finds in a JSON file, or None if the file is absent or empty."""
+        if (file := self._files.get(annotation)) is None:
+            return None
+        try:
+            return parse_quad(pick(parsed)) if (parsed := self._parsed(file.uri)) else None
+        except (ValueError, LookupError, TypeError, AttributeError, StopIteration):
+            raise InputError(
+                f"{_storage.redacted(file.uri)} does not hold corners as this layout does. Mend or remove it."
+            ) from None
