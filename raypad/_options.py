@@ -12,6 +12,7 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from raypad import _storage
+from raypad._console import say, some
 from raypad._datasets.tables import column_name
 from raypad.errors import InputError
 
@@ -135,7 +136,7 @@ def named(arguments: Sequence[str], *, files: bool = False) -> dict[str, str]:
     def tail(uri: str, depth: int) -> str:
         *folders, last = _storage.redacted(uri).split("/")[-depth:]
         return "/".join(
-            [*folders, PurePosixPath(last.removesuffix(".gz")).stem if files else last.removesuffix(".zip")]
+            [*folders, PurePosixPath(last.removesuffix(".gz")).stem if files else re.sub(r"(?i)\.zip$", "", last)]
         )
 
     def default(uri: str) -> str:
@@ -172,18 +173,25 @@ def expanded(arguments: Sequence[str], marker: str = "") -> list[str]:
         if not re.search(r"[*?]", _storage.redacted(location)):
             found.append(argument)
             continue
-        matches = [
-            uri for uri in _storage.glob(_storage.absolute(location)) if uri.endswith(".zip") or not _storage.stat(uri)
-        ]
-        if not (
-            matches := [
-                uri for uri in matches if not marker or uri.endswith(".zip") or _storage.stat(f"{uri}/{marker}")
-            ]
-        ):
-            raise InputError(
-                f"No folder{f' with {marker}' * bool(marker)} matches {_storage.redacted(location)}. Check the pattern."
+        pattern = _storage.absolute(location)
+        usable = {
+            uri: uri.lower().endswith(".zip")
+            or bool(_storage.stat(f"{uri}/{marker}") if marker else not _storage.stat(uri))
+            for uri in _storage.glob(pattern)
+        }
+        kind = f"folder{f' with {marker}' * bool(marker)} or zip"
+        if not any(usable.values()):
+            raise InputError(f"No {kind} matches {_storage.redacted(location)}. Check the pattern.")
+        if others := [uri.rpartition("/")[2] for uri in usable if not usable[uri]]:
+            say(f"Passing over what is no {kind}: {some(others, len(others), 50)}")
+        # A name is what the wildcards matched, so that it stays the same as further matches appear.
+        wild = [at for at, part in enumerate(pattern.split("/")) if re.search(r"[*?]", part)]
+        for uri in filter(usable.get, usable):
+            parts = uri.split("/")[wild[0] :] if "**" in pattern else [uri.split("/")[at] for at in wild]
+            found.append(
+                re.sub(r"(?i)\.zip$", "", "-".join(filter(None, [name, *parts]))).translate({58: "-", 61: "-"})
+                + f"={uri}"
             )
-        found += [f"{name}-{own.replace('/', '-')}={uri}" for own, uri in named(matches).items()] if name else matches
     return found
 
 

@@ -136,11 +136,11 @@ def stat(uri: str) -> File | None:
     return None
 
 
-def list_files(prefix: str) -> dict[str, File]:
+def list_files(prefix: str, *, follow: bool = True) -> dict[str, File]:
     """Every file under `prefix` by its relative name, in order of name."""
     with suppress(FileNotFoundError), _reach(prefix) as (fs, path):
-        if is_local(prefix):  # Unlike fsspec's walk, this follows linked folders.
-            paths = (os.path.join(top, name) for top, _, names in os.walk(path, followlinks=True) for name in names)
+        if is_local(prefix):  # Unlike fsspec's walk, this can follow linked folders.
+            paths = (os.path.join(top, name) for top, _, names in os.walk(path, followlinks=follow) for name in names)
             found = {each[len(path.rstrip("/")) + 1 :]: stat(each) for each in paths}
         else:
             below = {name[len(path) + 1 :]: info for name, info in fs.find(path, detail=True).items()}

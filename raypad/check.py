@@ -2,6 +2,7 @@
 
 import io
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -68,7 +69,8 @@ def check(config: CheckConfig) -> Checked:
     ((name, uri),) = named([config.submission]).items()
     model = open_model(name, uri, content_digest, trusted=False, described=config.describe)
     photos = [Photo(_storage.read_given(file), name=file) for file in config.image] or list(map(_drawn, LABELS))
-    say(f"Checking {name}, of kind {model.description.kind}. A new environment takes minutes to build.")
+    how = shlex.join(getattr(model.description, "command", ())) or model.description.kind
+    say(f"Checking {name} ({how}). A new environment takes minutes to build.")
     try:
         workplace = Workplace(Candidate(model, PROFILES[config.device], config._limits(trusted=False)))
     except StartError as error:

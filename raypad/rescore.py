@@ -1,6 +1,7 @@
 """`raypad rescore`: look at the datasets, score what is new, and say whether the models still hold."""
 
 import os
+from contextlib import suppress
 from functools import partial
 
 import raypad
@@ -15,7 +16,7 @@ from raypad._watching.changes import Earlier, earlier
 from raypad._watching.gates import GateRule
 from raypad._watching.history import History
 from raypad._watching.review import fixed_thresholds, review
-from raypad._watching.webhook import announce
+from raypad._watching.webhook import announce, announce_error
 from raypad.errors import InputError, RunError, TrackingError
 from raypad.results import Execution, Run
 from raypad.sweep import SweepConfig
@@ -40,6 +41,18 @@ class RescoreConfig(SweepConfig):
 
 def rescore(config: RescoreConfig) -> Run:
     """With nothing new, it gives the last run again, and starts no Ray, loads no model and tracks nothing."""
+    url = config.webhook or os.environ.get("RAYPAD_WEBHOOK")
+    try:
+        return _tick(config, url)
+    except (InputError, RunError) as error:
+        # A watch that has stopped working must not pass for one with nothing to report.
+        if url and not isinstance(error, TrackingError):
+            with suppress(RunError):
+                announce_error(error, url)
+        raise
+
+
+def _tick(config: RescoreConfig, url: str | None) -> Run:
     history = _history(config)
     with Cluster(config.address) as cluster:
         plan = _plan(config, cluster, history, writable=True)
@@ -47,6 +60,7 @@ def rescore(config: RescoreConfig) -> Run:
         if last := _still_current(plan, history):
             say(f"Nothing is new since run {last.run}.")
             return last
+        history.keep_profile(plan.profile)
         backlogs = plan.begin(pinned.run.run if pinned else None)
         if (
             config.max_new_images is not None
@@ -57,7 +71,7 @@ def rescore(config: RescoreConfig) -> Run:
                 "See why with --dry-run, then raise the limit."
             )
         findings, tables = reduce(
-            score(plan, cluster, backlogs), cluster, partial(fixed_thresholds, config.gates, pinned)
+            score(plan, cluster, backlogs), cluster, partial(fixed_thresholds, config.gates, pinned, plan)
         )
         findings = review(findings, tables, history, config.gates, pinned, plan.workers(cluster))
 
@@ -66,7 +80,7 @@ def rescore(config: RescoreConfig) -> Run:
         run = publish(findings, config, plan.store, plan.tracker, parent="rescore")
     except TrackingError as error:  # The alarm must not wait for MLflow.
         run, fault = error.run, error
-    if run.status != "ok" and (url := config.webhook or os.environ.get("RAYPAD_WEBHOOK")):
+    if run.status != "ok" and url:
         try:
             announce(run, url)
         except RunError as error:
@@ -75,14 +89,16 @@ def rescore(config: RescoreConfig) -> Run:
         raise TrackingError(str(fault), run)
     # A model that did not start may do so next time.
     settled = not any(each.conduct.broken for each in tables.scored.values())
-    history.add(run, plan.state if settled else "", plan.profile)
+    history.add(run, plan.state if settled else "")
     return run
 
 
 def dry_run(config: RescoreConfig) -> list[Pending]:
     """What `rescore` would score, and why. Nothing is written."""
     with Cluster(config.address) as cluster:
-        return pending(_plan(config, cluster, _history(config), writable=False))
+        plan = _plan(config, cluster, _history(config), writable=False)
+        _pinned(config, plan)
+        return pending(plan)
 
 
 def _history(config: RescoreConfig) -> History:
@@ -99,14 +115,26 @@ def _plan(config: RescoreConfig, cluster: Cluster, history: History, *, writable
     kept = history.profile()
     profile = kept if kept and config.device in ("auto", kept.device) else None
     return make_plan(
-        config, unions(config.dataset), cluster, strict=False, writable=writable, profile=profile, patient=True
+        config,
+        unions(config.dataset),
+        cluster,
+        strict=False,
+        writable=writable,
+        profile=profile,
+        patient=history.was_whole,
     )
 
 
 def _pinned(config: RescoreConfig, plan: Plan) -> Earlier | None:
-    require_models([rule.model for rule in config.gates if rule.model], [*plan.candidates, *plan.bad_models], "A gate")
+    require_models(
+        [rule.model for rule in config.gates if rule.model],
+        [*plan.candidates, *plan.bad_models, *plan.bad_submissions],
+        "A gate",
+    )
     if unknown := {rule.dataset for rule in config.gates} - {None, *unions(config.dataset)}:
         raise InputError(f"A gate names {unknown.pop()!r}, which is not one of the datasets. Correct it.")
+    for lacking in filter(None, (rule._unanswerable(plan.request) for rule in config.gates)):
+        raise InputError(f"A gate needs {lacking}, or correct the gate.")
     if config.pinned is None:
         if any(rule._needs_pin() for rule in config.gates):
             raise InputError("A gate compares with the pinned run, but there is none. Give --pinned RUN.")
@@ -114,6 +142,11 @@ def _pinned(config: RescoreConfig, plan: Plan) -> Earlier | None:
     if (found := earlier(plan.store.uri, config.pinned.rstrip("/").rpartition("/")[2])) is None:
         raise InputError(
             f"--pinned names {config.pinned!r}, which is no finished run on images. See the store's runs/."
+        )
+    now = config.model_dump(mode="json", include=_RULES)
+    if differing := [f"--{key.replace('_', '-')}" for key, value in now.items() if found.run.config.get(key) != value]:
+        raise InputError(
+            f"The pinned run had another {' and '.join(differing)}, so its rates do not compare. Pin a new run."
         )
     return found
 

@@ -44,7 +44,7 @@ def store(config: StoreConfig) -> list[Size]:
     # Files are listed before plans are read. A run plans before it writes, so no listed table has an unseen owner.
     parts: defaultdict[str, list[_storage.File]] = defaultdict(list)
     for name, file in _storage.list_files(uri).items():
-        parts["/".join(name.split("/")[: 1 + name.startswith("scores/")])].append(file)
+        parts["/".join(name.split("/")[: 1 + (name.startswith("scores/") and name.count("/") > 1)])].append(file)
     used = _used(uri, config)
     sizes = []
     for part, files in parts.items():

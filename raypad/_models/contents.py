@@ -86,7 +86,7 @@ def list_contents(uri: str, *, trusted: bool) -> Contents:
             found = {
                 _safe_name(each, place): (each.filename, each.file_size)
                 for each in opened.infolist()
-                if not each.is_dir()
+                if not each.filename.endswith(("/", "\\"))
             }
     else:
         if not trusted and _storage.is_local(uri):

@@ -77,6 +77,8 @@ def open_model(
         with suppress(ValidationError):  # Other tools write files of this name too.
             training = TrainingRecord.model_validate_json(_storage.read(file.uri))
     digests = contents.digests(digest) | ({"/description": text} if described else {})
+    if training:  # It changes no score.
+        del digests[training_record.FILE]
     return Model(name, location, description, contents, _storage.fingerprint(digests), trusted, training)
 
 

@@ -28,7 +28,9 @@ def infer(contents: Contents, name: str, place: str) -> ScriptModel:
     def called(*names: str) -> list[str]:
         return [path for path in contents.members if path.rpartition("/")[2].lower() in names]
 
-    script = one("scripts that could take --evaluation", holding((".py",), rb"--evaluation") or holding((".py",), b""))
+    script = one(
+        "scripts that could take --evaluation", holding((".py",), rb"--evaluation(?![\w-])") or holding((".py",), b"")
+    )
     if script is None:
         raise InputError(f"{place} has neither a model.yaml nor a Python script. Check the path.")
     conda = one("conda files", called(*_ENVIRONMENTS) or holding((".yml", ".yaml"), rb"^dependencies:"))

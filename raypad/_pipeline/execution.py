@@ -127,15 +127,19 @@ def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
     plan, options = tables.plan, tables.plan.options
     conduct = {name: tables.scored[each.fingerprint].conduct for name, each in plan.candidates.items()}
     absent = dict(plan.bad_models) | {name: each.broken for name, each in conduct.items() if each.broken}
+    # The reason may quote a stranger's files, so it goes to the log.
+    absent |= dict.fromkeys(plan.bad_submissions, "Its folder cannot be used, as its log explains.")
     models = [name for name in plan.candidates if name not in absent]
     workers = plan.workers(cluster)
 
+    labelled = 0
     carried = {model: _validation_thresholds(plan.candidates[model].model.training) for model in models}
     if plan.development:
         _require_whole(plan.development, tables)
         request, labels = compare.for_development(plan.request, options.dev_where), plan.dev_labels or plan.labels
         for model in models:
             development = tables.scores(model, plan.development, request, labels, workers)
+            labelled += 0 if plan.dev_labels else development.labelled
             carried[model] = compare.carry(development, request, workers)
 
     assessments: list[Assessment] = []
@@ -144,6 +148,7 @@ def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
         with set_aside(dataset.name, plan.bad_datasets, plan.strict):
             _require_whole(dataset, tables)
             compared = [tables.scores(model, dataset, plan.request, plan.labels, workers) for model in models]
+            labelled += sum(scores.labelled for scores in compared)
             thresholds = {model: {**carried[model], **fixed(model, dataset.name)} for model in models}
             assessments += compare.assess_all(compared, plan.request, workers, extras, thresholds)
             assessments += [
@@ -152,14 +157,15 @@ def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
             ]
     if not assessments:
         raise InputError("None of the datasets can be used, for the reasons above.")
+    if plan.labels and models and not labelled:
+        raise InputError(f"No filename of {plan.labels.location} is in any dataset. Write them the same way in both.")
     ranked = compare.leaderboard(assessments, options.baseline)
     started = [each.result for each in ranked if each.result.model not in absent]
     # A team's failure to start is a result. That of the user's own model is a fault.
-    own = {
-        name: why for name, why in absent.items() if name not in plan.candidates or plan.candidates[name].model.trusted
-    }
+    trusted = [*plan.bad_models, *(name for name, each in plan.candidates.items() if each.model.trusted)]
+    own = {name: why for name, why in absent.items() if name in trusted}
     gates = [*failure_gates(started, options.max_failures), *_left_out(own, plan.bad_datasets)]
-    logs = {name: "\n".join(each.logs) for name, each in conduct.items() if any(each.logs)}
+    logs = {name: "\n".join(each.logs) for name, each in conduct.items() if any(each.logs)} | dict(plan.bad_submissions)
     return Findings(plan.run, ranked, list(compare.comparisons(ranked)), gates, logs)
 
 

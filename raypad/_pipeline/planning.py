@@ -24,7 +24,7 @@ from raypad._scoring.tasks import Backlog, backlog
 from raypad._store import fingerprints
 from raypad._store.fingerprints import Candidate
 from raypad._store.layout import Store, open_store
-from raypad._store.plan import Dataset, Unit, plan_dataset
+from raypad._store.plan import Dataset, Unit, WasWhole, plan_dataset
 from raypad._store.runs import new_run_name
 from raypad._store.score_tables import kept_name
 from raypad._store.usage import record_usage
@@ -58,6 +58,7 @@ class Plan:
     dev_labels: tables.Source | None
     candidates: Mapping[str, Candidate]
     bad_models: Mapping[str, str]
+    bad_submissions: Mapping[str, str]
     bad_datasets: dict[str, str]
 
     @cached_property
@@ -85,6 +86,7 @@ class Plan:
             {name: candidate.fingerprint for name, candidate in self.candidates.items()},
             [table and table.fingerprint for table in (self.labels, self.dev_labels)],
             self.bad_models,
+            self.bad_submissions,
             self.bad_datasets,
         )
 
@@ -137,7 +139,7 @@ def make_plan(
     strict: bool,
     writable: bool = True,
     profile: Profile | None = None,
-    patient: bool = False,
+    patient: WasWhole | None = None,
 ) -> Plan:
     """`locations` gives each dataset's prefixes."""
     own = expanded(options.model, "model.yaml")
@@ -148,12 +150,21 @@ def make_plan(
     require_models(options.baseline, list(folders), "--baseline")
     request, renames = request_from(options, list(folders)), options._renames()
     tracker = tracker_for(options, _storage.output(options.out)) if writable else None
+    for uri in (*folders.values(), *(uri for uris in locations.values() for uri in uris)):
+        if f"{_storage.output(options.out)}/".startswith(f"{uri}/"):
+            raise InputError(f"--out lies inside {_storage.redacted(uri)}, which it would change. Put it elsewhere.")
     store = open_store(options.out, writable=writable)
     labels, dev_labels = (open_labels(table, renames) for table in (options.labels, options.dev_labels))
 
-    models, bad_models = {}, dict[str, str]()
+    models, bad_models, bad_submissions = {}, dict[str, str](), dict[str, str]()
     for name, uri in folders.items():
-        with set_aside(name, bad_models, strict):
+        # One team's bad folder does not stop a competition. A wrong path is the organiser's own mistake.
+        sent = (
+            name in described
+            and len(folders) > 1
+            and bool(_storage.stat(uri) or _storage.list_files(uri, follow=False))
+        )
+        with set_aside(name, bad_submissions if sent else bad_models, strict and not sent):
             digest, file = partial(fingerprints.remembered_digest, store), next(iter(described.get(name, ())), None)
             models[name] = open_model(name, uri, digest, trusted=name not in described, described=file)
 
@@ -185,7 +196,7 @@ def make_plan(
     }
     return Plan(
         new_run_name(), options, strict, store, tracker, request, datasets, development, labels, dev_labels, candidates,
-        bad_models, bad_datasets,
+        bad_models, bad_submissions, bad_datasets,
     )  # fmt: skip
 
 

@@ -31,6 +31,8 @@ def carry(development: Scores, request: Request, workers: Workers) -> dict[str, 
     """The thresholds of the development set's pooled operating points."""
     excluded = pa.array([], pa.large_string()) if request.exclude else None
     found = assess(development, request, workers, Extras(), {}, excluded)
+    if found.result.images.failed == found.result.images.total:  # The model's fault, which its own result will show.
+        return {}
     if not found.operating:
         raise InputError(
             f"The development set {development.dataset} gives {development.model} no thresholds. "

@@ -202,6 +202,7 @@ def join_labels(
         columns=list(dict.fromkeys([*scores.columns, *label_columns, "failure"])),
         provenance={**scores.provenance, "labels": labels.location, "labels_fingerprint": labels.fingerprint},
         notes=(*scores.notes, *notes),
+        labelled=sum(outcome.matched for outcome in outcomes),
         unknown=counts["unknown"] + counts["unused"],
         repeated=counts["repeated"],
         unmatched=pa.concat_tables(listings.values()) if listings else None,

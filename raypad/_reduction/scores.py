@@ -26,7 +26,7 @@ class Stored:
 class Scores:
     """Each of `parts` is a Stored or the handle of a table. `unmatched` has columns `filename` and `problem`.
 
-    `seen` holds the hashed digests of the images that the model was trained on.
+    `labelled` rows were named by `--labels`. `seen` holds the hashed digests of the images that the model was trained on.
     """
 
     model: str
@@ -38,6 +38,7 @@ class Scores:
     provenance: Mapping[str, str] = field(default_factory=dict)
     execution: Execution = field(default_factory=Execution)
     notes: tuple[str, ...] = ()
+    labelled: int = 0
     unknown: int = 0
     repeated: int = 0
     unmatched: pa.Table | None = None

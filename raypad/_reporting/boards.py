@@ -15,6 +15,7 @@ from raypad._store.runs import StoredRun, rows_name
 from raypad.results import Comparison, Result, Run, Slice
 
 _IDENTIFYING = {"filename", "subject", "quad"}
+_OWN_REASONS = {"crashed", "did not start", "missing", "model error", "not finite", "timed out", "undecodable"}
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,12 @@ def made_public(entry: Entry) -> Entry:
         signature = re.sub(
             r"where:.*?(?=\|(label_map|bootstrap|dataset|scores):)", "where:withheld", signature, flags=re.S
         )
+    # A score file's own `failure` column may hold any text.
+    reasons = Counter[str]()
+    for reason, count in result.images.reasons.items():
+        reasons[reason if reason in _OWN_REASONS else "other"] += count
     aggregates = {
+        "images": result.images.model_copy(update={"reasons": dict(reasons)}),
         "notes": [],
         "execution": result.execution.model_copy(update={"notes": []}),
         "provenance": {},

@@ -40,9 +40,9 @@ class Script:
         """Only a lone image fails by its limit. A batch is just halved, so its limit can follow the script's pace."""
         limits = self._workplace.candidate.limits
         most = limits.start_seconds + batch_seconds(limits.image_seconds, images)
-        if images == 1 or self._first is None:
+        if self._first is None:
             return most
-        return min(most, limits.image_seconds + 3 * (self._first + self._pace * images))
+        return min(most, limits.image_seconds + 3 * (self._first + self._pace * (images - 1)))
 
     def __call__(self, photos: Sequence[Photo]) -> list[Outcome]:
         with tempfile.TemporaryDirectory(dir=self._workplace.path) as folder:

@@ -10,6 +10,7 @@ from raypad._models.script_kind import Program
 from raypad._runners.attempts import StartError
 from raypad._sandbox import environments, walls
 from raypad._sandbox.processes import Child, Scratch
+from raypad._storage import DamagedError
 from raypad._store.fingerprints import Candidate
 
 _MOST_LOGS = 5
@@ -32,11 +33,17 @@ class Workplace:
         self.path, self.folder, self.home = (self._scratch.path / name for name in ("", "model", "home"))
         try:
             self.home.mkdir()
-            candidate.model.contents.copy_to(self.folder)
+            self._unpack()
             self._prefix = self._environment()
         except BaseException:
             self.close()
             raise
+
+    def _unpack(self) -> None:
+        try:
+            self.candidate.model.contents.copy_to(self.folder)
+        except DamagedError as error:
+            raise StartError("Its files are damaged, or zipped by a method other than Deflate.", str(error)) from None
 
     def _environment(self) -> Path | None:
         model = self.candidate.model

@@ -16,6 +16,8 @@ def read_record(uri: str) -> dict[str, Any] | None:
         record: dict[str, Any] = json.loads(_storage.read(uri))
     except (FileNotFoundError, json.JSONDecodeError):
         return None
+    if not isinstance(record, dict):
+        raise InputError(f"{_storage.redacted(uri)} was not written by raypad. Check the path.")
     if record.get("format") != FORMAT:
         raise InputError(
             f"{_storage.redacted(uri)} has format {record.get('format')!r}, and this raypad reads format {FORMAT}. "

@@ -1,8 +1,9 @@
 """A dataset's list of shards, frozen and cut into units."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 
 from raypad import _storage
 from raypad._console import say
@@ -15,6 +16,9 @@ from raypad.errors import InputError, RunError
 # These shape every unit's fingerprint: changing them scores everything again.
 _UNIT_ROWS, _UNIT_BYTES = 256, 64 << 20
 _MOST_UNIT_ROWS = 2_000_000
+
+# Says whether the shard at a location has been read before.
+WasWhole = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Dataset:
 
 
 def plan_dataset(
-    name: str, uris: Sequence[str], renames: Mapping[str, str], store: Store | None, *, patient: bool = False
+    name: str, uris: Sequence[str], renames: Mapping[str, str], store: Store | None, *, patient: WasWhole | None = None
 ) -> Dataset:
     """If `patient`, a new shard that cannot be read yet is left for a later run."""
     prefixes = {}
@@ -80,10 +84,13 @@ def plan_dataset(
                 f"There are no Parquet shards with rows at {_storage.redacted(uri)}. Check the path, or make a "
                 "dataset with `raypad ingest`."
             )
+    for inner, outer in permutations(uris, 2):
+        if inner.startswith(f"{outer}/"):  # Its shards are among the outer one's already.
+            prefixes[inner] = []
     return Dataset(name, prefixes)
 
 
-def _shards(uri: str, store: Store | None, patient: bool) -> list[Shard]:
+def _shards(uri: str, store: Store | None, patient: WasWhole | None) -> list[Shard]:
     """Only the footers of shards that are new to the store are read."""
     files = shards.list_shards(uri)
     known = ((store.recall("shards", _storage.redacted(uri)) if store else None) or {}).get("shards", {})
@@ -104,7 +111,7 @@ def _shards(uri: str, store: Store | None, patient: bool) -> list[Shard]:
             if not patient:
                 raise
         place = _storage.redacted(files[name].uri)
-        if name in known:  # Leaving it out would move the rates, and could trip a gate.
+        if patient(place):  # Leaving it out would move the rates, and could trip a gate.
             raise RunError(f"{place} is being replaced, or is damaged. Run again when it is whole.")
         say(f"Waiting for {place}, which is not a whole Parquet file yet.")
         return None

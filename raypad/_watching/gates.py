@@ -9,6 +9,8 @@ from pydantic import Field, model_validator
 from raypad._datasets.labels import folded
 from raypad._options import Options, Pair, Share, pairs
 from raypad._reduction.assess import Fixed
+from raypad._reduction.request import Request
+from raypad._reduction.slices import GROUPS
 from raypad._reporting.wording import percent, rate_name
 from raypad.results import Gate, Result, Slice
 
@@ -48,6 +50,16 @@ class GateRule(Options):
     def _threshold(self) -> str | None:
         return f"gate_{float(self.at)}".replace("+", "") if self.at and re.fullmatch(_NUMBER, self.at) else self.at
 
+    def _unanswerable(self, request: Request) -> str | None:
+        """What it asks for that the run will not compute."""
+        breakdowns = [*map(",".join, request.breakdowns), *[GROUPS] * bool(request.groups)]
+        if self.slice and (column := folded(self.slice.partition("=")[0])) not in breakdowns:
+            return f"slices by {column!r}. Add --by {column}"
+        for ap in re.findall(r"(?<!_at_)bpcer(\d+)", f"{self.rate} {self.at}"):
+            if int(ap) not in request.questions.aps and not (self.at or "").startswith("pinned_"):
+                return f"BPCER{ap}. Add --ap {ap}"
+        return None
+
     def _applies(self, result: Result) -> bool:
         return self.model in (None, result.model) and self.dataset in (None, result.dataset)
 
@@ -75,13 +87,17 @@ def judge(rule: GateRule, result: Result, pinned: Result | None, parts: Mapping[
                 value = _rate(found, rule.rate, species, rule._threshold())
                 if images and value is None and not (rule.images == "new" and _should_have(found, rule, species)):
                     continue  # This part lacks such images. The gate on the whole speaks for them.
-                yield _gate(
-                    rule,
-                    result,
-                    f"{_name(rule, species)}{title}{images}",
-                    value,
-                    _then(rule, pinned, reference, species),
-                )
+                name = f"{_name(rule, species)}{title}{images}"
+                gate = _gate(rule, result, name, value, _then(rule, pinned, reference, species))
+                yield gate.model_copy(update={"message": gate.message + _caveat(rule, result, pinned)})
+
+
+def _caveat(rule: GateRule, result: Result, pinned: Result | None) -> str:
+    """New weights whose scores have shifted can pass an APCER gate by rejecting everyone."""
+    if not pinned or not (rule.at or "").startswith("pinned_") or not (at := result.overall.at.get(str(rule.at))):
+        return ""
+    changed = pinned.provenance.get("model_fingerprint") != result.provenance.get("model_fingerprint")
+    return f" The model has changed since, and its BPCER at this threshold is {percent(at.bpcer)}%." * changed
 
 
 def _should_have(found: Slice | None, rule: GateRule, species: str | None) -> bool:

@@ -10,6 +10,7 @@ from raypad._metrics.detail import Past
 from raypad._models.protocol import Profile
 from raypad._reporting.wording import HEADLINE
 from raypad._store.layout import read_record, write_record
+from raypad._store.usage import usage_of
 from raypad.results import Result, Run
 
 _MOST_SHOWN = 100
@@ -40,8 +41,15 @@ class History:
         return list(filter(None, _storage.in_threads(self._read, self._names[-_MOST_SHOWN:])))
 
     def profile(self) -> Profile | None:
-        record = self.last or (self._read(self._names[-1]) if self._names else {})
-        return Profile(**record["profile"]) if record else None
+        return Profile(**record["profile"]) if (record := self._read("profile.json")) else None
+
+    def keep_profile(self, profile: Profile) -> None:
+        write_record(f"{self.store}/history/profile.json", {"profile": asdict(profile)})
+
+    def was_whole(self, shard: str) -> bool:
+        """Whether the last tick read a shard at this location."""
+        usage = usage_of(self.store, self._names[-1].partition(".")[0]) if self._names else None
+        return usage is not None and any(shard in versions for versions in usage.shards.values())
 
     def of(self, result: Result) -> list[Past]:
         """This model on this dataset, oldest first."""
@@ -52,13 +60,13 @@ class History:
             if (cell["model"], cell["dataset"]) == (result.model, result.dataset)
         ]
 
-    def add(self, run: Run, state: str, profile: Profile) -> None:
+    def add(self, run: Run, state: str) -> None:
         cells: Sequence[dict[str, Any]] = [
             {"model": each.model, "dataset": each.dataset, "images": each.images.total, "rates": headline(each)}
             for each in run.results
             if each.overall.labels
         ]
-        record = {"run": run.run, "created": run.created, "state": state, "profile": asdict(profile), "cells": cells}
+        record = {"run": run.run, "created": run.created, "state": state, "cells": cells}
         write_record(f"{self.store}/history/{run.run}.{self.rules}.{self.ask}.json", record)
 
 

@@ -8,6 +8,7 @@ from functools import cache, partial
 from raypad._cluster.workers import Workers
 from raypad._metrics.detail import Past
 from raypad._pipeline.execution import Tables
+from raypad._pipeline.planning import Plan
 from raypad._reduction.assess import Fixed
 from raypad._reporting.publish import Findings
 from raypad._watching import changes, gates
@@ -17,7 +18,12 @@ from raypad._watching.history import History, headline
 from raypad.results import Change
 
 
-def fixed_thresholds(rules: Sequence[GateRule], pinned: Earlier | None, model: str, dataset: str) -> dict[str, Fixed]:
+def fixed_thresholds(
+    rules: Sequence[GateRule], pinned: Earlier | None, plan: Plan, model: str, dataset: str
+) -> dict[str, Fixed]:
+    """A pinned threshold stays in force for new weights, as a deployed one would, but not for a reversed scale."""
+    then = pinned and pinned.result(model, dataset)
+    pinned = pinned if then and then.higher == plan.candidates[model].model.description.higher else None
     return gates.stated_thresholds(rules, model) | (pinned.thresholds(model, dataset, "pinned_") if pinned else {})
 
 

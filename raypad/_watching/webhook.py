@@ -1,5 +1,6 @@
-"""Telling someone that a gate failed."""
+"""Telling someone that a gate or a tick failed."""
 
+import html
 import json
 import urllib.request
 from http.client import HTTPException
@@ -12,14 +13,21 @@ _MOST_LINES = 20
 
 
 def announce(run: Run, url: str) -> None:
-    """`text` is the field that chat services show. The URL's path is often the secret, so no message has it."""
     failed = [gate for gate in run.gates if not gate.passed]
     lines = [
         f"{' on '.join(filter(None, (gate.model, gate.dataset)))}: {gate.message}" for gate in failed[:_MOST_LINES]
     ]
     text = "\n".join([f"raypad run {run.run} failed {len(failed)} of its gates.", *lines])
-    body = {"text": text.translate({38: "&amp;", 60: "&lt;", 62: "&gt;"}), "run": run.run, "status": run.status}
-    data = json.dumps(body | {"gates": [gate.model_dump() for gate in failed]}).encode()
+    _post(url, text, run=run.run, status=run.status, gates=[gate.model_dump() for gate in failed])
+
+
+def announce_error(error: Exception, url: str) -> None:
+    _post(url, f"raypad rescore stopped without results: {error}", run=None, status="error", gates=[])
+
+
+def _post(url: str, text: str, **fields: object) -> None:
+    """`text` is the field that chat services show. The URL's path is often the secret, so no message has it."""
+    data = json.dumps({"text": html.escape(text, quote=False), **fields}).encode()
     try:
         urllib.request.urlopen(
             urllib.request.Request(url, data, {"Content-Type": "application/json"}), timeout=30

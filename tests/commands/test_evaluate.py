@@ -128,6 +128,8 @@ def test_models_keep_their_own_modules_and_directions_and_carry_thresholds(cli, 
     assert m["overall"]["pooled"]["eer"] == n["overall"]["pooled"]["eer"] < 0.5
     assert m["thresholds"]["dev_eer"]["value"] == expected(development)["thresholds"]["eer"]["value"]
     assert n["thresholds"]["dev_eer"]["value"] < 0
+    strays = write_csv(tmp_path / "labels.csv", [{"filename": "elsewhere/0000.png", "label": "pvc"}])
+    assert cli(*arguments(tmp_path, "--dev", tmp_path / "dev", "--labels", strays)).refused("No filename of")
 
 
 def test_weights_that_do_not_fit_are_refused_and_nothing_is_scored(cli, cluster, tmp_path):

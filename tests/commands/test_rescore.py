@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -131,6 +132,19 @@ def test_easy_new_attacks_do_not_hide_a_worse_model_and_pruning_keeps_the_pinned
     assert verdicts == {"APCER at pinned_eer": True, "APCER at pinned_eer on the pinned run's images": False}
     assert (ran.json["changes"][0]["model_changed"], ran.json["changes"][0]["new_images"]) == (True, {})
 
+    assert "The model has changed since" in ran.json["gates"][-1]["message"]
+    assert cli(*tick, "--config", tmp_path / "c.yaml", "--where", "country=PAN").refused(
+        "pinned run had another --where"
+    )
+    whole = (shard := tmp_path / "d" / "easy.parquet").read_bytes()
+    shard.rename(tmp_path / "whole")
+    shard.write_bytes(whole[:100])
+    shutil.rmtree(tmp_path / "store" / "memo")
+    with webhook() as (url, posts):
+        assert cli(*tick, "--webhook", url).code == 1
+    assert [(post["status"], "easy.parquet is being replaced" in post["text"]) for post in posts] == [("error", True)]
+    (tmp_path / "whole").replace(shard)
+
     def tables():
         return len(list((tmp_path / "store").glob("scores/*/*.arrow")))
 
@@ -178,6 +192,8 @@ def test_a_gate_or_a_duration_that_makes_no_sense_is_refused(cli, tmp_path):
         "gates: [{rate: eer, max: 5}]": "cannot be '5'",
         "gates: [{rate: eer, worse_by: 1%}]": "--pinned",
         "gates: [{rate: eer, max: 1%, model: n}]": "'n'",
+        "gates: [{rate: apcer, at: 1, max: 1%, slice: device=*}]": "--by device",
+        "gates: [{rate: bpcer50, max: 1%}]": "--ap 50",
         "pinned: yesterday": "'yesterday'",
         "every: often": "'often'",
     }

@@ -85,3 +85,26 @@ def test_names_of_unions_and_of_globs(tmp_path):
     }
     write_files(tmp_path, {"e1/model.yaml": "", "e2/model.yaml": "", "e2-checkpoints/x": "", "e.txt": ""})
     assert expanded([f"net={tmp_path}/e*"], "model.yaml") == [f"net-e1={tmp_path}/e1", f"net-e2={tmp_path}/e2"]
+
+
+def test_a_prefix_inside_another_counts_once_and_a_store_inside_a_dataset_is_refused(cli, tmp_path):
+    write_dataset(tmp_path / "d", grey_rows(8))
+    write_dataset(tmp_path / "d" / "new", grey_rows(4, prefix="new"))
+    flags = (
+        "--dataset",
+        f"x={tmp_path}/d",
+        "--dataset",
+        f"x={tmp_path}/d/new",
+        "--model",
+        python_model(tmp_path / "m"),
+    )
+    sweep = ("sweep", *flags, "--device", "cpu", "--dry-run", "--json", "--out")
+    assert cli(*sweep, tmp_path / "store").json["pending"][0]["total"] == 12
+    assert cli(*sweep, tmp_path / "d" / "store").refused("--out lies inside")
+
+
+def test_a_glob_names_what_it_passes_over(tmp_path, capsys):
+    write_files(tmp_path, {"RED.ZIP": "", "green.tar.gz": "", "blue/best/run.py": ""})
+    assert expanded([f"{tmp_path}/*"]) == [f"RED={tmp_path}/RED.ZIP", f"blue={tmp_path}/blue"]
+    assert "'green.tar.gz'" in capsys.readouterr().err
+    assert expanded([f"{tmp_path}/*/best"]) == [f"blue={tmp_path}/blue/best"]

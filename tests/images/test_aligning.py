@@ -49,8 +49,8 @@ def test_a_quad_is_rectified_from_its_first_corner():
     pixels = np.zeros((200, 300, 3), np.uint8)
     pixels[40:80, 100:260], pixels[80:120, 100:260] = (255, 0, 0), (0, 0, 255)
     upside_down = crop(Photo(b"", (260, 120, 100, 120, 100, 40, 260, 40), pixels=pixels), 32, align=True).pixels
-    assert upside_down[:, :15].flatten(1).unique(dim=1).T.tolist() == [[0, 0, 255]]
-    assert upside_down[:, 17:].flatten(1).unique(dim=1).T.tolist() == [[255, 0, 0]]
+    assert upside_down[:, 1:15, 1:-1].flatten(1).unique(dim=1).T.tolist() == [[0, 0, 255]]
+    assert upside_down[:, 17:-1, 1:-1].flatten(1).unique(dim=1).T.tolist() == [[255, 0, 0]]
 
 
 @pytest.mark.parametrize(

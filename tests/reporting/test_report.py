@@ -148,7 +148,7 @@ def test_a_public_report_has_no_filename_subject_or_location(tmp_path):
         row | {"filename": f"SECRET{row['filename']}", "subject": f"SECRET{row['subject']}"}
         for row in random_scores(80)
     ]
-    rows[0]["score"] = "nan"
+    rows[0] |= {"score": "nan", "failure": "cannot open SECRET0.jpg"}
     development = write_csv(tmp_path / "SECRET.csv", rows)
     chosen = {"subject": [f"SECRETs{at}" for at in range(15)]}
     run = run_on(

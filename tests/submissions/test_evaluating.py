@@ -60,7 +60,17 @@ def test_position_in_a_batch_does_not_give_away_a_shard_of_one_label(cli, cluste
     rows = sorted(grey_rows(400, labels=["bona_fide", "print"]), key=lambda row: row["label"])
     spy = script(tmp_path / "spy", "return names.index(name) / len(names)")
     places = ("--dataset", write_dataset(tmp_path / "d", rows, shards=2), "--out", tmp_path / "store")
-    result = cli("evaluate", *places, "--submission", spy, "--no-sandbox", "--no-tracking", "--json").result
+    unclear = write_files(tmp_path / "unclear", {"LEAK1.py": "", "LEAK2.py": ""})
+    ran = cli(
+        "evaluate", *places, "--submission", spy, "--submission", unclear, "--no-sandbox", "--no-tracking", "--json"
+    )
+    result, absent = ran.json["results"]
+    assert (ran.code, absent["unranked"], "LEAK2.py" in ran.err, "LEAK" in ran.out) == (
+        0,
+        "Did not start.",
+        True,
+        False,
+    )
     assert 0.35 < result["overall"]["pooled"]["auc"] < 0.65
     assert "sandbox:none" in result["signature"]
 

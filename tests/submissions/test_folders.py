@@ -36,6 +36,7 @@ def zipped(path, files):
             "src/a.py",
             "pad.yaml",
         ),
+        ({"train.py": "--evaluation_strategy", "src/a.py": TAKES_LIST}, "src/a.py", None),
         ({"a.py": "", "settings.yml": "size: 3"}, "a.py", None),
     ],
 )

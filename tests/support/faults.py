@@ -74,7 +74,8 @@ class Job:
 
     def check(self):
         """Every finished run has the undisturbed rates, and each row once with its own score."""
-        assert (runs := complete_runs(self.store))
+        runs = complete_runs(self.store)
+        assert runs
         for run in runs:
             (result,) = json.loads(_storage.read(f"{self.store}/runs/{run}/results.json"))["results"]
             assert rates_of(result) == self.expected
@@ -89,6 +90,10 @@ def _command_line(process):
     with suppress(psutil.Error):
         return process.cmdline()
     return []
+
+
+def until_files(prefix, count, process):
+    wait_until(lambda: len(_storage.list_files(prefix)) >= count or process.poll() is not None, prefix, pause=0.002)
 
 
 def kill_actors(job):
@@ -122,12 +127,12 @@ def kill_the_driver(job):
                 job.until_scored(driver, most=5)
                 job.kills["driver, scoring"] += driver.poll() is None
     job.finish()
-    for stage, part in (("reducing", "plans"), ("publishing", "runs"), ("publishing", "runs")):
+    for part in ("plans", "runs", "runs"):
         before = len(_storage.list_files(f"{job.store}/{part}"))
         with job.evaluating("--engine", "ray") as driver:
             # A plan is written just before the reduce, and the rows during it.
             goal = before + (job.random.randint(1, 4) if part == "runs" else 1)
-            wait_until(lambda: len(_storage.list_files(f"{job.store}/{part}")) >= goal, stage, pause=0.002)  # noqa: B023
+            until_files(f"{job.store}/{part}", goal, driver)
             time.sleep(job.random.uniform(0, 2) * (part == "plans"))
             job.kills["driver, reducing or publishing"] += driver.poll() is None
     job.finish()
@@ -150,9 +155,7 @@ def kill_an_ingest(job):
     for _ in range(5):
         goal = len(_storage.list_files(dataset)) + job.random.randint(1, 25)
         with job.started(*ingest) as process:
-            wait_until(
-                lambda: len(_storage.list_files(dataset)) >= goal or process.poll() is not None, "shards", pause=0.002
-            )
+            until_files(dataset, goal, process)
             job.kills["ingest"] += process.poll() is None
     with job.started(*ingest) as process:
         assert process.wait(100) == 0, job.log.read_text()
