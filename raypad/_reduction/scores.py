@@ -26,7 +26,7 @@ class Stored:
 class Scores:
     """Each of `parts` is a Stored or the handle of a table. `unmatched` has columns `filename` and `problem`.
 
-    `labelled` rows were named by `--labels`. `seen` holds the hashed digests of the images that the model was trained on.
+    `labelled` rows were named by `--labels`. `seen` holds the hashed digests of the model's training images.
     """
 
     model: str

@@ -167,7 +167,7 @@ def distribution(board: Board, entry: Entry) -> Plot | None:
         f"score (higher is {entry.result.higher.replace('_', ' ')})",
         "share of the label (%)",
         _round_ticks(low, high),
-        [(at, f"{percent}") for percent in (0, 1, 5, 10, 25, 50, 100) if (at := (percent / 100) ** 0.5 / top) <= 1],
+        [(y, f"{percent}") for percent in (0, 1, 5, 10, 25, 50, 100) if (y := (percent / 100) ** 0.5 / top) <= 1],
         [(at, 0, at, 1)] * (0 <= at <= 1),
     )
 
