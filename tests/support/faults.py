@@ -79,11 +79,14 @@ class Job:
         for run in runs:
             (result,) = json.loads(_storage.read(f"{self.store}/runs/{run}/results.json"))["results"]
             assert rates_of(result) == self.expected
-            table = pq.read_table(
-                f"{self.store}/runs/{run}/rows/{rows_name('m', 'd')}", filesystem=_storage.filesystem(self.store)[0]
-            )
+            table = read_all(f"{self.store}/runs/{run}/rows/{rows_name('m', 'd')}")
             found = sorted(zip(table["filename"].to_pylist(), table["score"].to_pylist(), strict=True))
             assert found == [(row["filename"], row["level"]) for row in self.rows]
+
+
+def read_all(prefix):
+    filesystem, path = _storage.filesystem(prefix)
+    return pq.read_table(path, filesystem=filesystem)
 
 
 def _command_line(process):
@@ -145,7 +148,7 @@ def delivery(job):
 
 
 def check_ingested(job, dataset):
-    table = pq.read_table(dataset, filesystem=_storage.filesystem(dataset)[0])
+    table = read_all(dataset)
     found = sorted(zip(table["filename"].to_pylist(), table["image"].to_pylist(), strict=True))
     assert found == [(row["filename"], row["image"]) for row in job.rows]
 
