@@ -13,7 +13,8 @@ from raypad._console import say
 from raypad._images.photos import Photo
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import PROFILES, Outcome
-from raypad._options import Location, named, option
+from raypad._names import named
+from raypad._options import Location, option
 from raypad._runners.apart import Runner, runner_for
 from raypad._runners.attempts import BatchError, StartError
 from raypad._runners.workplace import Workplace

@@ -1,7 +1,8 @@
 """`raypad evaluate`: images and models in, exact rates out."""
 
 from raypad._cluster.connection import Cluster
-from raypad._options import Location, named, option
+from raypad._names import named
+from raypad._options import Location, option
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import ModelOptions, Pending, Plan, make_plan, pending
 from raypad._reporting.publish import publish

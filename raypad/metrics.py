@@ -11,20 +11,8 @@ from raypad._cluster.workers import Workers
 from raypad._console import say
 from raypad._datasets import tables
 from raypad._datasets.tables import Source
-from raypad._options import (
-    Higher,
-    Location,
-    Many,
-    RateOptions,
-    RunOptions,
-    Share,
-    named,
-    option,
-    per_model,
-    require_models,
-    split_name,
-    validated,
-)
+from raypad._names import named, per_model, require_models, split_name
+from raypad._options import Higher, Location, Many, RateOptions, RunOptions, Share, option, validated
 from raypad._reduction import compare
 from raypad._reduction.assess import Extras
 from raypad._reduction.filenames import join_labels, note_repeats, open_labels

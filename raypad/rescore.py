@@ -8,7 +8,8 @@ import raypad
 from raypad import _storage
 from raypad._cluster.connection import Cluster
 from raypad._console import counted, say
-from raypad._options import option, require_models, unions
+from raypad._names import require_models, unions
+from raypad._options import option
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import Pending, Plan, make_plan, pending
 from raypad._reporting.publish import publish

@@ -1,7 +1,8 @@
 """`raypad sweep`: every model on every dataset."""
 
 from raypad._cluster.connection import Cluster
-from raypad._options import Location, Many, option, unions
+from raypad._names import unions
+from raypad._options import Location, Many, option
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import ModelOptions, Pending, make_plan, pending
 from raypad._reporting.publish import publish

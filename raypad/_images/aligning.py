@@ -29,17 +29,25 @@ def crop(photo: Photo, size: int, align: bool, device: str = "cpu") -> Crop:
     return photo.derived[key]  # type: ignore[no-any-return]
 
 
-def corners(photo: Photo) -> np.ndarray | None:
-    """The row's own quad if it is a sound one, else the detector's."""
-    if "corners" not in photo.derived:
+def search_copy(photo: Photo) -> np.ndarray | None:
+    """A small copy in main memory for the detector, or None where the row's own quad is a sound one."""
+    if "search copy" not in photo.derived:
         height, width = photo.pixels.shape[:2]
-        quad = None if photo.quad is None else np.reshape(photo.quad, (4, 2))
-        if quad is None or not _is_sound(quad, width, height):
-            scale = min(1, SEARCH_SIDE / max(width, height))
-            small = _resized(torch.as_tensor(photo.pixels).permute(2, 0, 1), height * scale, width * scale)
-            quad = find_card(small.permute(1, 2, 0).contiguous().cpu().numpy())
-            quad = None if quad is None else quad * (width / small.shape[2], height / small.shape[1])
-        photo.derived["corners"] = quad
+        small, scale = None, min(1, SEARCH_SIDE / max(width, height))
+        if photo.quad is None or not _is_sound(np.reshape(photo.quad, (4, 2)), width, height):
+            planes = _resized(torch.as_tensor(photo.pixels).permute(2, 0, 1), height * scale, width * scale)
+            small = planes.permute(1, 2, 0).contiguous().cpu().numpy()
+        photo.derived["search copy"] = small
+    return photo.derived["search copy"]  # type: ignore[no-any-return]
+
+
+def corners(photo: Photo) -> np.ndarray | None:
+    """Once there is a `search_copy`, this needs no device."""
+    if (small := search_copy(photo)) is None:
+        return np.reshape(photo.quad or (), (4, 2))
+    if "corners" not in photo.derived:
+        quad, scale = find_card(small), np.divide(photo.pixels.shape[:2], small.shape[:2])[::-1]
+        photo.derived["corners"] = None if quad is None else quad * scale
     return photo.derived["corners"]  # type: ignore[no-any-return]
 
 

@@ -12,7 +12,8 @@ from raypad._console import counted, say, some
 from raypad._datasets import tables
 from raypad._models.folder import open_model
 from raypad._models.protocol import Profile
-from raypad._options import Location, Many, RunOptions, Share, expanded, named, option, per_model, require_models
+from raypad._names import expanded, named, per_model, require_models
+from raypad._options import Location, Many, RunOptions, Share, option
 from raypad._reduction.compare import for_development
 from raypad._reduction.filenames import open_labels, repeated_filenames
 from raypad._reduction.request import Request, request_from

@@ -7,18 +7,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-import raypad
-from raypad import _storage
 from raypad._cluster.workers import Handle, Workers
-from raypad._console import counted, some
 from raypad._metrics import curve
 from raypad._metrics.bootstrap import Replicates
 from raypad._metrics.curve import Curve
 from raypad._metrics.detail import Detail, Histogram
 from raypad._metrics.thresholds import cut_for, differential, finite, threshold_at
-from raypad._reduction import merge, resample
+from raypad._reduction import accounts, merge, resample
 from raypad._reduction.describe import Evidence, describe
 from raypad._reduction.merge import Merged, View
 from raypad._reduction.prepare import Keep, Tally, prepare, worst_of
@@ -26,7 +22,7 @@ from raypad._reduction.request import Request
 from raypad._reduction.rows import MOST_CELLS, MOST_LISTED, NoRowsError, Selection, too_many_cells
 from raypad._reduction.scores import Scores
 from raypad._reduction.slices import GROUPS, OVERALL, Members, SliceKey, cut_slices
-from raypad.results import Images, Resampling, Result, Slice, Threshold
+from raypad.results import Images, Result, Slice, Threshold
 
 _T = TypeVar("_T")
 
@@ -119,22 +115,22 @@ def assess(
     )
     described = {key: describe(members, evidence) for key, members in slices.items()}
 
-    constant = _constant(tally)
+    constant = accounts.why_unranked(tally)
     failures = pa.concat_tables(tally.failures).sort_by("filename") if tally.failures else None
     by = _nested({key: each.rates for key, each in described.items()})
     result = Result(
         model=scores.model,
         dataset=scores.dataset,
         unranked=constant,
-        signature=_signature(scores.higher, scores.provenance, request),
+        signature=accounts.signature(scores.higher, scores.provenance, request),
         higher=scores.higher,
-        notes=[*scores.notes, *_notes(tally, failures)],
+        notes=[*scores.notes, *accounts.notes(tally, failures)],
         provenance=dict(scores.provenance),
-        images=_images(scores, tally),
+        images=accounts.images(scores, tally),
         execution=scores.execution.model_copy(update={"seconds_per_image": tally.seconds / total.sum() or None}),
-        resampling=sampler and _resampling(request, tally, grouped),
+        resampling=sampler and accounts.resampling(request, tally, grouped),
         thresholds=thresholds,
-        overall=_with_warning(described[OVERALL].rates, constant, scores.higher),
+        overall=accounts.with_warning(described[OVERALL].rates, constant, scores.higher),
         by=by,
         differentials={
             breakdown: {name: found for name in accepted if (found := differential(s.at[name] for s in of.values()))}
@@ -161,7 +157,7 @@ def not_started(
         model=model,
         dataset=dataset,
         unranked="Did not start.",
-        signature=_signature("", provenance, request),
+        signature=accounts.signature("", provenance, request),
         higher="attack",
         notes=[note],
         provenance=dict(provenance),
@@ -215,80 +211,6 @@ def _nested(by_key: Mapping[SliceKey, _T]) -> dict[str, dict[str, _T]]:
         if (breakdown, value) != OVERALL:
             nested[breakdown][value] = each
     return dict(nested)
-
-
-def _signature(higher: str, provenance: Mapping[str, str], request: Request) -> str:
-    where = ";".join(f"{column}={value}" for column, values in request.where.items() for value in values)
-    rules = {
-        "raypad": raypad.__version__,
-        "convention": request.questions.convention,
-        "higher": higher,
-        "failures": "exclude" if request.exclude else "reject",
-        "sandbox": provenance.get("sandbox"),
-        "where": where,
-        "label_map": ";".join(f"{text}={label}" for text, label in request.label_map.items()),
-        "bootstrap": request.bootstrap and f"{request.bootstrap},seed={request.seed}",
-        **{key.removesuffix("_fingerprint"): value[:12] for key, value in provenance.items() if "_fingerprint" in key},
-    }
-    return "|".join(f"{key}:{value}" for key, value in rules.items() if value)
-
-
-def _constant(tally: Tally) -> str | None:
-    if not tally.extremes:
-        return "No image has a finite score."
-    return "All finite scores are equal." if min(tally.extremes) == max(tally.extremes) else None
-
-
-def _with_warning(overall: Slice, constant: str | None, higher: str) -> Slice:
-    warning = constant
-    if not constant and overall.pooled and overall.pooled.auc < 0.5:
-        other = "bona_fide" if higher == "attack" else "attack"
-        warning = (
-            f"The scores look reversed: AUC is {overall.pooled.auc:.3f} with higher = {higher}. "
-            f"If higher means {other}, declare it."
-        )
-    return overall.model_copy(update={"notes": [warning, *overall.notes]}) if warning else overall
-
-
-def _notes(tally: Tally, failures: pa.Table | None) -> list[str]:
-    notes = []
-    for reason, count in sorted(tally.reasons.items()):
-        rows = failures.filter(pc.starts_with(failures["failure"], reason)) if failures else None
-        names = f": {some(rows['filename'][:10].to_pylist(), count, 10)}" if rows else ""
-        notes.append(f"{counted(count, 'image')} failed ({reason}){names}.")
-    if tally.whole_frames:
-        notes.append(f"No card was found in {counted(tally.whole_frames, 'image')}, so the whole frame was scored.")
-    if tally.seen:
-        notes.append(
-            f"{counted(tally.seen, 'image')} of this set trained or validated the model, so its rates flatter it."
-        )
-    return notes
-
-
-def _images(scores: Scores, tally: Tally) -> Images:
-    labels: defaultdict[str, int] = defaultdict(int)
-    for cell, count in tally.kept.items():
-        labels[cell.label] += count
-    return Images(
-        total=tally.total.total(),
-        failed=tally.failed.total(),
-        excluded=tally.total.total() - tally.kept.total(),
-        whole_frame=tally.whole_frames,
-        seen_in_training=tally.seen,
-        unknown=scores.unknown,
-        repeated=scores.repeated,
-        reasons=dict(sorted(tally.reasons.items())),
-        fingerprint=_storage.fingerprint(labels, tally.images_hash % 2**64) if labels else "",
-    )
-
-
-def _resampling(request: Request, tally: Tally, grouped: bool) -> Resampling:
-    return Resampling(
-        replicates=request.bootstrap,
-        seed=request.seed,
-        over="subjects" if tally.with_subject else "images",
-        grouped=grouped,
-    )
 
 
 def _histogram(merged: Merged, overall: Members, tally: Tally, higher: str) -> Histogram:

@@ -8,7 +8,8 @@ from fractions import Fraction
 
 from raypad._datasets.tables import column_name
 from raypad._metrics.rates import AV_RANK_WEIGHTS, Questions
-from raypad._options import RateOptions, pairs, per_model
+from raypad._names import per_model
+from raypad._options import RateOptions, pairs
 from raypad.errors import InputError
 
 _USED_IF_PRESENT = ("filename", "score", "label", "subject", "failure", "seconds", "class", "whole_frame")

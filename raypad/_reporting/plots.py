@@ -96,7 +96,7 @@ class Scale:
         for percent in (*wanted, *(10.0**-power for power in range(1, 10))):
             at, text = float(self([percent / 100])[0]), f"{percent:g}".replace("e-0", "e-")
             room = _TICK_GAP * max(1, len(text) / 4.5)
-            if at > 0 and all(abs(at - other) >= room for other, _ in ticks):
+            if at > 0.03 and all(abs(at - other) >= room for other, _ in ticks):
                 ticks.append((at, text))
         return sorted(ticks)
 
@@ -175,7 +175,7 @@ def distribution(board: Board, entry: Entry) -> Plot | None:
 def _round_ticks(low: float, high: float) -> list[tuple[float, str]]:
     if not 1e-300 < (span := high - low) < 1e300:
         return [(0, f"{low:.3g}"), (1, f"{high:.3g}")]
-    power = 10.0 ** math.floor(math.log10(span / 5))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= span / 5)
+    power = 10.0 ** math.floor(math.log10(span / 7))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= span / 7)
     values = [number * step for number in range(math.ceil(low / step), math.floor(high / step) + 1)]
     return [((value - low) / span, f"{value:.6g}") for value in values]

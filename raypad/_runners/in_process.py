@@ -7,13 +7,14 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from raypad._images.photos import Photo, decode_on_cpu, decode_on_device, suits_device
 from raypad._models.protocol import Description, Outcome, Profile, Scorer
+from raypad._models.timm_kind import Network
 from raypad._runners.attempts import BatchError, StartError, batch_seconds, bisect, one_line
 from raypad._store.fingerprints import Limits
 
@@ -28,6 +29,7 @@ class Engine:
         self._profile, self._limits = profile, limits
         self._decoders = ThreadPoolExecutor(threads)
         self._device = threading.Lock()
+        self._aligns = False
 
     @contextmanager
     def _turn(self, images: int | None) -> Iterator[None]:
@@ -44,6 +46,7 @@ class Engine:
                     faulthandler.cancel_dump_traceback_later()
 
     def load(self, description: Description, folder: Path) -> Scorer:
+        self._aligns |= isinstance(description, Network) and description.align
         with self._turn(None):
             try:
                 return description.load(folder, self._profile)
@@ -59,6 +62,18 @@ class Engine:
             with self._turn(len(jpegs)):
                 decode_on_device(jpegs, self._profile.device)
         list(others)
+        if self._aligns:
+            self._find_cards([photo for photo in photos if not photo.failure])
+
+    def _find_cards(self, photos: Sequence[Photo]) -> None:
+        """On the decoders' threads, so that the device does not wait for it."""
+        from raypad._images.aligning import corners, search_copy
+
+        if on_device := [photo for photo in photos if hasattr(photo.pixels, "cpu")]:
+            with self._turn(len(on_device)):
+                list(map(search_copy, on_device))
+        # A fault is met again when the image is scored, and there it fails alone.
+        wait([self._decoders.submit(corners, photo) for photo in photos])
 
     def score(self, scorer: Scorer, photos: Sequence[Photo], batch_size: int) -> list[Outcome]:
         """Of decoded photos."""

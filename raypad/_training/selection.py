@@ -12,7 +12,8 @@ from raypad._console import counted, say, some
 from raypad._datasets import shards
 from raypad._datasets.labels import BONA_FIDE, UNKNOWN, folded, is_bona_fide, label_of
 from raypad._datasets.tables import require_columns
-from raypad._options import named, pairs
+from raypad._names import named
+from raypad._options import pairs
 from raypad._reduction.request import conditions
 from raypad._store.plan import Unit, plan_dataset
 from raypad._training.options import Recipe

@@ -2,7 +2,7 @@ import csv
 import io
 
 from raypad import _storage
-from raypad._options import expanded, unions
+from raypad._names import expanded, unions
 from tests.support.commands import rates_of
 from tests.support.data import grey_rows, python_model, write_dataset, write_files
 

@@ -1,0 +1,63 @@
+"""`fixtures/format1` is what the first release stored. Every later one must open it, so it is never made again."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from raypad._images.photos import Photo
+from raypad._models.folder import content_digest, open_model
+from raypad._models.protocol import PROFILES
+from raypad._runners.in_process import Engine
+from tests.support.data import stored_rows
+
+
+@pytest.fixture
+def old(tmp_path):
+    shutil.copytree(Path(__file__).parent / "fixtures" / "format1", tmp_path, dirs_exist_ok=True)
+    for shard in (tmp_path / "d").iterdir():
+        os.utime(shard, (1e9, 1e9))  # A local shard's version is its time, which git does not keep.
+    return tmp_path
+
+
+def contains(now, then):
+    """Later releases may add fields."""
+    if isinstance(then, dict):
+        return all(contains(now[key], value) for key, value in then.items())
+    return now == then
+
+
+def test_its_scores_are_reused_and_give_the_same_rates(cli, old):
+    (run,) = (old / "store" / "runs").iterdir()
+    stored = json.loads((run / "results.json").read_text())
+    (old / "c.yaml").write_text(f"pinned: {run.name}\ngates: [{{rate: eer, worse_by: 0}}]")
+    places = ("--dataset", old / "d", "--model", old / "m", "--model", old / "trained", "--out", old / "store")
+    ran = cli("rescore", *places, "--config", old / "c.yaml", "--bootstrap", 20, "--no-tracking", "--json")
+    assert (ran.code, [change["previous_run"] for change in ran.json["changes"]]) == (0, [run.name] * 2)
+    for now, then in zip(ran.json["results"], stored["results"], strict=True):
+        assert now["execution"]["scored"] == 0
+        assert contains(now, {key: then[key] for key in ("model", "rank", "images", "thresholds", "overall", "by")})
+
+
+def test_its_run_is_reported_and_its_dataset_added_to(cli, old):
+    assert cli("report", old / "store", "--out", old / "report", "--figures", "svg").code == 0
+    assert len((old / "report" / "scores" / "trained.csv").read_text().splitlines()) == 25
+    assert "unused" in cli("store", old / "store").out
+    (old / "new" / "print").mkdir(parents=True)
+    (old / "new" / "print" / "a.png").write_bytes(b"x")
+    assert cli("ingest", old / "new", "--out", old / "d").out.split()[-1] == "25"
+
+
+@pytest.mark.slow
+def test_its_trained_model_still_gives_its_scores(old):
+    import pyarrow.parquet as pq
+
+    rows, engine = pq.read_table(old / "d").to_pylist(), Engine(PROFILES["cpu"], 1, None)
+    scorer = engine.load(open_model("trained", str(old / "trained"), content_digest).description, old / "trained")
+    engine.decode(photos := [Photo(row["image"]) for row in rows])
+    then = stored_rows(next((old / "store" / "runs").iterdir()), "trained")
+    assert [each.score for each in engine.score(scorer, photos, 8)] == pytest.approx(
+        [then[row["filename"]]["score"] for row in rows], abs=1e-3
+    )
