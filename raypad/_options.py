@@ -78,23 +78,28 @@ class Statement(Options):
     deviations: str | None = None
 
 
-class RateOptions(TableOptions):
-    """Which rates to compute, of which images."""
+class SliceOptions(TableOptions):
+    """Of which rows to compute rates, at which thresholds, and with what intervals."""
 
     by: Many[str] = option(("country",), "COLUMN[,COLUMN]", "Break rates down by a column, or by a crossing.")
     where: Many[Pair] = option((), "COLUMN=VALUE", "Keep only these rows. Values of one column are alternatives.")
     group: Many[Pair] = option((), "NAME=COUNTRY", "Put a country in a named group, which gets rates of its own.")
-    ap: Many[Annotated[int, Field(ge=1)]] = option((), "N", "Also give BPCER where APCER is at most 1/N.")
-    bpcer: Many[Share] = option((), "RATE", "Also give APCER where BPCER is at most RATE, as 0.01 or 1%.")
     threshold: Many[Annotated[str, BeforeValidator(str)]] = option(
         (), "[NAME=]X", "Give rates at this threshold, on the model's own scale."
     )
+    bootstrap: int = option(1000, "N", "Replicates for the 95% intervals. 0 turns them off.", ge=0, le=100_000)
+    seed: int = option(0, "N", "Seed of the bootstrap.", ge=0, lt=2**63)
+
+
+class RateOptions(SliceOptions):
+    """Which PAD rates to compute."""
+
+    ap: Many[Annotated[int, Field(ge=1)]] = option((), "N", "Also give BPCER where APCER is at most 1/N.")
+    bpcer: Many[Share] = option((), "RATE", "Also give APCER where BPCER is at most RATE, as 0.01 or 1%.")
     on_failure: Literal["reject", "exclude"] = option(
         "reject", "", "Reject images that got no score, or exclude them for every model."
     )
     convention: Literal["raypad", "bob", "pyeer"] = option("raypad", "", "Whose EER and operating points to use.")
-    bootstrap: int = option(1000, "N", "Replicates for the 95% intervals. 0 turns them off.", ge=0, le=100_000)
-    seed: int = option(0, "N", "Seed of the bootstrap.", ge=0, lt=2**63)
 
 
 class ServiceOptions(Options):
@@ -108,15 +113,20 @@ class ServiceOptions(Options):
     experiment: str = option("raypad", "NAME", "The MLflow experiment.", min_length=1)
 
 
-class RunOptions(ServiceOptions, RateOptions):
+class RecordOptions(ServiceOptions):
     """What every command that makes a run takes."""
+
+    engine: Literal["auto", "local", "ray"] = option("auto", "", "Reduce in this process or on Ray.")
+    report: Statement = Statement()
+
+
+class RunOptions(RecordOptions, RateOptions):
+    """What every command that makes a PAD run takes."""
 
     labels: Location | None = option(None, "TABLE", "Labels and other columns, joined by filename.")
     dev_labels: Location | None = option(None, "TABLE", "The same, for the development set.")
     dev_where: Many[Pair] = option((), "COLUMN=VALUE", "Keep only these rows of the development set.")
     baseline: Many[str] = option((), "NAME", "List this model without a rank.")
-    engine: Literal["auto", "local", "ray"] = option("auto", "", "Reduce in this process or on Ray.")
-    report: Statement = Statement()
 
 
 class _TextLoader(yaml.BaseLoader):

@@ -15,7 +15,7 @@ from raypad._cli.flags import command
 from raypad._cli.repeating import repeat, seconds_in
 from raypad._console import counted, say
 from raypad._reporting import terminal
-from raypad._reporting.wording import HEADLINE, percent, rate_name
+from raypad._reporting.wording import HEADLINE, percent, rate_name, resampling
 from raypad._store.runs import results_json
 from raypad.errors import TrackingError
 from raypad.results import Run
@@ -146,6 +146,28 @@ def metrics() -> click.Command:
     from raypad.metrics import MetricsConfig, metrics
 
     return command(MetricsConfig, lambda config, json: _finish(lambda: metrics(config), json), "scores", ("json",))
+
+
+def matching() -> click.Command:
+    from raypad._matching import sheets
+    from raypad.matching import MatchingConfig, matching
+
+    def action(config: MatchingConfig, json: bool) -> None:
+        with redirect_stdout(sys.stderr):
+            run = matching(config)
+        if json:
+            print(run.model_dump_json(indent=1))
+            return
+        for result in run.results:
+            terminal.line(f"\n{result.model}: a higher score means {result.higher}", "bold underline")
+            for sheet in sheets.details(result):
+                terminal.show_sheet(sheet)
+            for note in result.overall.notes:
+                terminal.line(note, "yellow")
+        terminal.show_sheet(sheets.overview(run.results))
+        terminal.line(resampling(run.results[0]), "dim")
+
+    return command(MatchingConfig, action, "scores", ("json",))
 
 
 def report() -> click.Command:

@@ -70,7 +70,7 @@ def command(
                         f"{name.replace('_', '-')} takes one value, but got {', '.join(map(repr, value))}."
                     )
                 values[name] = value[0] if single else value
-        if argument and argument not in values:
+        if argument and argument not in values and fields[argument].is_required():
             raise InputError(f"{fields[argument].title} is required. See --help.")
         chosen = {name: _SWITCHES[name].type(values.pop(name, None)) for name in switches}
         action(validated(config, values, file and f"{_storage.redacted(file)} or the flags"), **chosen)

@@ -13,6 +13,7 @@ _COMMANDS = {
     "sweep": "Evaluate models by datasets.",
     "rescore": "Score new data only, say what changed, and check gates.",
     "metrics": "Compute error rates from score files.",
+    "matching": "Evaluate a face matcher from comparison scores.",
     "train": "Train a baseline detector.",
     "crops": "Draw a contact sheet of aligned cards.",
     "check": "Try a submission on four images.",

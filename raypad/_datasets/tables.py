@@ -21,7 +21,7 @@ _FORMATS: dict[_Format, tuple[str, ...]] = {
     "arrow": (".arrow", ".feather", ".ipc"),
     "sheet": (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx"),
 }
-_ROLES = {"filename", "label", "score", "country", "subject", "split", "quad", "class"}
+_ROLES = {"filename", "label", "score", "country", "subject", "split", "quad", "class", "probe_subject", "enrolled"}
 _TEXT_BYTES_PER_ROW = 20
 
 

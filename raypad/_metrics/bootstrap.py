@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, pdtr, stdtrit
 
-from raypad._metrics.curve import Counts, Floats
+from raypad._metrics.curve import Ap, Counts, Floats
 from raypad._metrics.hashing import Hashes, mix
 from raypad._metrics.rates import AV_RANK_WEIGHTS
 from raypad._metrics.thresholds import TAIL, binomial_interval
@@ -63,7 +63,7 @@ def _weigh(sample: Sample, weights: NDArray[np.uint8]) -> _Weighted:
     return _Weighted(sample.scores, np.pad((weights @ sample.binned.T.astype(float)).cumsum(1), ((0, 0), (1, 0))))
 
 
-def _rates(bona_fide: _Weighted, species: Sequence[_Weighted], aps: Sequence[int], binned: bool) -> Floats:
+def _rates(bona_fide: _Weighted, species: Sequence[_Weighted], aps: Sequence[Ap], binned: bool) -> Floats:
     """EER, then each BPCER_AP, with a column per replicate. All of them are bisected at once."""
     steps = np.unique(np.concatenate([each.scores for each in (bona_fide, *species)]))
     replicate = np.arange(len(bona_fide.below))
@@ -74,7 +74,7 @@ def _rates(bona_fide: _Weighted, species: Sequence[_Weighted], aps: Sequence[int
         return np.sum(counts[1:], axis=0, dtype=float), counts[0].astype(float)
 
     attacks, genuine = accepted(np.full(len(replicate), len(steps)))
-    ap = np.array(aps)[:, None]
+    ap = np.array(aps, float)[:, None]
     low = np.zeros((1 + len(aps), len(replicate)), np.int64)
     high = np.full_like(low, len(steps))
     for _ in range(len(steps).bit_length()):
@@ -94,7 +94,7 @@ def _rates(bona_fide: _Weighted, species: Sequence[_Weighted], aps: Sequence[int
 
 
 def replicate(
-    bona_fide: Sample, species: Mapping[str, Sample], aps: Sequence[int], count: int, seed: int
+    bona_fide: Sample, species: Mapping[str, Sample], aps: Sequence[Ap], count: int, seed: int
 ) -> tuple[Replicates, Replicates, dict[str, Replicates]]:
     """The pooled, worst-species and per-species rates of a slice: at index 0 unweighted, then `count` replicates."""
     samples = [bona_fide, *species.values()]

@@ -16,6 +16,7 @@ from scipy.special import ndtr, ndtri
 
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int64]
+Ap = int | Fraction  # one over a limit on APCER
 
 _PLOT_STEPS = 120
 
@@ -66,7 +67,7 @@ def _at_counts(attacks: Iterable[int], bona_fide: Iterable[int]) -> list[Crossin
     return [Crossing(1, 0, count) for count in set(attacks)] + [Crossing(0, 1, count) for count in set(bona_fide)]
 
 
-def operating_crossings(attacks: int, bona_fide: int, aps: Iterable[int], bpcers: Iterable[Fraction]) -> list[Crossing]:
+def operating_crossings(attacks: int, bona_fide: int, aps: Iterable[Ap], bpcers: Iterable[Fraction]) -> list[Crossing]:
     """Both ends of the curve, the EER, and where each limit on APCER or BPCER is passed."""
     return [
         Crossing(1, 1, 1),

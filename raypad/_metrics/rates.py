@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raypad._metrics.curve import Curve
+from raypad._metrics.curve import Ap, Curve
 
 AV_RANK_WEIGHTS = {10: Fraction(2, 10), 20: Fraction(3, 10), 100: Fraction(5, 10)}
 
@@ -38,7 +38,7 @@ def _mean(curve: Curve, point: int) -> Found:
     return Found((curve.apcer(point) + curve.bpcer(point)) / 2, point)
 
 
-def _last_within(curve: Curve, ap: int) -> int:
+def _last_within(curve: Curve, ap: Ap) -> int:
     return int(curve.attacks_accepted.searchsorted(curve.attacks // ap, "right")) - 1
 
 
@@ -53,7 +53,7 @@ def _eer(curve: Curve) -> Found:
     return Found(rate, before if share <= Fraction(1, 2) else after)
 
 
-def _bpcer_at(curve: Curve, ap: int) -> Found:
+def _bpcer_at(curve: Curve, ap: Ap) -> Found:
     point = int(curve.bona_fide_accepted.searchsorted(curve.bona_fide_accepted[_last_within(curve, ap)]))
     return Found(curve.bpcer(point), point)
 
@@ -67,7 +67,7 @@ def _bob_eer(curve: Curve) -> Found:
     return _mean(curve, _eer(curve).point)
 
 
-def _bob_bpcer_at(curve: Curve, ap: int) -> Found:
+def _bob_bpcer_at(curve: Curve, ap: Ap) -> Found:
     """bob sets its threshold at an attack's score, so bona fide just beyond that attack are rejected."""
     point = _last_within(curve, ap)
     if accepted := curve.attacks_accepted[point]:
@@ -92,8 +92,8 @@ def _pyeer_eer(curve: Curve) -> Found:
     return min(_mean(curve, after), _mean(curve, before), key=lambda found: found.rate)
 
 
-def _pyeer_bpcer_at(curve: Curve, ap: int) -> Found:
-    point = len(curve) - 1 - int(np.abs(curve.attacks_accepted[:0:-1] / curve.attacks - 1 / ap).argmin())
+def _pyeer_bpcer_at(curve: Curve, ap: Ap) -> Found:
+    point = len(curve) - 1 - int(np.abs(curve.attacks_accepted[:0:-1] / curve.attacks - float(1 / ap)).argmin())
     return Found(curve.bpcer(point), point)
 
 
@@ -105,7 +105,7 @@ def _pyeer_apcer_at(curve: Curve, limit: Fraction) -> Found:
 @dataclass(frozen=True)
 class Convention:
     eer: Callable[[Curve], Found]
-    bpcer_at: Callable[[Curve, int], Found]
+    bpcer_at: Callable[[Curve, Ap], Found]
     apcer_at: Callable[[Curve, Fraction], Found]
 
 
@@ -120,7 +120,7 @@ CONVENTIONS = {
 class Questions:
     """The rates to find on each curve. `aps` includes those of AV_rank."""
 
-    aps: tuple[int, ...]
+    aps: tuple[Ap, ...]
     bpcers: tuple[Fraction, ...]
     convention: str
 

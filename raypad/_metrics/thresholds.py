@@ -43,14 +43,14 @@ def binomial_interval(errors: int, total: int) -> tuple[float, float]:
     return low, high
 
 
-def _proportion(errors: int, total: int) -> Proportion:
+def proportion(errors: int, total: int) -> Proportion:
     return Proportion(errors=errors, total=total, interval=binomial_interval(errors, total) if total else None)
 
 
 def at_threshold(bona_fide: tuple[int, int], species: Mapping[str, tuple[int, int]]) -> AtThreshold:
     """Rates from the numbers of images (accepted, in all) of each label."""
-    genuine = _proportion(bona_fide[1] - bona_fide[0], bona_fide[1])
-    pooled = _proportion(sum(accepted for accepted, _ in species.values()), sum(n for _, n in species.values()))
+    genuine = proportion(bona_fide[1] - bona_fide[0], bona_fide[1])
+    pooled = proportion(sum(accepted for accepted, _ in species.values()), sum(n for _, n in species.values()))
     apcers = {name: accepted / total for name, (accepted, total) in species.items()}
     apcer = pooled.errors / pooled.total if pooled.total else None
     bpcer = genuine.errors / genuine.total if genuine.total else None
@@ -64,7 +64,7 @@ def at_threshold(bona_fide: tuple[int, int], species: Mapping[str, tuple[int, in
         species=apcers,
         attacks=pooled,
         bona_fide=genuine,
-        species_counts={name: _proportion(*counts) for name, counts in species.items()},
+        species_counts={name: proportion(*counts) for name, counts in species.items()},
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics import bootstrap
 from raypad._metrics.bootstrap import Replicates
-from raypad._metrics.curve import Counts, Curve
+from raypad._metrics.curve import Ap, Counts, Curve
 from raypad._metrics.detail import SliceDetail, Trace
 from raypad._metrics.rates import Found, av_rank
 from raypad._metrics.thresholds import at_threshold, describe_point
@@ -112,7 +112,7 @@ def _with_rates(counted: Slice, members: Members, pooled: View, evidence: Eviden
     return Described(rated, detail, replicates)
 
 
-def _few_attacks(counted: Slice, aps: Sequence[int]) -> list[str]:
+def _few_attacks(counted: Slice, aps: Sequence[Ap]) -> list[str]:
     sizes = {"attacks": counted.attacks}
     if len(counted.species) > 1:
         sizes |= {name: counted.labels[name] for name in counted.species}

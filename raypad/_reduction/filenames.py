@@ -23,7 +23,7 @@ _MOST_CONFIRMED = 1000
 _MODEL_COLUMNS = ("score", "failure", "seconds", "class", "whole_frame")
 
 
-def _bucket_count(rows: int) -> int:
+def bucket_count(rows: int) -> int:
     return min(_MOST_BUCKETS, rows // tables.PART_ROWS + 1)
 
 
@@ -55,7 +55,7 @@ def _names_with(part: Stored | pa.Table, wanted: Hashes) -> Counter[str]:
 
 def repeated_filenames(parts: Sequence[Handle], rows: int, workers: Workers) -> tuple[int, list[str]]:
     """How many filenames occur more than once, and some of them. Only hashes move; names confirm them."""
-    count = _bucket_count(rows)
+    count = bucket_count(rows)
     scattered = [workers.scatter(count, _scatter_hashes, part, count) for part in parts]
     searches = [workers.submit(_repeated_hashes, *pieces) for pieces in zip(*scattered, strict=True)]
     totals, suspects = zip(*map(workers.get, searches), strict=True)
@@ -78,11 +78,11 @@ def note_repeats(scores: Scores, workers: Workers) -> Scores:
     return replace(scores, repeated=count, notes=(*scores.notes, note), unmatched=_listing(pa.array(names), "repeated"))
 
 
-def _scatter_rows(part: Stored | pa.Table, count: int) -> list[pa.Table]:
+def scatter_rows(part: Stored | pa.Table, count: int, key: str = "filename") -> list[pa.Table]:
     table = table_of(part)
     if count == 1:
         return [table]
-    return [table.take(rows) for rows in _buckets(hashes(table["filename"].combine_chunks()), count)]
+    return [table.take(rows) for rows in _buckets(hashes(table[key].combine_chunks()), count)]
 
 
 def _listing(names: pa.Array, problem: str) -> pa.Table:
@@ -167,9 +167,9 @@ def join_labels(
     """
     label_columns = [name for name in labels.columns if name in wanted and name not in _MODEL_COLUMNS]
     join = _Join(scores.columns, label_columns, labels.location, complete)
-    count = _bucket_count(scores.rows + labels.rows)
+    count = bucket_count(scores.rows + labels.rows)
     parts = [*scores.parts, *parts_of(labels.pieces, label_columns, workers)]
-    scattered = [workers.scatter(count, _scatter_rows, part, count) for part in parts]
+    scattered = [workers.scatter(count, scatter_rows, part, count) for part in parts]
     joined = [
         workers.scatter(2, _join_bucket, join, len(scores.parts), *pieces) for pieces in zip(*scattered, strict=True)
     ]

@@ -62,12 +62,16 @@ def too_many_cells(by: tuple[str, ...]) -> InputError:
     )
 
 
-def select(table: pa.Table, selection: Selection) -> Rows:
-    for name, values in selection.where.items():
-        meaning = partial(_comparable, name, selection.label_map)
+def filtered(table: pa.Table, where: Mapping[str, tuple[str, ...]], label_map: Mapping[str, str]) -> pa.Table:
+    for name, values in where.items():
+        meaning = partial(_comparable, name, label_map)
         codes, texts = _encoded(table, name, meaning)
         table = table.filter(np.isin(texts, list(map(meaning, values)))[codes])
+    return table
 
+
+def select(table: pa.Table, selection: Selection) -> Rows:
+    table = filtered(table, selection.where, selection.label_map)
     given = table["score"].to_numpy()
     # Adding to 0.0 turns -0.0 into 0.0.
     scores = 0.0 + given if selection.higher == "attack" else 0.0 - given

@@ -1,6 +1,6 @@
 """The input of the reduce: one model's scores on one dataset, as parts that a task can hold."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -16,10 +16,11 @@ _FILES_PER_PART = 1000
 
 @dataclass(frozen=True)
 class Stored:
-    """A part that the task reads for itself."""
+    """A part that the task reads for itself, and passes through `shape` if there is one."""
 
     pieces: Sequence[tables.Piece]
     columns: Sequence[str]
+    shape: Callable[[pa.Table], pa.Table] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Scores:
 
 
 def table_of(part: Stored | pa.Table, columns: Collection[str] | None = None) -> pa.Table:
+    if isinstance(part, Stored) and part.shape:
+        part = part.shape(tables.read(part.pieces, part.columns))
     if isinstance(part, Stored):
         return tables.read(part.pieces, [name for name in part.columns if columns is None or name in columns])
     return part if columns is None else part.select([name for name in part.column_names if name in columns])

@@ -8,7 +8,7 @@ import numpy as np
 
 from raypad._metrics.curve import Floats
 from raypad._reduction.slices import OVERALL
-from raypad._reporting import boards, over_time, plots, sentences, sheets, wording
+from raypad._reporting import over_time, plots, sentences, sheets, wording
 from raypad._reporting.boards import Board
 
 # Beyond this many slices of a board, a page would be too heavy to open. results.json has them all.
@@ -60,6 +60,23 @@ def render(
     )
     stated = {key: value for run in runs for key, value in run.config.get("report", {}).items()} | dict(statement or {})
     stated.setdefault("system", ", ".join(dict.fromkeys(entry.name for board in shown for entry in board.entries)))
+    modules = {"plots": plots, "sheets": sheets, "sentences": sentences, "wording": wording, "over_time": over_time}
+    return filled(
+        "report.html",
+        {"title": "Presentation attack detection"} | {key: text for key, text in stated.items() if text},
+        boards=shown,
+        runs=runs,
+        axes=axes,
+        thumbnails=thumbnails or {},
+        public=public,
+        OVERALL=OVERALL,
+        MOST_SLICES=MOST_SLICES,
+        **modules,
+    )
+
+
+def filled(template: str, stated: Mapping[str, str], **values: Any) -> bytes:
+    """A page that extends `page.html`. `stated` holds its title and the components of a complete report."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("raypad._reporting"),
         autoescape=True,
@@ -73,21 +90,5 @@ def render(
         "percent": wording.percent,
         "resampling": wording.resampling,
     }
-    environment.globals |= {
-        "plots": plots,
-        "sheets": sheets,
-        "sentences": sentences,
-        "wording": wording,
-        "over_time": over_time,
-    }
-    environment.globals |= {"OVERALL": OVERALL, "MOST_SLICES": MOST_SLICES, "slice_title": boards.slice_title}
-    page = environment.get_template("report.html").render(
-        boards=shown,
-        runs=runs,
-        title=stated.get("title") or "Presentation attack detection",
-        components={name: stated.get(key) for key, name in _COMPONENTS.items()},
-        axes=axes,
-        thumbnails=thumbnails or {},
-        public=public,
-    )
-    return page.encode()
+    components = {name: stated.get(key) for key, name in _COMPONENTS.items()}
+    return environment.get_template(template).render(title=stated["title"], components=components, **values).encode()

@@ -1,7 +1,7 @@
 """What a figure shows, on the unit square. The page draws it as SVG, and `figures` with matplotlib."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.curve import Floats
-from raypad._metrics.detail import Trace
+from raypad._metrics.detail import Histogram, Trace
 from raypad._metrics.rates import AV_RANK_WEIGHTS
 from raypad._reduction.slices import SliceKey
 from raypad._reporting.boards import Board, Entry, slice_title
@@ -143,36 +143,36 @@ def det_of_species(board: Board, entry: Entry, key: SliceKey, axes: Axes) -> Plo
 
 
 def distribution(board: Board, entry: Entry) -> Plot | None:
-    """Each label's scores as a share of that label, with the threshold. A square root lets the tails show."""
-    if (histogram := entry.detail.histogram) is None:
+    if entry.detail.histogram is None:
         return None
+    pens = {label: (label.replace(BONA_FIDE, "bona fide"), each) for label, each in label_pens(board).items()}
+    threshold = entry.result.thresholds[entry.threshold].value if entry.threshold else None
+    return of_histogram(entry.detail.histogram, pens, threshold, entry.result.higher.replace("_", " "))
+
+
+def of_histogram(histogram: Histogram, pens: Mapping[str, tuple[str, Pen]], value: float | None, higher: str) -> Plot:
+    """Each label's scores as a share of that label, with the threshold `value`. A square root lets the tails show."""
     low, high = histogram.edges[0], histogram.edges[-1]
     shares = {label: np.sqrt(np.array(counts) / max(1, sum(counts))) for label, counts in histogram.counts.items()}
-    top, pens = 1.05 * max(each.max() for each in shares.values()), label_pens(board)
+    top = 1.05 * max(each.max() for each in shares.values())
     x = np.linspace(0, 1, len(histogram.edges)).repeat(2)
     lines = [
-        Line(
-            label.replace(BONA_FIDE, "bona fide"),
-            pens[label],
-            np.c_[x, np.pad(each.repeat(2), 1) / top],
-            np.empty((0, 2)),
-        )
+        Line(*pens[label], np.c_[x, np.pad(each.repeat(2), 1) / top], np.empty((0, 2)))
         for label, each in shares.items()
     ]
-    value = entry.result.thresholds[entry.threshold].value if entry.threshold else None
     at = -1 if value is None else (value / 2 - low / 2) / (high / 2 - low / 2 or 1)
     return Plot(
         "Scores",
         lines,
-        f"score (higher is {entry.result.higher.replace('_', ' ')})",
+        f"score (higher is {higher})",
         "share of the label (%)",
-        _round_ticks(low, high),
+        round_ticks(low, high),
         [(y, f"{percent}") for percent in (0, 1, 5, 10, 25, 50, 100) if (y := (percent / 100) ** 0.5 / top) <= 1],
         [(at, 0, at, 1)] * (0 <= at <= 1),
     )
 
 
-def _round_ticks(low: float, high: float) -> list[tuple[float, str]]:
+def round_ticks(low: float, high: float) -> list[tuple[float, str]]:
     if not 1e-300 < (span := high - low) < 1e300:
         return [(0, f"{low:.3g}"), (1, f"{high:.3g}")]
     power = 10.0 ** math.floor(math.log10(span / 7))

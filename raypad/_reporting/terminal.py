@@ -46,11 +46,12 @@ def show_composition(composition: Mapping[str, Mapping[str, int]]) -> None:
 
 
 def show_sheet(sheet: sheets.Sheet) -> None:
-    rows = (
-        [Text.assemble(printable(each.text), (printable(f" ({each.small})") * bool(each.small), "dim")) for each in row]
+    rows = [
+        [Text.assemble(printable(each.text), (printable(f"\n{each.small}") * bool(each.small), "dim")) for each in row]
         for row in sheet.rows
-    )
-    table(sheet.title, sheet.headers, rows, sheet.left)
+    ]
+    if rows:
+        table(sheet.title, sheet.headers, rows, sheet.left)
 
 
 def show_run(run: Run, *, detail: bool = True) -> None:

@@ -5,7 +5,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -63,9 +63,7 @@ class Tracker:
 
     def log(self, run: Run, details: Sequence[Detail], files: Mapping[str, bytes], parent: str | None) -> None:
         try:
-            with self.session() as (client, experiment), tempfile.TemporaryDirectory() as folder:
-                for name, data in files.items():
-                    Path(folder, name).write_bytes(data)
+            with self.session() as (client, experiment), _folder_of(files) as folder:
                 above = None
                 if parent:
                     tags = {"raypad.run": run.run, "raypad.kind": parent, **_gate_tags(run.gates)}
@@ -81,6 +79,36 @@ class Tracker:
         except RunError as error:
             raise TrackingError(f"{error} The results are written. Run again to log them.", run) from None
         say(f"Logged to MLflow at {_storage.redacted(self.uri)}")
+
+    def log_plain(
+        self,
+        name: str,
+        tags: Mapping[str, str],
+        parameters: Mapping[str, Any],
+        metrics: Iterable[tuple[str, float | None]],
+        files: Mapping[str, bytes],
+    ) -> None:
+        """One finished run."""
+        with self.session() as (client, experiment), _folder_of(files) as folder:
+            run_id = client.create_run(experiment, tags=dict(tags), run_name=name[:250]).info.run_id
+            client.log_batch(run_id, _metrics_of(metrics), parameters_of(parameters))
+            client.log_artifacts(run_id, folder)
+            client.set_terminated(run_id)
+
+
+@contextmanager
+def _folder_of(files: Mapping[str, bytes]) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in files.items():
+            Path(folder, name).write_bytes(data)
+        yield folder
+
+
+def _metrics_of(values: Iterable[tuple[str, float | None]]) -> list[Any]:
+    from mlflow.entities import Metric
+
+    now = int(time.time() * 1000)
+    return [Metric(key, value, now, 0) for key, value in values if value is not None]
 
 
 def tracker_for(options: ServiceOptions, store: str) -> Tracker | None:
@@ -139,7 +167,6 @@ def _log_result(client: Any, experiment: str, run: Run, result: Result, detail: 
 
     tags = {key: value[:_LONGEST_VALUE] for key, value in tags.items() if value}
     run_id = client.create_run(experiment, tags=tags, run_name=f"{result.model} on {result.dataset}"[:250]).info.run_id
-    now = int(time.time() * 1000)
     over_time = [
         Metric(f"history/{name}", value, int(datetime.fromisoformat(past.created).timestamp() * 1000), step)
         for step, past in enumerate(detail.history)
@@ -147,7 +174,7 @@ def _log_result(client: Any, experiment: str, run: Run, result: Result, detail: 
     ]
     client.log_batch(
         run_id,
-        metrics=[Metric(key, value, now, 0) for key, value in _metrics(result) if value is not None] + over_time,
+        metrics=_metrics_of(_metrics(result)) + over_time,
         params=parameters_of(parameters),
     )
     client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "evaluation")])])

@@ -1,5 +1,6 @@
 """How rates and their names read, the same in the terminal, the report and exported tables."""
 
+from raypad.matching_results import MatchingResult
 from raypad.results import Result
 
 HEADLINE = ("eer", "bpcer10", "bpcer20", "bpcer100", "av_rank")
@@ -47,8 +48,8 @@ def chosen_elsewhere(result: Result) -> list[str]:
     return [name for name in result.thresholds if name.startswith(("given", "dev_", "class"))]
 
 
-def resampling(result: Result) -> str:
+def resampling(result: Result | MatchingResult) -> str:
     if (how := result.resampling) is None:
         return ""
-    over = "subjects" if how.over == "subjects" else "images, as there is no subject column"
+    over = "subjects" if how.over == "subjects" else "single rows, as there is no subject column"
     return f"95% intervals from {how.replicates:,} bootstrap replicates over {over}{' (grouped)' * how.grouped}."

@@ -40,6 +40,8 @@ def load_run(location: str) -> StoredRun:
     if _storage.stat(f"{folder}/store.json") and (names := complete_runs(folder)):
         folder = f"{folder}/runs/{names[-1]}"
     results, details = read_record(f"{folder}/results.json"), read_record(f"{folder}/details.json")
+    if results and results.get("kind") != "pad":
+        raise InputError(f"{_storage.redacted(folder)} is a matching run, whose report.html is there already.")
     if results is None or details is None:
         raise InputError(f"{_storage.redacted(folder)} is not a finished run. Give STORE/runs/<run>, or a STORE.")
     return StoredRun(Run.model_validate(results), Details.model_validate(details).results, folder)

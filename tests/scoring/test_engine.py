@@ -11,7 +11,7 @@ from tests.support.data import timm_model
 
 @pytest.mark.slow
 def test_the_gpus_way_of_decoding_and_aligning_gives_the_cpus_scores(tmp_path):
-    """Everything of the GPU path but its CUDA calls: tensors from torchvision's decoder, beside a PNG and a bad file."""
+    """The GPU path without its CUDA calls: tensors from torchvision's decoder, beside a PNG and a bad file."""
     from raypad._specimens.scenes import specimen
 
     folder, _ = timm_model(tmp_path)
