@@ -1,19 +1,25 @@
-"""How often the card detector reaches IoU 0.9: python -m benchmarks.alignment [PHOTO ...]
+"""How often the card detector reaches IoU 0.9: python -m benchmarks.alignment [PHOTO ...] [--finder FILE]
 
-The detector was tuned on `desk`, `tiles` and `papers`. Keep the other backgrounds out of any tuning.
+The detector by edges was tuned on `desk`, `tiles` and `papers`. Keep the other backgrounds out of any tuning.
+--real takes a frame of MIDV-500 and its JSON file.
 """
 
 import argparse
+import json
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
 from raypad._images.aligning import corners
+from raypad._images.decode import decode
+from raypad._images.geometry import iou
+from raypad._images.learned_finder import Finder
 from raypad._images.photos import Photo
+from raypad._models.building import read_weights
 from raypad._specimens.cards import COUNTRIES, as_image, colour
 from raypad._specimens.scenes import LABELS, desk, specimen
 
@@ -72,21 +78,13 @@ def photographs(paths: Sequence[str]) -> Surface:
     return surface
 
 
-def iou(a: np.ndarray | None, b: np.ndarray) -> float:
-    if a is None:
-        return 0
-    a, b = a.astype(np.float32), b.astype(np.float32)
-    shared = cv2.intersectConvexConvex(a, b)[0]
-    return shared / (cv2.contourArea(a) + cv2.contourArea(b) - shared)
-
-
-def measure(surface: Surface, scenes: int) -> tuple[np.ndarray, float]:
+def measure(surface: Surface, scenes: int, finder: Finder | None = None) -> tuple[np.ndarray, float]:
     """Each scene's IoU, and the seconds per scene."""
     found, seconds = [], 0.0
     for at in range(scenes):
         image, quad = specimen(list(COUNTRIES)[at % 4], at, LABELS[at // 4 % 4], surface=surface)
         photo, started = Photo(b"", pixels=np.array(image)), time.perf_counter()
-        found.append(iou(corners(photo), quad))
+        found.append(iou(corners(photo, finder), quad))
         seconds += time.perf_counter() - started
     return np.array(found), seconds / scenes
 
@@ -95,11 +93,18 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", nargs="*", help="real photographs to use as backgrounds too")
     parser.add_argument("--scenes", type=int, default=300)
+    parser.add_argument("--finder", type=Path, help="a finder.safetensors, in place of the detector by edges")
+    parser.add_argument("--real", type=Path, nargs=2)
     arguments = parser.parse_args()
+    finder = Finder(read_weights(arguments.finder)) if arguments.finder else None
+    if arguments.real:
+        image, truth = (path.read_bytes() for path in arguments.real)
+        found = corners(Photo(b"", pixels=decode(image)), finder)
+        print(f"the real photo: IoU {iou(found, np.array(json.loads(truth)['quad'])):.3f}")
     surfaces = {surface.__name__: surface for surface in (desk, tiles, papers, keyboard, planks)}
     if arguments.photos:
         surfaces["photographs"] = photographs(arguments.photos)
     for name, surface in surfaces.items():
-        found, seconds = measure(surface, arguments.scenes)
+        found, seconds = measure(surface, arguments.scenes, finder)
         good, lost = np.mean(found >= 0.9), np.mean(found == 0)
         print(f"{name}: {good:.1%} at IoU 0.9, {lost:.1%} not found, {1000 * seconds:.0f} ms each")

@@ -83,16 +83,21 @@ def whole_command(folder: Path) -> None:
 
 
 @contextmanager
-def peaks() -> Iterator[dict[str, float]]:
-    """In GB, sampled five times a second. A task's figure leaves out the object store that it maps."""
+def peaks(module: str | None = None) -> Iterator[dict[str, float]]:
+    """In GB, sampled five times a second. A task's figure leaves out the object store that it maps.
+
+    The driver is this process, or its child that runs `module`.
+    """
     found, done, driver = {"driver": 0.0, "largest task": 0.0, "machine": 0.0}, threading.Event(), psutil.Process()
 
     def sample() -> None:
         while not done.wait(0.2):
             memory = psutil.virtual_memory()
-            now = [("driver", driver.memory_info().rss), ("machine", memory.total - memory.available)]
+            now = [("driver", 0 if module else driver.memory_info().rss), ("machine", memory.total - memory.available)]
             for child in driver.children(recursive=True):
                 with suppress(psutil.Error):
+                    if module in child.cmdline():
+                        now.append(("driver", child.memory_info().rss))
                     if child.name().startswith("ray::"):
                         now.append(("largest task", (held := child.memory_info()).rss - held.shared))
             for name, size in now:

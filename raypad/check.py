@@ -12,7 +12,7 @@ from raypad import _storage
 from raypad._console import say
 from raypad._images.photos import Photo
 from raypad._models.folder import content_digest, open_model
-from raypad._models.protocol import PROFILES, Outcome
+from raypad._models.protocol import Outcome, Profile
 from raypad._names import named
 from raypad._options import Location, option
 from raypad._runners.apart import Runner, runner_for
@@ -73,7 +73,7 @@ def check(config: CheckConfig) -> Checked:
     how = shlex.join(getattr(model.description, "command", ())) or model.description.kind
     say(f"Checking {name} ({how}). A new environment takes minutes to build.")
     try:
-        workplace = Workplace(Candidate(model, PROFILES[config.device], config._limits(trusted=False)))
+        workplace = Workplace(Candidate(model, Profile.reference(config.device), config._limits(trusted=False)))
     except StartError as error:
         return Checked(
             [Verdict("Does it build?", False, f"{error} See its log; the packages must exist for Linux.")], error.log

@@ -4,6 +4,7 @@ import io
 import random
 from collections.abc import Iterator
 from itertools import accumulate, islice
+from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -28,6 +29,7 @@ class CropsConfig(TableOptions):
     out: Location = option(..., "FILE", "A .jpg or .png.")
     count: int = option(24, "N", "How many images.", ge=1, le=600)
     quads: bool = option(True, "", "Use the quad column where it is filled, as models do. Else always the detector.")
+    finder: Location | None = option(None, "FILE", "A model's finder.safetensors, in place of the detector by edges.")
     seed: int = option(0, "N", "Of the sample.")
 
 
@@ -36,7 +38,11 @@ def crops(config: CropsConfig) -> str:
     out = _storage.output(config.out)
     if not (kind := {"jpg": "JPEG", "jpeg": "JPEG", "png": "PNG"}.get(out.rpartition(".")[2].lower())):
         raise InputError(f"Cannot draw to {config.out!r}. End its name with .jpg or .png.")
-    cells = [_cell(photo if config.quads else Photo(photo.source, name=photo.name)) for photo in _sample(config)]
+    from raypad._images.learned_finder import Finder
+    from raypad._training.starting import given_finder
+
+    finder = Finder(given_finder(config.finder)) if config.finder else None
+    cells = [_cell(each if config.quads else Photo(each.source, name=each.name), finder) for each in _sample(config)]
     sheet = Image.new("RGB", (_CELL[0] * _COLUMNS, _CELL[1] * -(-len(cells) // _COLUMNS)), "white")
     for at, cell in enumerate(cells):
         sheet.paste(cell, (_CELL[0] * (at % _COLUMNS), _CELL[1] * (at // _COLUMNS)))
@@ -62,15 +68,15 @@ def _sample(config: CropsConfig) -> Iterator[Photo]:
         yield from (photo for row, photo in enumerate(photos) if (at, row) in chosen)
 
 
-def _cell(photo: Photo) -> Image.Image:
+def _cell(photo: Photo, finder: Any) -> Image.Image:
     from raypad._images.aligning import corners, crop
 
     cell, remark = Image.new("RGB", _CELL, "white"), None
     decode_on_cpu(photo)
     if not photo.failure:
-        small, made = Image.fromarray(photo.pixels), crop(photo, _CARD[0], align=True)
+        small, made = Image.fromarray(photo.pixels), crop(photo, _CARD[0], align=True, finder=finder)
         small.thumbnail(_PHOTO)
-        if (quad := corners(photo)) is not None:
+        if (quad := corners(photo, finder)) is not None:
             outline = quad * small.width / photo.pixels.shape[1]
             ImageDraw.Draw(small).polygon(outline.ravel().tolist(), outline="lime", width=2)
         cell.paste(small, (6 + (_PHOTO[0] - small.width) // 2, 6 + (_PHOTO[1] - small.height) // 2))

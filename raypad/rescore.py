@@ -63,10 +63,8 @@ def _tick(config: RescoreConfig, url: str | None) -> Run:
             return last
         history.keep_profile(plan.profile)
         backlogs = plan.begin(pinned.run.run if pinned else None)
-        if (
-            config.max_new_images is not None
-            and (most := max(left.images.total() for left in backlogs.values())) > config.max_new_images
-        ):
+        most = max(backlogs[each.fingerprint].images.total() for each in plan.candidates.values())
+        if config.max_new_images is not None and most > config.max_new_images:
             raise InputError(
                 f"A model lacks {counted(most, 'image')}, and --max-new-images allows {config.max_new_images:,}. "
                 "See why with --dry-run, then raise the limit."
@@ -113,15 +111,13 @@ def _history(config: RescoreConfig) -> History:
 
 def _plan(config: RescoreConfig, cluster: Cluster, history: History, *, writable: bool) -> Plan:
     """The stored profile is kept, so that a cluster whose GPUs are away does not score everything again."""
-    kept = history.profile()
-    profile = kept if kept and config.device in ("auto", kept.device) else None
     return make_plan(
         config,
         unions(config.dataset),
         cluster,
         strict=False,
         writable=writable,
-        profile=profile,
+        kept=history.profile(),
         patient=history.was_whole,
     )
 

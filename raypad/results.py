@@ -9,6 +9,7 @@ __all__ = [
     "Change",
     "Comparison",
     "Differential",
+    "Drift",
     "Execution",
     "Gate",
     "Images",
@@ -128,14 +129,31 @@ class Images(_Record):
 
 
 class Execution(_Record):
-    """All that a resume may change. `seconds` is the wall time of the scoring stage, start-up included."""
+    """All that a resume may change. `seconds` is the wall time of the scoring stage, start-up included.
+
+    The steady rate leaves start-up out. `time_shares` divides the actors' work into read, decode, find and model.
+    """
 
     scored: int = 0
     reused: int = 0
     seconds: float = 0
     images_per_second: float | None = None
+    steady_images_per_second: float | None = None
     seconds_per_image: float | None = None
+    time_shares: dict[str, float] = {}
     notes: list[str] = []
+
+
+class Drift(_Record):
+    """Fast mode against reference mode on a sample of `images`, in the model's own scores.
+
+    `changed` is the most verdicts that differ at any one of the result's thresholds.
+    """
+
+    images: int
+    changed: int
+    mean_difference: float
+    largest_difference: float
 
 
 class Resampling(_Record):
@@ -161,6 +179,7 @@ class Result(_Record):
     provenance: dict[str, str] = {}
     images: Images
     execution: Execution = Execution()
+    drift: Drift | None = None
     resampling: Resampling | None = None
     thresholds: dict[str, Threshold] = {}
     overall: Slice

@@ -1,5 +1,6 @@
 """`raypad train`: shards in, and a model folder out that `evaluate` scores as it is."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,14 +9,14 @@ import yaml
 from raypad import _storage
 from raypad._cluster.connection import Cluster
 from raypad._models import training_record
-from raypad._models.timm_kind import TimmModel
+from raypad._models.timm_kind import TorchNetwork
 from raypad._models.training_record import Epoch, TrainingRecord
 from raypad._options import Location, ServiceOptions, option
 from raypad._reporting.curves import Curves
 from raypad._reporting.publish import without_secrets
 from raypad._reporting.tracking import tracker_for
 from raypad._scoring.options import ScoringOptions
-from raypad._scoring.stage import settle_profile
+from raypad._scoring.stage import settle_device
 from raypad._store.fingerprints import versions
 from raypad._training.options import Recipe, Schedule
 from raypad._training.selection import select
@@ -25,7 +26,7 @@ __all__ = ["TrainConfig", "Trained", "train"]
 
 
 class TrainConfig(ServiceOptions, Schedule, Recipe):
-    """Train a classifier on Ray Train, and keep its best epoch as a model folder."""
+    """Train a detector on Ray Train, and keep its best epoch as a model folder."""
 
     out: Location = option(..., "FOLDER", "Where the model goes: a path or a URI.")
     checkpoints: Location | None = option(None, "FOLDER", "A path or URI that all nodes share, else OUT-checkpoints.")
@@ -54,19 +55,28 @@ def train(config: TrainConfig) -> Trained:
     recorded = without_secrets(config.model_dump(mode="json", exclude_none=True))
     curves = Curves(tracker, f"train {out.rpartition('/')[2]}", recorded | {"out": _storage.redacted(out)})
 
-    from raypad._training import stage, starting
+    if config.finder == "learn" and not any("quad" in unit.columns for unit in selection.units):
+        raise InputError("--finder learn needs the cards' corners, and no dataset has a quad column. Add one.")
 
-    network = starting.starting_network(config, len(selection.classes), config.seed)
-    model = TimmModel(
-        kind="timm", architecture=config.architecture, classes=tuple(selection.classes), size=config.size,
-        align=config.align, mean=network.pretrained_cfg["mean"], std=network.pretrained_cfg["std"],
-    )  # fmt: skip
+    from raypad._training import course, stage, starting
+
+    start = starting.start(config, selection.classes, config.seed)
+    finder = starting.given_finder(config.finder) if config.finder and config.finder != "learn" else None
     with Cluster(config.address) as cluster:
-        on_gpus = settle_profile(ScoringOptions(device=config.device), cluster).device == "cuda"
+        on_gpus = settle_device(ScoringOptions(device=config.device), cluster) == "cuda"
         crew = stage.crew_for(cluster, on_gpus, config.workers)
-        checkpoints = _checkpoints(config, out, selection.fingerprint, starting.digest(network), crew.workers)
+
+        def learn(lesson: course.Course, network: Any, curves: Curves, *files: bytes) -> stage.Learnt:
+            given = starting.digest(network.state_dict(), *files), starting.digest(lesson.finder or {})
+            causes = config.seed, selection.fingerprint, crew.workers, given
+            checkpoints = _checkpoints(config.checkpoints or f"{out}-checkpoints", lesson.schedule, causes)
+            return stage.learn(selection, lesson, network, crew, config.seed, checkpoints, curves.update)
+
+        if config.finder == "learn":
+            finder = _inner(learn(*course.of_cards(config.finder_epochs, config.seed), Curves(None, "", {})).weights)
         try:
-            learnt = stage.learn(selection, config, model, network, crew, config.seed, checkpoints, curves.update)
+            attacks = course.of_attacks(config, start.model, selection, finder)
+            learnt = learn(attacks, start.network, curves, *start.files.values())
         except BaseException:
             curves.abandon()
             raise
@@ -80,27 +90,38 @@ def train(config: TrainConfig) -> Trained:
     record = TrainingRecord(
         best=best, history=learnt.history, mlflow_run=curves.run, config=recorded, versions=versions(), seen=seen
     )
-    _write(out, model, learnt.weights, record)
+    weights = {start.model.weights: learnt.weights if config.method else _inner(learnt.weights)}
+    _write(out, start.model, weights | ({starting.FINDER: finder} if finder else {}), start.files, record)
     if untracked:
         raise RunError(f"{untracked} The model is written. Run again to log it.")
     return Trained(_storage.redacted(out), best.epoch, best.rates, best.thresholds)
 
 
-def _checkpoints(config: TrainConfig, out: str, *causes: object) -> str:
+def _checkpoints(folder: str, schedule: Schedule, causes: object) -> str:
     """Ray Train resumes whatever has the same name, so the name stands for all that shapes the weights."""
-    schedule = config.model_dump(include={*Schedule.model_fields, "seed"} - {"weights"})
-    return f"{_storage.output(config.checkpoints or f'{out}-checkpoints')}/{_storage.fingerprint(schedule, causes)}"
+    shaping = schedule.model_dump(include=Schedule.model_fields.keys() - {"weights", "finder", "finder_epochs"})
+    return f"{_storage.output(folder)}/{_storage.fingerprint(shaping, causes)}"
 
 
-def _write(out: str, model: TimmModel, weights: Any, record: TrainingRecord) -> None:
+def _inner(weights: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the one network that a method holds."""
+    return {name.removeprefix("network."): tensor for name, tensor in weights.items()}
+
+
+def _write(
+    out: str, model: TorchNetwork, weights: Mapping[str, Any], files: Mapping[str, bytes], record: TrainingRecord
+) -> None:
     """A folder is a model while it has `model.yaml`, so that goes first and comes last."""
     import safetensors.torch
 
     _storage.remove(f"{out}/model.yaml")
     _storage.write(f"{out}/{training_record.FILE}", record.model_dump_json(indent=1).encode())
-    _storage.write(
-        f"{out}/{model.weights}", safetensors.torch.save({name: each.contiguous() for name, each in weights.items()})
-    )
+    for name, tensors in weights.items():
+        _storage.write(
+            f"{out}/{name}", safetensors.torch.save({key: each.contiguous() for key, each in tensors.items()})
+        )
+    for name, data in files.items():
+        _storage.write(f"{out}/{name}", data)
     described = model.model_dump(mode="json", exclude_none=True)
     _storage.write(
         f"{out}/model.yaml",

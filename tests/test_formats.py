@@ -9,7 +9,7 @@ import pytest
 
 from raypad._images.photos import Photo
 from raypad._models.folder import content_digest, open_model
-from raypad._models.protocol import PROFILES
+from raypad._models.protocol import Profile
 from raypad._runners.in_process import Engine
 from tests.support.data import stored_rows
 
@@ -54,9 +54,11 @@ def test_its_run_is_reported_and_its_dataset_added_to(cli, old):
 def test_its_trained_model_still_gives_its_scores(old):
     import pyarrow.parquet as pq
 
-    rows, engine = pq.read_table(old / "d").to_pylist(), Engine(PROFILES["cpu"], 1, None)
-    scorer = engine.load(open_model("trained", str(old / "trained"), content_digest).description, old / "trained")
-    engine.decode(photos := [Photo(row["image"]) for row in rows])
+    rows, engine, profile = pq.read_table(old / "d").to_pylist(), Engine(1, None), Profile.reference("cpu")
+    scorer = engine.load(
+        open_model("trained", str(old / "trained"), content_digest).description, old / "trained", profile
+    )
+    engine.decode(photos := [Photo(row["image"]) for row in rows], profile)
     then = stored_rows(next((old / "store" / "runs").iterdir()), "trained")
     assert [each.score for each in engine.score(scorer, photos, 8)] == pytest.approx(
         [then[row["filename"]]["score"] for row in rows], abs=1e-3

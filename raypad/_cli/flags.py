@@ -20,7 +20,7 @@ _SWITCHES = {
     ),
 }
 # Help lists a command's own options, and these, before the rest.
-_FIRST = ("dataset", "model", "submission", "architecture", "out", "labels", "by")
+_FIRST = ("dataset", "model", "submission", "architecture", "method", "out", "labels", "by")
 
 
 def _choices(annotation: Any) -> Iterator[str]:

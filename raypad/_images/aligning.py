@@ -1,6 +1,7 @@
 """From a decoded photo to a network's input. Training and scoring both come through here, on either device."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -19,10 +20,18 @@ class Crop(NamedTuple):
     whole_frame: bool | None
 
 
-def crop(photo: Photo, size: int, align: bool, device: str = "cpu") -> Crop:
-    if (key := (size, align)) not in photo.derived:
+class CardFinder(Protocol):
+    """One that takes the place of the detector by edges."""
+
+    key: bytes
+
+    def corners(self, photos: Sequence[Photo]) -> list[np.ndarray | None]: ...
+
+
+def crop(photo: Photo, size: int, align: bool, device: str = "cpu", finder: CardFinder | None = None) -> Crop:
+    if (key := (size, align, finder and finder.key)) not in photo.derived:
         pixels = torch.as_tensor(photo.pixels).to(device).permute(2, 0, 1)
-        quad = corners(photo) if align else None
+        quad = corners(photo, finder) if align else None
         missed = quad is None and not is_card_shaped(*pixels.shape[1:])
         card = pixels if quad is None else _rectified(pixels, quad, size)
         photo.derived[key] = Crop(_resized(card, size, size), missed if align else None)
@@ -34,28 +43,35 @@ def search_copy(photo: Photo) -> np.ndarray | None:
     if "search copy" not in photo.derived:
         height, width = photo.pixels.shape[:2]
         small, scale = None, min(1, SEARCH_SIDE / max(width, height))
-        if photo.quad is None or not _is_sound(np.reshape(photo.quad, (4, 2)), width, height):
+        if given_corners(photo) is None:
             planes = _resized(torch.as_tensor(photo.pixels).permute(2, 0, 1), height * scale, width * scale)
             small = planes.permute(1, 2, 0).contiguous().cpu().numpy()
         photo.derived["search copy"] = small
     return photo.derived["search copy"]  # type: ignore[no-any-return]
 
 
-def corners(photo: Photo) -> np.ndarray | None:
-    """Once there is a `search_copy`, this needs no device."""
+def corners(photo: Photo, finder: CardFinder | None = None) -> np.ndarray | None:
+    """Once there is a `search_copy`, the detector by edges needs no device."""
+    if finder:
+        return finder.corners([photo])[0]
     if (small := search_copy(photo)) is None:
-        return np.reshape(photo.quad or (), (4, 2))
+        return given_corners(photo)
     if "corners" not in photo.derived:
         quad, scale = find_card(small), np.divide(photo.pixels.shape[:2], small.shape[:2])[::-1]
         photo.derived["corners"] = None if quad is None else quad * scale
     return photo.derived["corners"]  # type: ignore[no-any-return]
 
 
-def _is_sound(quad: np.ndarray, width: int, height: int) -> bool:
-    """Corners may leave the frame, as MIDV's do, but some of the card must be in it."""
+def given_corners(photo: Photo) -> np.ndarray | None:
+    """The row's quad, if it is sound. Corners may leave the frame, as MIDV's do, but some of the card must be in it."""
+    if photo.quad is None:
+        return None
+    quad, (height, width) = np.reshape(photo.quad, (4, 2)), photo.pixels.shape[:2]
     outline, frame = quad.astype(np.float32), rectangle(width, height).astype(np.float32)
     near = np.abs(quad).max() < 4 * max(width, height)
-    return bool(near and cv2.isContourConvex(outline) and cv2.intersectConvexConvex(outline, frame)[0] >= 64)
+    return (
+        quad if near and cv2.isContourConvex(outline) and cv2.intersectConvexConvex(outline, frame)[0] >= 64 else None
+    )
 
 
 def _resized(pixels: torch.Tensor, height: float, width: float) -> torch.Tensor:

@@ -35,6 +35,11 @@ def is_card_shaped(width: int, height: int) -> bool:
     return _CROPPED_ASPECTS[0] <= max(width, height) / min(width, height) <= _CROPPED_ASPECTS[1]
 
 
+def least_area(width: int, height: int) -> float:
+    """Of a card, as a share of this frame."""
+    return _LEAST_AREA_IF_CROPPED if is_card_shaped(width, height) else _LEAST_AREA
+
+
 def find_card(small: Pixels) -> np.ndarray | None:
     """The card's corners in an image of about SEARCH_SIDE pixels, with a long side taken for the top."""
     height, width = small.shape[:2]
@@ -44,7 +49,7 @@ def find_card(small: Pixels) -> np.ndarray | None:
     lines = _trace(channels, *_long_lines(channels))
     quads, merit, support = _quadrilaterals(lines, width, height)
     merit = merit * (support >= (_LEAST_SUPPORT_IF_CROPPED if is_card_shaped(width, height) else _LEAST_SUPPORT))
-    return _upright(quads[merit.argmax()] + 0.5) if merit.any() else None
+    return upright(quads[merit.argmax()] + 0.5) if merit.any() else None
 
 
 def _without_texture(small: Pixels) -> np.ndarray:
@@ -124,8 +129,7 @@ def _quadrilaterals(lines: _Lines, width: int, height: int) -> tuple[np.ndarray,
     aspect = np.abs(np.log((lengths[:, 0] + lengths[:, 2] + 1e-6) / (lengths[:, 1] + lengths[:, 3] + 1e-6)))
     area = np.abs(_cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1])) / 2 / (width * height)
     within = (np.abs(quads / (width, height) - 0.5) < 0.56).all((1, 2))
-    least = _LEAST_AREA_IF_CROPPED if is_card_shaped(width, height) else _LEAST_AREA
-    fits = within & (area > least) & (np.abs(aspect - np.log(CARD_ASPECT)) < 0.27)
+    fits = within & (area > least_area(width, height)) & (np.abs(aspect - np.log(CARD_ASPECT)) < 0.27)
     side, start, end, quads, aspect, area = (each[fits] for each in (side, start, end, quads, aspect, area))
 
     # Corners are rounded, so a side is judged without its ends. A card's edge also stops at its corners.
@@ -137,7 +141,7 @@ def _quadrilaterals(lines: _Lines, width: int, height: int) -> tuple[np.ndarray,
     return quads, support**2 * (1 - 0.9 * beyond) ** 2 * shape * area**0.35, support
 
 
-def _upright(quad: np.ndarray) -> np.ndarray:
+def upright(quad: np.ndarray) -> np.ndarray:
     """Clockwise, from the start of the long side that points most nearly to the right."""
     quad = quad if _cross(quad[2] - quad[0], quad[3] - quad[1]) > 0 else quad[::-1]
     sides = np.roll(quad, -1, 0) - quad

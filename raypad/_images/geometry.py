@@ -1,5 +1,6 @@
 """Quadrilaterals and the maps between them. A quad is 4 x 2, clockwise from the card's top left."""
 
+import cv2
 import numpy as np
 
 
@@ -15,3 +16,12 @@ def homography(source: np.ndarray, target: np.ndarray) -> np.ndarray:
         for row in ([x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y])
     ]
     return np.append(np.linalg.solve(np.array(equations), target.ravel()), 1).reshape(3, 3)
+
+
+def iou(found: np.ndarray | None, true: np.ndarray) -> float:
+    """Of convex quads. 0 if none was found."""
+    if found is None:
+        return 0
+    a, b = found.astype(np.float32), true.astype(np.float32)
+    shared = cv2.intersectConvexConvex(a, b)[0]
+    return shared / (cv2.contourArea(a) + cv2.contourArea(b) - shared)

@@ -1,9 +1,10 @@
 """Images on their way to a model: decoded once, by the decoder that the profile names."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from PIL import ExifTags
 
@@ -12,8 +13,13 @@ from raypad._images.decode import Pixels, UndecodableError, decode, open_header
 
 _BATCH_PIXELS = 200_000_000
 
-# By EXIF orientation: whether to swap the axes, and then which of them to reverse.
-_TURNS = {2: (0, [1]), 3: (0, [0, 1]), 4: (0, [0]), 5: (1, []), 6: (1, [1]), 7: (1, [0, 1]), 8: (1, [0])}
+
+class Header(NamedTuple):
+    """`suits_device` is for a whole, plain JPEG. It rests on the bytes alone, so an image always gets one decoder."""
+
+    area: int = 0
+    suits_device: bool = False
+    orientation: int = 1
 
 
 @dataclass
@@ -34,6 +40,19 @@ class Photo:
     def data(self) -> bytes:
         return self.source() if callable(self.source) else self.source
 
+    @cached_property
+    def header(self) -> Header:
+        try:
+            image = open_header(data := self.data)
+        except UndecodableError:
+            return Header()
+        plain = image.format == "JPEG" and image.mode == "RGB" and not image.info.get("progressive")
+        # A GPU decoder fills in a JPEG that was cut short, where Pillow refuses it.
+        if plain and data.rstrip(b"\0").endswith(b"\xff\xd9"):
+            with suppress(Exception):  # Damaged EXIF data is left to the CPU's decoder, which names the fault.
+                return Header(image.width * image.height, True, image.getexif().get(ExifTags.Base.Orientation, 1))
+        return Header(image.width * image.height)
+
     def array(self) -> Pixels:
         """A copy in main memory, which the caller may change."""
         return self.pixels.copy() if hasattr(self.pixels, "copy") else self.pixels.cpu().contiguous().numpy().copy()  # type: ignore[no-any-return]
@@ -44,10 +63,7 @@ def batches(photos: Iterable[Photo], size: int) -> Iterator[list[Photo]]:
     batch: list[Photo] = []
     pixels = 0
     for photo in photos:
-        area = 0
-        with suppress(UndecodableError):
-            width, height = open_header(photo.data).size
-            area = width * height
+        area = photo.header.area
         if batch and (len(batch) == size or pixels + area > _BATCH_PIXELS):
             yield batch
             batch, pixels = [], 0
@@ -62,43 +78,3 @@ def decode_on_cpu(photo: Photo) -> None:
         photo.pixels = decode(photo.data)
     except UndecodableError as error:
         photo.failure = str(error)
-
-
-def suits_device(photo: Photo) -> bool:
-    """Whether it is a whole, plain JPEG. This rests on the bytes alone, so an image always gets the same decoder.
-
-    A GPU decoder fills in a JPEG that was cut short, where Pillow refuses it.
-    """
-    try:
-        header = open_header(photo.data)
-    except UndecodableError:
-        return False
-    plain = header.format == "JPEG" and header.mode == "RGB" and not header.info.get("progressive")
-    return plain and photo.data.rstrip(b"\0").endswith(b"\xff\xd9")
-
-
-def decode_on_device(photos: Sequence[Photo], device: str) -> None:
-    """The caller must keep other work off the device meanwhile."""
-    import torch
-    from torchvision.io import ImageReadMode, decode_jpeg
-
-    # torchvision decodes on a stream of its own, which has corrupted tensors that a queued forward pass still used.
-    synchronize: Callable[[], None] = torch.get_device_module(device).synchronize
-    encoded = [torch.frombuffer(bytearray(photo.data), dtype=torch.uint8) for photo in photos]
-    synchronize()
-    try:
-        decoded = decode_jpeg(encoded, ImageReadMode.RGB, device)
-    except (torch.OutOfMemoryError, torch.AcceleratorError):
-        raise
-    except RuntimeError:  # One JPEG that the decoder refuses takes its batch with it.
-        if len(photos) == 1:
-            decode_on_cpu(photos[0])
-        else:
-            for photo in photos:
-                decode_on_device([photo], device)
-        return
-    synchronize()
-    for photo, planes in zip(photos, decoded, strict=True):
-        swap, reverse = _TURNS.get(open_header(photo.data).getexif().get(ExifTags.Base.Orientation, 1), (0, []))
-        pixels = planes.permute(2, 1, 0) if swap else planes.permute(1, 2, 0)
-        photo.pixels = pixels.flip(reverse) if reverse else pixels

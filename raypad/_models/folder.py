@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from raypad import _storage
 from raypad._models import training_record
 from raypad._models.contents import CHUNK_BYTES, Contents, list_contents
+from raypad._models.method_kind import MethodModel
 from raypad._models.onnx_kind import OnnxModel
 from raypad._models.protocol import Description
 from raypad._models.python_kind import PythonModel
@@ -23,6 +24,7 @@ from raypad.errors import InputError
 
 KINDS: dict[str, type[Description]] = {
     "timm": TimmModel,
+    "method": MethodModel,
     "python": PythonModel,
     "onnx": OnnxModel,
     "script": ScriptModel,

@@ -1,80 +1,75 @@
-"""Running a torch classifier: strict loading, and log-odds in float32."""
+"""Running a network on aligned crops. Validation and scoring both come through here."""
 
-import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-import safetensors.torch
-import timm
 import torch
 
 from raypad._images.aligning import crop
+from raypad._images.learned_finder import Finder
 from raypad._images.photos import Photo
+from raypad._models.building import read_weights, with_statistics
 from raypad._models.protocol import Outcome, Profile, Scorer, scored
-from raypad._models.timm_kind import Network, TimmModel
+from raypad._models.timm_kind import Network, TorchNetwork
+from raypad.method import Method
+
+Forward = Callable[[torch.Tensor], torch.Tensor]
 
 
-def read_weights(path: Path) -> dict[str, torch.Tensor]:
-    """Tensors by name, without the prefixes that DistributedDataParallel and torch.compile add."""
-    if path.suffix == ".safetensors":
-        state: Any = safetensors.torch.load_file(path)
-    else:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        state = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
-    return {re.sub(r"^(module\.|_orig_mod\.)+", "", name): tensor for name, tensor in state.items()}
-
-
-def create(architecture: str, classes: int, size: int, **options: Any) -> Any:
-    # Architectures with position embeddings are built for one size.
-    known = timm.get_pretrained_cfg(architecture)
-    sized: dict[str, Any] = {"img_size": size} if known and known.fixed_input_size else {}
-    return timm.create_model(architecture, num_classes=classes, **sized, **options)
-
-
-def restore(model: TimmModel, weights: Path) -> Any:
-    if not timm.is_model(model.architecture):
-        raise ValueError(f"timm has no architecture {model.architecture!r}")
-    network = create(model.architecture, len(model.classes), model.size)
-    network.load_state_dict(read_weights(weights), strict=True)
-    return network
-
-
-def normalised(batch: torch.Tensor, model: Network) -> torch.Tensor:
+def normaliser(model: Network, device: str | torch.device) -> Forward:
+    """Of uint8 batches."""
     given = model.mean or (0, 0, 0), model.std or (1, 1, 1)
-    centre, spread = (torch.tensor(values, device=batch.device).view(1, 3, 1, 1) for values in given)
-    return batch.contiguous(memory_format=torch.channels_last).float().div_(255).sub_(centre).div_(spread)
+    centre, spread = (torch.tensor(values, device=device).view(1, 3, 1, 1) for values in given)
+    return lambda batch: batch.contiguous(memory_format=torch.channels_last).float().div_(255).sub_(centre).div_(spread)
 
 
-def log_odds(logits: torch.Tensor, bona_fide: int) -> torch.Tensor:
-    """Of attack. Unlike a probability, it does not saturate into ties."""
-    logits = logits.double()
-    attacks = torch.cat([logits[:, :bona_fide], logits[:, bona_fide + 1 :]], dim=1)
-    return attacks.logsumexp(dim=1) - logits[:, bona_fide]
+def outputs(forward: Forward, images: torch.Tensor, *, half: bool) -> torch.Tensor:
+    # By default, cuDNN's float32 is TF32, which keeps no more digits than float16.
+    with (
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+        torch.autocast(images.device.type, torch.float16, enabled=half),
+    ):
+        return forward(images).float()
 
 
-@torch.inference_mode()
-def scores(network: Any, pixels: torch.Tensor, model: Network, *, half: bool) -> list[float]:
-    with torch.autocast(pixels.device.type, torch.float16, enabled=half):
-        features = network.forward_features(normalised(pixels, model))
-    return log_odds(network.forward_head(features.float()), model._bona_fide_index()).tolist()
+def on_crops(model: Network, folder: Path, profile: Profile, score: Forward) -> Scorer:
+    """A scorer from a function of normalised batches."""
+    finder = Finder(read_weights(folder / model.finder), profile.device) if model.finder else None
+    normalised = normaliser(model, profile.device)
 
-
-def on_crops(model: Network, profile: Profile, score: Callable[[torch.Tensor], list[float]]) -> Scorer:
-    """A scorer from a function of uint8 batches."""
-
+    @torch.inference_mode()
     def scorer(photos: Sequence[Photo]) -> list[Outcome]:
-        crops = [crop(photo, model.size, model.align, profile.device) for photo in photos]
-        values = score(torch.stack([each.pixels for each in crops]))
+        if finder:
+            finder.corners(photos)  # In one batch.
+        crops = [crop(photo, model.size, model.align, profile.device, finder) for photo in photos]
+        values = score(normalised(torch.stack([each.pixels for each in crops]))).tolist()
         return [scored(value)._replace(whole_frame=each.whole_frame) for value, each in zip(values, crops, strict=True)]
 
     return scorer
 
 
-def scorer(model: TimmModel, network: Any, profile: Profile) -> Scorer:
-    network = network.eval().to(profile.device, memory_format=torch.channels_last)
-    model = model.model_copy(
-        update={name: getattr(model, name) or network.pretrained_cfg[name] for name in ("mean", "std")}
+def scorer(model: TorchNetwork, method: Method, folder: Path, profile: Profile) -> Scorer:
+    method.eval().to(profile.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    half = profile.precision == "float16"
+    forward = _compiled(method, model, profile) if profile.compiled else method
+    return on_crops(
+        with_statistics(model), folder, profile, lambda images: method.score(outputs(forward, images, half=half))
     )
-    return on_crops(model, profile, partial(scores, network, model=model, half=profile.precision == "float16"))
+
+
+@torch.inference_mode()
+def _compiled(method: Method, model: TorchNetwork, profile: Profile) -> Forward:
+    """It is compiled now, under the start's time limit, and for one shape: a short batch is padded."""
+    size = model.batch_size or model.default_batch_size(profile)
+    held = torch.zeros(size, model.size, model.size, 3, device=profile.device).permute(0, 3, 1, 2)
+    compiled = torch.compile(method, dynamic=False)
+
+    def forward(images: torch.Tensor) -> torch.Tensor:
+        answers = []
+        for part in images.split(size):
+            held[: len(part)] = part
+            answers.append(compiled(held)[: len(part)])
+        return torch.cat(answers)
+
+    outputs(forward, held.clone(), half=profile.precision == "float16")
+    return forward

@@ -25,6 +25,7 @@ class OnnxModel(Network):
         import torch
 
         from raypad._models import network
+        from raypad.method import _log_odds
 
         try:
             import onnxruntime
@@ -38,8 +39,7 @@ class OnnxModel(Network):
             raise RuntimeError("onnxruntime cannot use the GPU: install onnxruntime-gpu, or give --device cpu")
         (given,) = session.get_inputs()
 
-        def outputs(pixels: torch.Tensor) -> torch.Tensor:
-            batch = network.normalised(pixels, self)
+        def outputs(batch: torch.Tensor) -> torch.Tensor:
             batch = batch if self.layout == "nchw" else batch.permute(0, 2, 3, 1)
             answers = [
                 session.run(None, {given.name: part.contiguous().cpu().numpy()})[0].reshape(len(part), -1)
@@ -47,15 +47,12 @@ class OnnxModel(Network):
             ]
             return torch.cat([torch.from_numpy(answer) for answer in answers])
 
-        if (count := outputs(torch.zeros(1, 3, self.size, self.size, dtype=torch.uint8)).shape[1]) != (
-            len(self.classes) or 1
-        ):
+        if (count := outputs(torch.zeros(1, 3, self.size, self.size)).shape[1]) != (len(self.classes) or 1):
             raise ValueError(
                 f"{self.weights} gives {count} values per image, and model.yaml lists {len(self.classes)} classes"
             )
 
-        def score(pixels: torch.Tensor) -> list[float]:
-            values = outputs(pixels)
-            return (network.log_odds(values, self._bona_fide_index()) if self.classes else values[:, 0]).tolist()
+        def score(batch: torch.Tensor) -> torch.Tensor:
+            return _log_odds(outputs(batch), self.classes) if self.classes else outputs(batch)[:, 0]
 
-        return network.on_crops(self, profile, score)
+        return network.on_crops(self, folder, profile, score)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -19,10 +19,17 @@ class Profile:
 
     device: Literal["cpu", "cuda"]
     precision: Literal["float32", "float16"]
-    decoder: Literal["pillow", "torchvision"]
+    decoder: Literal["pillow", "torchvision", "nvimgcodec"]
+    compiled: bool = False
 
+    @classmethod
+    def reference(cls, device: Literal["cpu", "cuda"]) -> Self:
+        return cls(device, "float32", "pillow")
 
-PROFILES = {"cpu": Profile("cpu", "float32", "pillow"), "cuda": Profile("cuda", "float16", "torchvision")}
+    def stated(self) -> dict[str, str]:
+        """As it stands in fingerprints and results."""
+        named = {"device": self.device, "precision": self.precision, "decoder": self.decoder}
+        return named | ({"compiler": "inductor"} if self.compiled else {})
 
 
 class Outcome(NamedTuple):
@@ -51,6 +58,10 @@ class Description(Options):
 
     def check(self, files: Collection[str], place: str) -> None:
         """Refuse what is wrong and can be seen without loading."""
+
+    def within(self, profile: Profile) -> Profile:
+        """The part of a run's profile that reaches this kind of model."""
+        return replace(profile, compiled=False)
 
     def default_batch_size(self, profile: Profile) -> int:
         return 8 if profile.device == "cpu" else 64

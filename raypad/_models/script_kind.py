@@ -23,6 +23,10 @@ class Program(Description):
         if self.environment:
             require_file(self.environment, files, place)
 
+    def within(self, profile: Profile) -> Profile:
+        """It gets the files themselves, in either mode."""
+        return Profile.reference(profile.device)
+
 
 class ScriptModel(Program):
     """raypad adds `--evaluation LIST.csv --output SCORES.csv` to the command."""

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 
 from raypad._datasets.labels import is_bona_fide
 from raypad._models.protocol import Description, Profile, Scorer, require_file
+from raypad.errors import InputError
 
 _Positive = Annotated[float, Field(gt=0)]
 
@@ -19,6 +20,7 @@ class Network(Description):
     classes: tuple[str, ...] = ()
     size: int = Field(384, ge=8, le=4096)
     align: bool = False
+    finder: str | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[_Positive, _Positive, _Positive] | None = None
 
@@ -31,24 +33,37 @@ class Network(Description):
 
     def check(self, files: Collection[str], place: str) -> None:
         require_file(self.weights, files, place)
+        if self.finder:
+            require_file(self.finder, files, place)
+            if not self.align:
+                raise InputError(f"{place} names a finder, which has no use without `align: true`. Add that.")
 
     def default_batch_size(self, profile: Profile) -> int:
         # On one core, two images stay in the cache and run several times as fast as thirty-two.
         return 2 if profile.device == "cpu" else 64
 
-    def _bona_fide_index(self) -> int:
-        return list(map(is_bona_fide, self.classes)).index(True)
 
-
-class TimmModel(Network):
-    """Its score is the log-odds of attack. `mean` and `std` default to those that timm lists for the architecture."""
+class TorchNetwork(Network):
+    """`mean` and `std` default to those that timm lists for the architecture."""
 
     higher: Literal["attack"] = "attack"
-    architecture: str
+    architecture: str | None = None
     classes: tuple[str, ...] = Field(min_length=2)
     weights: str = "model.safetensors"
 
-    def load(self, folder: Path, profile: Profile) -> Scorer:
-        from raypad._models import network
+    def within(self, profile: Profile) -> Profile:
+        return profile
 
-        return network.scorer(self, network.restore(self, folder / self.weights), profile)
+
+class TimmModel(TorchNetwork):
+    """Its score is the log-odds of attack."""
+
+    architecture: str
+
+    def load(self, folder: Path, profile: Profile) -> Scorer:
+        from raypad._methods.classifier import Classifier
+        from raypad._models import building, network
+
+        method = building.build(Classifier, self)
+        method.get_submodule("network").load_state_dict(building.read_weights(folder / self.weights))
+        return network.scorer(self, method, folder, profile)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from raypad import _storage
 from raypad._cluster.connection import Cluster
@@ -11,6 +11,7 @@ from raypad._console import say
 from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables import Source
 from raypad._models.training_record import TrainingRecord
+from raypad._pipeline import drift
 from raypad._pipeline.planning import Plan, set_aside
 from raypad._reduction import compare
 from raypad._reduction.assess import Assessment, Extras, Fixed, not_started
@@ -19,6 +20,7 @@ from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores, parts_of
 from raypad._reporting.publish import Findings, failure_gates
 from raypad._scoring import stage
+from raypad._scoring.ledger import Pace
 from raypad._scoring.stage import Scored
 from raypad._scoring.tasks import Backlog
 from raypad._store import fingerprints, score_tables
@@ -78,7 +80,7 @@ class Tables:
         found = {"dataset": dataset.location, "dataset_fingerprint": dataset.fingerprint}
         if candidate := self.plan.candidates.get(model):
             found |= {"model": candidate.model.location, "model_fingerprint": candidate.fingerprint}
-            found |= {"kind": candidate.model.description.kind, **asdict(candidate.profile)}
+            found |= {"kind": candidate.model.description.kind, **candidate.profile.stated()}
             if not candidate.model.trusted:
                 found["sandbox"] = "bubblewrap" if candidate.limits.confined else "none"
             if candidate.model.training and candidate.model.training.mlflow_run:
@@ -90,19 +92,33 @@ class Tables:
         left, seconds = self.backlogs[candidate.fingerprint].images, self.scored[candidate.fingerprint].seconds
         fresh = sum(left[unit.fingerprint] for unit in dataset.units)
         changes = fingerprints.library_changes(self.plan.store, candidate) if fresh < dataset.rows else []
+        pace = self.scored[candidate.fingerprint].pace if fresh else Pace()
         return Execution(
             scored=fresh,
             reused=dataset.rows - fresh,
             seconds=seconds if fresh else 0,
             images_per_second=left.total() / seconds if fresh else None,
+            steady_images_per_second=pace.steady,
+            time_shares={stage: spent / sum(pace.seconds.values()) for stage, spent in pace.seconds.items()},
             notes=self.scored[candidate.fingerprint].conduct.notes + changes,
         )
 
+    def with_drift(self, assessment: Assessment, dataset: Dataset) -> Assessment:
+        result = assessment.result
+        if (reference := self.plan.references.get(result.model)) is None:
+            return assessment
+        fast, slow = self.scored[self.plan.candidates[result.model].fingerprint], self.scored[reference.fingerprint]
+        if slow.conduct.broken:
+            found: dict[str, object] = {"notes": [*result.notes, "Its drift is unknown: reference mode did not start."]}
+        else:
+            found = {"drift": drift.measure(result, dataset.sample, fast.tables, slow.tables)}
+        return replace(assessment, result=result.model_copy(update=found))
+
 
 def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> Tables:
-    candidates = {candidate.fingerprint: candidate for candidate in plan.candidates.values()}
+    units = [*plan.sample, *plan.units]
     scored = stage.score(
-        cluster, plan.store, candidates, plan.units, backlogs, plan.options, strict=plan.strict, hidden=plan.secrets
+        cluster, plan.store, plan.runners, units, backlogs, plan.options, strict=plan.strict, hidden=plan.secrets
     )
     return Tables(plan, backlogs, scored)
 
@@ -150,7 +166,8 @@ def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
             compared = [tables.scores(model, dataset, plan.request, plan.labels, workers) for model in models]
             labelled += sum(scores.labelled for scores in compared)
             thresholds = {model: {**carried[model], **fixed(model, dataset.name)} for model in models}
-            assessments += compare.assess_all(compared, plan.request, workers, extras, thresholds)
+            assessed = compare.assess_all(compared, plan.request, workers, extras, thresholds)
+            assessments += [tables.with_drift(each, dataset) for each in assessed]
             assessments += [
                 not_started(model, dataset.name, dataset.rows, reason, tables.provenance(model, dataset), plan.request)
                 for model, reason in absent.items()
@@ -164,14 +181,15 @@ def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
     # A team's failure to start is a result. That of the user's own model is a fault.
     trusted = [*plan.bad_models, *(name for name, each in plan.candidates.items() if each.model.trusted)]
     own = {name: why for name, why in absent.items() if name in trusted}
-    gates = [*failure_gates(started, options.max_failures), *_left_out(own, plan.bad_datasets)]
+    gates = [*failure_gates(started, options.max_failures), *drift.gates(started, options.max_drift)]
+    gates += _left_out(own, plan.bad_datasets)
     logs = {name: "\n".join(each.logs) for name, each in conduct.items() if any(each.logs)} | dict(plan.bad_submissions)
     return Findings(plan.run, ranked, list(compare.comparisons(ranked)), gates, logs)
 
 
 def _require_whole(dataset: Dataset, tables: Tables) -> None:
     unreadable = {unit: why for each in tables.scored.values() for unit, why in each.conduct.unreadable.items()}
-    for unit in dataset.units:
+    for unit in (*dataset.units, *dataset.sample):
         if why := unreadable.get(unit.fingerprint):
             raise InputError(why)
 

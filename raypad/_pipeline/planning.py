@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from raypad import _storage
@@ -41,6 +41,7 @@ class ModelOptions(RunOptions, ScoringOptions):
     out: Location = option(..., "STORE", "Where score tables and runs go: a path or a URI.")
     dev: Location | None = option(None, "DATASET", "Choose thresholds on this set, and carry them over.")
     max_failures: Share = option(0.01, "RATE", "Exit 3 if a model fails on a larger share of the images.")
+    max_drift: Share = option(0.01, "RATE", "Exit 3 if fast mode changes the verdict on a larger share of a sample.")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Plan:
     development: Dataset | None
     labels: tables.Source | None
     dev_labels: tables.Source | None
+    profile: Profile
     candidates: Mapping[str, Candidate]
     bad_models: Mapping[str, str]
     bad_submissions: Mapping[str, str]
@@ -75,9 +77,21 @@ class Plan:
         places += [self.store.uri, *(candidate.model.location for candidate in self.candidates.values())]
         return list(filter(_storage.is_local, places))
 
-    @property
-    def profile(self) -> Profile:
-        return next(iter(self.candidates.values())).profile
+    @cached_property
+    def references(self) -> dict[str, Candidate]:
+        """By name, the models that fast mode could move, as they are run on the `sample`."""
+        return {
+            name: each.reference for name, each in self.candidates.items() if each.reference.profile != each.profile
+        }
+
+    @cached_property
+    def sample(self) -> list[Unit]:
+        return [head for dataset in self.datasets for head in dataset.sample] if self.references else []
+
+    @cached_property
+    def runners(self) -> dict[str, Candidate]:
+        """The models and their references, by fingerprint."""
+        return {each.fingerprint: each for each in (*self.candidates.values(), *self.references.values())}
 
     @cached_property
     def state(self) -> str:
@@ -96,16 +110,16 @@ class Plan:
 
     def begin(self, pinned: str | None = None) -> dict[str, Backlog]:
         """Claim the run's tables against pruning, then see which of them are missing."""
-        models = {candidate.fingerprint for candidate in self.candidates.values()}
-        record_usage(self.store, self.run, models, self.units, self.datasets, pinned)
+        record_usage(self.store, self.run, self.runners, [*self.units, *self.sample], self.datasets, pinned)
         return self.backlogs()
 
     def backlogs(self, *, audit: bool = False) -> dict[str, Backlog]:
         """By model fingerprint."""
         retry = self.options.retry_failed and not audit
         return {
-            candidate.fingerprint: backlog(self.store, candidate, self.units, audit=audit, retry=retry)
-            for candidate in self.candidates.values()
+            candidate.fingerprint: backlog(self.store, candidate, units, audit=audit, retry=retry)
+            for candidates, units in ((self.candidates, self.units), (self.references, self.sample))
+            for candidate in candidates.values()
         }
 
 
@@ -139,10 +153,10 @@ def make_plan(
     *,
     strict: bool,
     writable: bool = True,
-    profile: Profile | None = None,
+    kept: Profile | None = None,
     patient: WasWhole | None = None,
 ) -> Plan:
-    """`locations` gives each dataset's prefixes."""
+    """`locations` gives each dataset's prefixes, and `kept` the profile of earlier runs."""
     own = expanded(options.model, "model.yaml")
     folders = named([*own, *expanded(options.submission)])
     if not folders:
@@ -191,13 +205,15 @@ def make_plan(
         name, uris = (options.dev, locations[options.dev]) if options.dev in locations else (name, [uri])
         development = checked(name, uris, for_development(request, options.dev_where), dev_labels or labels)
 
-    profile = profile or settle_profile(options, cluster)
-    candidates = {
-        name: Candidate(model, profile, options._limits(trusted=model.trusted)) for name, model in models.items()
-    }
+    profile = settle_profile(options, cluster, kept)
+    candidates = {}
+    for name, model in models.items():
+        # A sandbox may lack a compiler, and that must not cost a team its result.
+        reaching = model.description.within(profile if model.trusted else replace(profile, compiled=False))
+        candidates[name] = Candidate(model, reaching, options._limits(trusted=model.trusted))
     return Plan(
-        new_run_name(), options, strict, store, tracker, request, datasets, development, labels, dev_labels, candidates,
-        bad_models, bad_submissions, bad_datasets,
+        new_run_name(), options, strict, store, tracker, request, datasets, development, labels, dev_labels, profile,
+        candidates, bad_models, bad_submissions, bad_datasets,
     )  # fmt: skip
 
 

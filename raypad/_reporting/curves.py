@@ -24,6 +24,7 @@ class Curves:
         if len(history) > self._said:
             for each in history[self._said :]:
                 rates = f"AV_rank {percent(each.rates.get('av_rank'))}%, EER {percent(each.rates.get('eer'))}%"
+                rates = f"IoU {each.rates['iou']:.3f}" if "iou" in each.rates else rates
                 loss = "not finite" if each.loss is None else f"{each.loss:.3f}"
                 say(f"Epoch {each.epoch}: loss {loss}, validation {rates}")
             self._said = len(history)

@@ -1,12 +1,21 @@
 """What the tables say, in sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from raypad._console import counted, some
 from raypad._reduction.slices import OVERALL
 from raypad._reporting.boards import Board, Entry
 from raypad._reporting.wording import percent, threshold_name
-from raypad.results import Change
+from raypad.results import Change, Drift, Result
+
+_STAGES = {"read": "reading", "decode": "decoding", "find": "finding cards", "model": "in models"}
+_REMEDIES = {
+    "read": "move the cluster nearer to the storage, or add nodes",
+    "decode": "add CPU cores, or a GPU to decode JPEGs",
+    "find": "add CPU cores, fill the quad column, or give the model a learned finder",
+    "model": "add GPUs",
+}
 
 
 def of_board(board: Board) -> Iterator[str]:
@@ -29,6 +38,8 @@ def of_board(board: Board) -> Iterator[str]:
 
 def of_entry(entry: Entry) -> Iterator[str]:
     result = entry.result
+    if result.drift:
+        yield of_drift(result.drift)
     species = {name: rates.eer for name, rates in result.overall.species.items() if rates}
     countries = result.by.get("country", {})
     rated = {name: each.pooled.eer for name, each in countries.items() if each.pooled}
@@ -67,3 +78,30 @@ def of_changes(changes: Sequence[Change]) -> Iterator[str]:
             said += [f"New {what}: {', '.join(names)}."] * bool(names)
         said += [f"{change.model} has changed, so its earlier thresholds are not applied."] * change.model_changed
     yield from dict.fromkeys(said or ["No shard or model has changed."])
+
+
+def of_drift(drift: Drift) -> str:
+    return (
+        f"In reference mode, {drift.changed:,} of {counted(drift.images, 'sampled image')} would get another verdict. "
+        f"Scores differ by {drift.mean_difference:.2g} on average, and by {drift.largest_difference:.2g} at most."
+    )
+
+
+def of_time(results: Sequence[Result]) -> Iterator[str]:
+    """Where each pool's time went, and what would shorten it."""
+    pools = defaultdict(list)
+    for result in results:
+        if shares := result.execution.time_shares:
+            pools[tuple((stage, shares[stage]) for stage in _STAGES if stage in shares)].append(result)
+    for spent, pool in pools.items():
+        done, most = pool[0].execution, max(spent, key=lambda each: each[1])[0]
+        steady, models = done.steady_images_per_second, list(dict.fromkeys(result.model for result in pool))
+        remedy = _REMEDIES[most]
+        if most == "decode" and pool[0].provenance.get("device") == "cuda":
+            remedy = "add CPU cores, or use --mode fast" if pool[0].provenance["decoder"] == "pillow" else "add GPUs"
+        if not steady or 2 * (done.images_per_second or 0) < steady:
+            advice = "Most of it was start-up."
+        else:
+            advice = f"It ran at {steady:,.1f} images/s once started. To go faster, {remedy}."
+        parts = ", ".join(f"{share:.0%} {_STAGES[stage]}" for stage, share in spent)
+        yield f"Scoring with {some(models, len(models))} took {done.seconds:,.0f} s: {parts}. {advice}"

@@ -73,6 +73,8 @@ def show_run(run: Run, *, detail: bool = True) -> None:
     if not detail:
         scored, reused = (sum(getattr(each.execution, name) for each in run.results) for name in ("scored", "reused"))
         line(f"\nOver all cells, {scored:,} scores are new and {reused:,} reused.", "dim")
+    for sentence in sentences.of_time(run.results):
+        line(sentence, "dim")
     for gate in run.gates:
         if not gate.passed:
             line(f"\nGate failed for {' on '.join(filter(None, (gate.model, gate.dataset)))}: {gate.message}", "red")
@@ -110,6 +112,8 @@ def _show_leaderboard(run: Run, results: Sequence[Result]) -> None:
             verdict = "a real gap" if gap.significant else "could be chance"
             line(f"AV_rank of {pair[0]} minus {pair[1]}: {percent(gap.difference)} ({span(gap.interval)}), {verdict}.")
     for result in results:
+        if result.drift:
+            line(f"{result.model}: {sentences.of_drift(result.drift)}", "dim")
         for note in (*(result.overall.notes if result.overall.labels else ()), *result.notes, *result.execution.notes):
             line(f"{result.model}: {note}", "yellow")
 

@@ -187,7 +187,9 @@ def _metrics(result: Result) -> Iterator[tuple[str, float | None]]:
         (f"images/{name}", getattr(result.images, name))
         for name in ("total", "failed", "excluded", "whole_frame", "seen_in_training")
     )
-    yield from ((f"execution/{name}", value) for name, value in result.execution if name != "notes")
+    yield from ((f"execution/{name}", value) for name, value in result.execution if not isinstance(value, list | dict))
+    yield from ((f"execution/time/{stage}", share) for stage, share in result.execution.time_shares.items())
+    yield from ((f"drift/{name}", value) for name, value in result.drift or ())
     yield from _of_slice("", result.overall)
     for name, (low, high) in result.overall.pooled.intervals.items() if result.overall.pooled else ():
         yield from ((f"interval/{name}/low", low), (f"interval/{name}/high", high))

@@ -11,9 +11,9 @@ def serve(descriptor: int) -> None:
     """Requests are pickles. Answers are not, because the parent does not trust what runs here."""
     connection = Connection(descriptor)
     description, folder, profile = connection.recv()
-    engine = Engine(profile, threads=1, limits=None)
+    engine = Engine(threads=1, limits=None)
     try:
-        scorer = engine.load(description, folder)
+        scorer = engine.load(description, folder, profile)
     except StartError as error:
         print(error.log, flush=True)
         connection.send_bytes(str(error).encode())
@@ -21,5 +21,5 @@ def serve(descriptor: int) -> None:
     connection.send_bytes(b"")
     while True:
         photos = connection.recv()
-        engine.decode(photos)
+        engine.decode(photos, profile)
         connection.send_bytes(json.dumps(engine.score(scorer, photos, len(photos))).encode())

@@ -13,7 +13,7 @@ import ray
 
 from raypad import _storage
 from raypad._images.photos import Photo, batches
-from raypad._models.protocol import Scorer
+from raypad._models.protocol import Profile, Scorer
 from raypad._runners.apart import Apart
 from raypad._runners.attempts import StartError
 from raypad._runners.in_process import Engine
@@ -50,8 +50,7 @@ class ScoringActor:
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         any_model = next(iter(assignment.candidates.values()))
-        self._profile = any_model.profile
-        self._engine = Engine(self._profile, assignment.threads, any_model.limits)
+        self._engine = Engine(assignment.threads, any_model.limits)
         self._runs_apart = any_model.model.runs_apart
         self._setting_up = threading.Lock()
         self._apart: Apart | None = None
@@ -117,6 +116,7 @@ class ScoringActor:
                     self._assignment.store,
                     partial(ledger.advance.remote, work),
                     self._unless_damaged,
+                    self._engine.stopwatch,
                 )
             finally:
                 ledger.remark.remote(model, Conduct(None, apart.workplace.notes, apart.workplace.logs))
@@ -124,7 +124,7 @@ class ScoringActor:
 
         if model not in self._begin(jobs[0])[1]:
             self._guarded(model, score)
-        ray.get(ledger.end.remote(work))
+        ray.get(ledger.end.remote(work, self._engine.stopwatch.take()))
 
     def _score(self, job: Job) -> None:
         ledger, work = self._assignment.ledger, job.unit.fingerprint
@@ -137,22 +137,25 @@ class ScoringActor:
                 ):
                     scorers[model] = scorer
             rows, start = UnitRows(job, list(scorers)), 0
-            for photos in batches(rows.photos(), _DECODED_AT_ONCE[self._profile.device]) if scorers else ():
-                self._score_batch(rows, start, photos, scorers, decode=not deaths)
+            profile = self._assignment.candidates[job.models[0]].profile  # A job's models share one.
+            read = self._engine.stopwatch.waiting_for("read", batches(rows.photos(), _DECODED_AT_ONCE[profile.device]))
+            for photos in read if scorers else ():
+                self._score_batch(rows, start, photos, scorers, None if deaths else profile)
                 start += len(photos)
                 ledger.advance.remote(work, start)
             for model in scorers:
                 rows.commit(self._assignment.store, model)
-        ray.get(ledger.end.remote(work))
+        ray.get(ledger.end.remote(work, self._engine.stopwatch.take()))
 
     def _score_batch(
-        self, rows: UnitRows, start: int, photos: Sequence[Photo], scorers: dict[str, Scorer], *, decode: bool
+        self, rows: UnitRows, start: int, photos: Sequence[Photo], scorers: dict[str, Scorer], profile: Profile | None
     ) -> None:
+        """Without a `profile`, the scorers are children that decode for themselves."""
         wanted = {
             model: [at for at in range(len(photos)) if rows.outcomes[model][start + at] is None] for model in scorers
         }
-        if decode:
-            self._engine.decode([photos[at] for at in sorted(set().union(*wanted.values()))])
+        if profile:
+            self._engine.decode([photos[at] for at in sorted(set().union(*wanted.values()))], profile)
         for model, chosen in wanted.items():
             outcomes = self._guarded(model, partial(scorers[model], [photos[at] for at in chosen]))
             if outcomes is None:
@@ -179,8 +182,11 @@ class ScoringActor:
         return Workplace(self._assignment.candidates[model], self._assignment.hidden, self._assignment.threads)
 
     def _batch_size(self, model: str) -> int:
-        description = self._assignment.candidates[model].model.description
-        return self._assignment.batch_size or description.batch_size or description.default_batch_size(self._profile)
+        candidate = self._assignment.candidates[model]
+        description = candidate.model.description
+        return (
+            self._assignment.batch_size or description.batch_size or description.default_batch_size(candidate.profile)
+        )
 
     def _open(self, model: str, deaths: int, children: ExitStack) -> Scorer:
         """In the actor, unless an attempt at this unit has died."""
@@ -189,5 +195,7 @@ class ScoringActor:
         with self._setting_up:
             if model not in self._loaded:
                 self._workplaces.append(workplace := self._workplace(model))  # Its folder lasts as long as it does.
-                self._loaded[model] = self._engine.load(workplace.candidate.model.description, workplace.folder)
+                candidate, size = workplace.candidate, self._batch_size(model)
+                description = candidate.model.description.model_copy(update={"batch_size": size})
+                self._loaded[model] = self._engine.load(description, workplace.folder, candidate.profile)
         return partial(self._engine.score, self._loaded[model], batch_size=self._batch_size(model))

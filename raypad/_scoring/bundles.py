@@ -11,6 +11,7 @@ from typing import IO
 
 from raypad._images.photos import Photo
 from raypad._runners.apart import Apart
+from raypad._runners.stopwatch import Stopwatch
 from raypad._scoring.tasks import Job
 from raypad._scoring.unit_rows import UnitRows
 from raypad._store.layout import Store
@@ -30,19 +31,20 @@ def score_bundle(
     store: Store,
     advance: Callable[[int], None],
     guard: Callable[[Job], AbstractContextManager[None]],
+    stopwatch: Stopwatch,
 ) -> None:
     """The images wait in a file with no name, which vanishes with this process. `guard` may pass over a unit."""
     units, waiting = [], list[_Waiting]()
     with tempfile.TemporaryFile() as spool:
         for job in jobs:
-            with guard(job):
+            with guard(job), stopwatch.timing("read"):
                 rows = UnitRows(job, [model])
                 waiting += list(_spooled(rows, model, spool))
                 units.append(rows)
         spool.flush()
         secrets.SystemRandom().shuffle(waiting)
         done = 0
-        for outcomes in apart.batches([each.photo for each in waiting]):
+        for outcomes in stopwatch.waiting_for("model", apart.batches([each.photo for each in waiting])):
             for each, outcome in zip(waiting[done:], outcomes, strict=False):
                 each.rows.outcomes[model][each.row] = outcome
             advance(done := done + len(outcomes))

@@ -1,6 +1,8 @@
 """What the actors of one pool must share, since any of them may die: attempts, progress and broken models."""
 
+import time
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 _MOST_NOTES, _MOST_LOGS = 20, 40
@@ -19,6 +21,14 @@ class Conduct:
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Pace:
+    """Of a pool: its actors' `seconds` by stage, and its images per second once the first batch was done."""
+
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    steady: float | None = None
+
+
 class Ledger:
     """Runs as a Ray actor beside the driver."""
 
@@ -26,17 +36,24 @@ class Ledger:
         self._open: Counter[str] = Counter()
         self._done: dict[str, int] = {}
         self._conduct: defaultdict[str, Conduct] = defaultdict(Conduct)
+        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._first: tuple[float, int] | None = None
+        self._last = 0.0
 
     def begin(self, work: str) -> tuple[int, set[str]]:
         """How many earlier attempts at this work never ended, and the models to leave out."""
         self._open[work] += 1
         return self._open[work] - 1, {model for model, conduct in self._conduct.items() if conduct.broken}
 
-    def end(self, work: str) -> None:
+    def end(self, work: str, seconds: Mapping[str, float]) -> None:
         del self._open[work]
+        for stage, spent in seconds.items():
+            self._seconds[stage] += spent
 
     def advance(self, work: str, images: int) -> None:
         self._done[work] = max(images, self._done.get(work, 0))
+        self._last = time.monotonic()
+        self._first = self._first or (self._last, images)
 
     def remark(self, model: str, seen: Conduct) -> None:
         known = self._conduct[model]
@@ -50,3 +67,8 @@ class Ledger:
 
     def conduct(self) -> dict[str, Conduct]:
         return dict(self._conduct)
+
+    def pace(self) -> Pace:
+        since, before = self._first or (self._last, 0)
+        seconds = self._last - since
+        return Pace(dict(self._seconds), (self.images() - before) / seconds if seconds >= 1 else None)

@@ -19,6 +19,11 @@ class LimitOptions(Options):
 
 class ScoringOptions(LimitOptions):
     device: Literal["auto", "cpu", "cuda"] = option("auto", "", "Where models run. auto takes GPUs if there are any.")
+    mode: Literal["fast", "reference"] = option("fast", "", "reference decodes on the CPU and computes in float32.")
+    decoder: Literal["auto", "nvimgcodec", "torchvision"] = option(
+        "auto", "", "For JPEGs on a GPU in fast mode. auto takes nvImageCodec if it is installed."
+    )
+    compile: bool = option(False, "", "Run networks through torch.compile, which takes minutes to repay.")
     actors: int | None = option(None, "N", "The pool's size, else as many as the cluster holds.", ge=1)
     gpus_per_actor: float | None = option(None, "SHARE", "Of one GPU, else 0.25, or 1 for a submission.", ge=0.01, le=1)
     cpus_per_actor: int | None = option(None, "N", "Else 1, or on a GPU node its share of up to 4.", ge=1)

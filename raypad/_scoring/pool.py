@@ -14,11 +14,12 @@ from raypad._cluster.workers import own_errors
 from raypad._console import counted, progress, say
 from raypad._models.service_kind import ServiceModel
 from raypad._scoring.actor import Assignment, ScoringActor
-from raypad._scoring.ledger import Conduct, Ledger
+from raypad._scoring.ledger import Conduct, Ledger, Pace
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.tasks import Job
 from raypad._store.fingerprints import Candidate
 from raypad._store.layout import Store
+from raypad._store.plan import Head
 from raypad.errors import InputError, RunError
 
 _GPUS_PER_ACTOR = 0.25
@@ -69,8 +70,8 @@ def run_pool(
     *,
     strict: bool,
     hidden: Sequence[str],
-) -> dict[str, Conduct]:
-    """Score the tasks, and say how the models behaved."""
+) -> tuple[dict[str, Conduct], Pace]:
+    """Score the tasks, and say how the models behaved and where the time went."""
     cluster.connect()
     capacity = {"CPU": cluster.capacity("CPU"), "GPU": cluster.capacity("GPU")}
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
@@ -84,8 +85,11 @@ def run_pool(
         most = 1  # Outside a sandbox, two servers on a node would want one port.
     size = pool_size(options, device, most, capacity, cpus_per_gpu)
     images = sum(job.unit.rows for task in tasks for job in task)
-    names = ", ".join(candidate.model.name for candidate in candidates.values())
-    say(f"Scoring {counted(images, 'image')} with {names} on {counted(size.initial, f'{device} actor')}")
+    sampled = sum(job.unit.rows for task in tasks for job in task if isinstance(job.unit, Head))
+    what = [counted(images - sampled, "image")] * (images > sampled)
+    what += [f"a sample of {sampled:,} in reference mode"] * bool(sampled)
+    names = ", ".join(dict.fromkeys(candidate.model.name for candidate in candidates.values()))
+    say(f"Scoring {' and '.join(what)} with {names} on {counted(size.initial, f'{device} actor')}")
 
     # Ray Data merges and splits blocks, so the unit of commit is a row, and the actor does its own reading.
     rows = [{"task": pickle.dumps(task)} for task in tasks]
@@ -118,6 +122,6 @@ def run_pool(
             for batch in scored.iter_batches(batch_size=None, prefetch_batches=0):
                 for error in filter(None, map(pickle.loads, batch["error"])):
                     raise error
-            return ray.get(ledger.conduct.remote())  # type: ignore[no-any-return]
+            return ray.get(ledger.conduct.remote()), ray.get(ledger.pace.remote())
     except ExecutionTimeoutError:
         raise RunError("No unit was finished for six hours. Check that the cluster has room, then run again.") from None

@@ -1,14 +1,17 @@
 """The scoring stage as the driver sees it: settle the profile, find what is missing, score it, and check."""
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from typing import Literal
 
 from raypad import _storage
 from raypad._cluster.connection import Cluster
 from raypad._datasets.tables import consecutive
-from raypad._models.protocol import PROFILES, Profile
-from raypad._scoring.ledger import Conduct
+from raypad._models.protocol import Profile
+from raypad._scoring.ledger import Conduct, Pace
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.tasks import Backlog, bundled_tasks, shared_tasks
 from raypad._store import fingerprints, score_tables
@@ -27,18 +30,34 @@ class Scored:
     tables: Mapping[str, _storage.File]
     seconds: float
     conduct: Conduct
+    pace: Pace = field(default_factory=Pace)
 
 
-def settle_profile(options: ScoringOptions, cluster: Cluster) -> Profile:
+def settle_device(options: ScoringOptions, cluster: Cluster) -> Literal["cpu", "cuda"]:
     wants_gpu = options.device == "cuda" or options.gpus_per_actor is not None
     if options.device == "cpu":
         if wants_gpu:
             raise InputError("--gpus-per-actor contradicts --device cpu. Leave one out.")
-        return PROFILES["cpu"]
+        return "cpu"
     _, gpus = cluster.capacity("GPU")
     if wants_gpu and not gpus:
         raise InputError("A GPU was asked for, but the cluster has none and can add none. Use --device cpu.")
-    return PROFILES["cuda" if gpus else "cpu"]
+    return "cuda" if gpus else "cpu"
+
+
+def settle_profile(options: ScoringOptions, cluster: Cluster, kept: Profile | None = None) -> Profile:
+    """What the options leave open follows the `kept` profile, if there is one."""
+    if options.mode == "reference" and (options.compile or options.decoder != "auto"):
+        raise InputError("--compile and --decoder are for --mode fast. Leave them out.")
+    device = kept.device if kept and options.device in ("auto", kept.device) else settle_device(options, cluster)
+    if options.mode == "reference" or device == "cpu":
+        return replace(Profile.reference(device), compiled=options.compile)
+    if options.decoder != "auto":
+        return Profile(device, "float16", options.decoder, options.compile)
+    if kept and kept.decoder != "pillow":
+        return replace(kept, compiled=options.compile)
+    installed = find_spec("nvidia") and find_spec("nvidia.nvimgcodec")
+    return Profile(device, "float16", "nvimgcodec" if installed else "torchvision", options.compile)
 
 
 def score(
@@ -63,15 +82,16 @@ def score(
         started = time.monotonic()
         arrange = bundled_tasks if candidates[turn[0]].model.runs_apart else shared_tasks
         tasks = arrange(units, {model: backlogs[model] for model in together})
-        conduct = run_pool(cluster, store, together, tasks, options, strict=strict, hidden=hidden)
+        conduct, pace = run_pool(cluster, store, together, tasks, options, strict=strict, hidden=hidden)
         for model in together:
             seconds = time.monotonic() - started
-            scored[model] = Scored(score_tables.stored(store, model), seconds, conduct.get(model, Conduct()))
+            scored[model] = Scored(score_tables.stored(store, model), seconds, conduct.get(model, Conduct()), pace)
 
     # Completeness rests on the plan and the store, not on Ray's word.
     for model, outcome in scored.items():
         settled = outcome.tables.keys() | outcome.conduct.unreadable.keys()
-        if not outcome.conduct.broken and (missing := [unit for unit in units if unit.fingerprint not in settled]):
+        wanted = backlogs[model].images.keys() | backlogs[model].tables.keys()
+        if not outcome.conduct.broken and (missing := wanted - settled):
             raise RunError(
                 f"{len(missing):,} score tables of {candidates[model].model.name} did not reach "
                 f"{_storage.redacted(store.uri)}. Check that every node shares it, then run again."
@@ -82,7 +102,11 @@ def score(
 def _turns(waiting: Mapping[str, Candidate], options: ScoringOptions) -> list[list[str]]:
     """Submissions go first, so that a node that cannot confine them is found before hours are spent."""
     apart = [model for model, candidate in waiting.items() if candidate.model.runs_apart]
-    others = [model for model in waiting if model not in apart]
-    sizes = [(1, waiting[model].model.contents.size) for model in others]
+    modes = defaultdict(list)  # A model and its reference share a pool, which spares a start.
+    for model, candidate in waiting.items():
+        if model not in apart:
+            modes[candidate.reference.fingerprint].append(model)
+    others = list(modes.values())
+    sizes = [(1, waiting[models[0]].model.contents.size) for models in others]
     runs = consecutive(sizes, (options.models_at_once, _WEIGHTS_AT_ONCE))
-    return [*([model] for model in apart), *(others[run.start : run.stop] for run in runs)]
+    return [*([model] for model in apart), *([model for at in run for model in others[at]] for run in runs)]

@@ -12,6 +12,7 @@ from raypad._models.protocol import Outcome
 from raypad._scoring.tasks import Job
 from raypad._store import score_tables
 from raypad._store.layout import Store
+from raypad._store.plan import Head
 
 
 class UnitRows:
@@ -30,7 +31,9 @@ class UnitRows:
         """Every row's image, in order."""
         unit = self._job.unit
         image, quad = unit.columns["image"], unit.columns.get("quad")
+        left = unit.rows
         for table in shards.read_rows(unit.shard, unit.groups):
+            table, left = table.slice(0, left), left - len(table)
             images, described = table[image].to_pylist(), table.drop_columns(image)
             if packing.DIGEST not in unit.columns:
                 described = described.append_column(packing.DIGEST, [[packing.digest(each or b"") for each in images]])
@@ -42,6 +45,8 @@ class UnitRows:
                 with suppress(ValueError):  # Other people's shards may hold anything. The card is then looked for.
                     photo.quad = parse_quad(corners)
                 yield photo
+            if isinstance(unit, Head) and left <= 0:
+                return
 
     def commit(self, store: Store, model: str) -> None:
         outcomes = [outcome for outcome in self.outcomes[model] if outcome is not None]

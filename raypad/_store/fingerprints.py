@@ -41,7 +41,7 @@ class Candidate:
     def causes(self) -> dict[str, object]:
         return {
             "files": self.model.digest,
-            "profile": asdict(self.profile),
+            "profile": self.profile.stated(),
             "limits": asdict(self.limits),
             "scoring_version": SCORING_VERSION,
         }
@@ -49,6 +49,11 @@ class Candidate:
     @property
     def fingerprint(self) -> str:
         return _storage.fingerprint(self.causes)
+
+    @property
+    def reference(self) -> "Candidate":
+        """The same model in reference mode."""
+        return Candidate(self.model, Profile.reference(self.profile.device), self.limits)
 
 
 def remembered_digest(store: Store, file: _storage.File) -> str:

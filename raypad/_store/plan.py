@@ -16,6 +16,7 @@ from raypad.errors import InputError, RunError
 # These shape every unit's fingerprint: changing them scores everything again.
 _UNIT_ROWS, _UNIT_BYTES = 256, 64 << 20
 _MOST_UNIT_ROWS = 2_000_000
+_SAMPLE_ROWS, _SAMPLE_UNITS = 512, 16
 
 # Says whether the shard at a location has been read before.
 WasWhole = Callable[[str], bool]
@@ -42,6 +43,25 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Head(Unit):
+    """The first rows of a unit."""
+
+    most: int
+
+    @cached_property
+    def whole(self) -> Unit:
+        return Unit(self.shard, self.groups, self.columns)
+
+    @cached_property
+    def rows(self) -> int:
+        return min(self.most, self.whole.rows)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _storage.fingerprint(self.whole.fingerprint, self.rows)
+
+
+@dataclass(frozen=True)
 class Dataset:
     """One prefix or the union of several, with the units of each."""
 
@@ -63,6 +83,12 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         return _storage.fingerprint([unit.fingerprint for unit in self.units])
+
+    @cached_property
+    def sample(self) -> list[Head]:
+        """Drawn by fingerprint, so that it stays much the same as the dataset grows."""
+        drawn = sorted(self.units, key=lambda unit: unit.fingerprint)[:_SAMPLE_UNITS]
+        return [Head(unit.shard, unit.groups, unit.columns, _SAMPLE_ROWS // len(drawn)) for unit in drawn]
 
     @property
     def location(self) -> str:

@@ -8,36 +8,44 @@ import numpy as np
 import ray.data
 
 from raypad._datasets.packing import digest
-from raypad._images.photos import decode_on_cpu
+from raypad._images.aligning import crop, given_corners
+from raypad._images.learned_finder import Finder
+from raypad._images.photos import Photo, decode_on_cpu
 from raypad._scoring.tasks import Job
 from raypad._scoring.unit_rows import UnitRows
 from raypad._store.plan import Unit
+from raypad._training.course import Course
 from raypad._training.selection import Example
 
 _BLOCK_ROWS = 64
 
 
-def crops(units: Sequence[Unit], examples: Mapping[int, list[Example]], size: int, align: bool, journal: Any) -> Any:
+def crops(units: Sequence[Unit], examples: Mapping[int, list[Example]], course: Course, journal: Any) -> Any:
     """Columns `image` (size x size x RGB), `number` and `target`. The journal hears of every image."""
     rows = [{"task": pickle.dumps((units[at], chosen))} for at, chosen in examples.items()]
     tasks: Any = ray.data.from_items(rows, override_num_blocks=len(rows))
-    return tasks.map_batches(_crop, batch_size=1, fn_args=(size, align, journal)).materialize()
+    return tasks.map_batches(_crop, batch_size=1, fn_args=(course, journal)).materialize()
 
 
-def _crop(batch: Mapping[str, Any], size: int, align: bool, journal: Any) -> Iterator[dict[str, np.ndarray]]:
-    from raypad._images.aligning import crop
-
+def _crop(batch: Mapping[str, Any], course: Course, journal: Any) -> Iterator[dict[str, np.ndarray]]:
+    finder = Finder(course.finder) if course.finder else None
     for unit, examples in map(pickle.loads, batch["task"]):
         wanted, held = {example.row: example for example in examples}, []
         for row, photo in enumerate(UnitRows(Job(unit, ()), ()).photos()):
             if example := wanted.get(row):
                 decode_on_cpu(photo)
-                made = None if photo.failure else crop(photo, size, align)
+                made = None if photo.failure else crop(photo, course.model.size, course.model.align, finder=finder)
                 told = journal.cropped.remote(
                     example.number, digest(photo.data), photo.name, photo.failure, made and made.whole_frame
                 )
-                held += [(made.pixels.permute(1, 2, 0).numpy(), example.number, example.target)] if made else []
+                if made and (target := example.target if course.class_weights else _quad(photo)) is not None:
+                    held.append((made.pixels.permute(1, 2, 0).numpy(), example.number, target))
             if len(held) == _BLOCK_ROWS or (held and row == unit.rows - 1):
                 yield dict(zip(("image", "number", "target"), map(np.stack, zip(*held, strict=True)), strict=True))
                 held = []
         ray.get(told)
+
+
+def _quad(photo: Photo) -> np.ndarray | None:
+    quad = given_corners(photo)
+    return None if quad is None else (quad / photo.pixels.shape[1::-1]).astype(np.float32)

@@ -3,7 +3,7 @@
 import math
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +17,9 @@ import torch
 from torch import distributed
 
 from raypad._models import network
-from raypad._models.timm_kind import TimmModel
 from raypad._models.training_record import Epoch
-from raypad._reduction.compare import of_table
-from raypad._training.augmentation import augmented
-from raypad._training.options import Schedule
+from raypad._training.course import Course
+from raypad.method import Method
 
 STATE = "state.pt"
 _SHUFFLED_BATCHES = 8
@@ -31,21 +29,13 @@ _SHUFFLED_BATCHES = 8
 class Lesson:
     """`start` is the handle of the network. Every worker takes `steps` steps an epoch, or the others would hang."""
 
-    schedule: Schedule
-    model: TimmModel
+    course: Course
     start: Any
-    class_weights: Sequence[float]
     steps: int
     batch_size: int
     seed: int
     threads: int
     journal: Any
-
-
-def class_weights(counts: Sequence[int]) -> list[float]:
-    """Bona fide, which comes first, weighs as much as all attacks, and each species as much as any other."""
-    shares = [0.5, *[0.5 / (len(counts) - 1)] * (len(counts) - 1)]
-    return [share * sum(counts) / count for share, count in zip(shares, counts, strict=True)]
 
 
 def _rate(step: int, steps: int) -> float:
@@ -55,7 +45,7 @@ def _rate(step: int, steps: int) -> float:
 
 def train_loop(config: Mapping[str, Lesson]) -> None:
     lesson, context, device = config["lesson"], ray.train.get_context(), ray.train.torch.get_device()
-    schedule, leads, workers = lesson.schedule, context.get_world_rank() == 0, context.get_world_size()
+    schedule, leads, workers = lesson.course.schedule, context.get_world_rank() == 0, context.get_world_size()
     torch.set_num_threads(lesson.threads)
     plain = ray.get(lesson.start).to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(plain.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay)
@@ -69,18 +59,19 @@ def train_loop(config: Mapping[str, Lesson]) -> None:
         for name, part in parts.items():
             part.load_state_dict(state[name])
     shared = ray.train.torch.prepare_model(plain)
-    weights, images = torch.tensor(lesson.class_weights, device=device), lesson.batch_size * workers
+    weights, images = torch.tensor(lesson.course.class_weights, device=device), lesson.batch_size * workers
+    normalised = network.normaliser(lesson.course.model, device)
 
     for epoch in range(len(history), schedule.epochs):
         torch.manual_seed(hash((lesson.seed, epoch, context.get_world_rank())))
         started, total = time.monotonic(), torch.zeros((), device=device)
         shared.train()
-        for step, batch in enumerate(_batches(lesson, epoch), epoch * lesson.steps):
+        for step, batch in enumerate(_batches(plain, lesson, epoch), epoch * lesson.steps):
             optimiser.param_groups[0]["lr"] = schedule.learning_rate * _rate(step, schedule.epochs * lesson.steps)
             with torch.autocast(device.type, torch.float16, enabled=device.type == "cuda"):
-                logits = shared(network.normalised(batch["image"].permute(0, 3, 1, 2), lesson.model))
-            losses = torch.nn.functional.cross_entropy(logits.float(), batch["target"], reduction="none")
-            loss = (losses * weights[batch["target"]]).mean()
+                outputs = shared(normalised(batch["image"].permute(0, 3, 1, 2)))
+            losses = plain.loss(outputs.float(), batch["target"])
+            loss = (losses * weights[batch["drawn as"]] if len(weights) else losses).mean()
             optimiser.zero_grad()
             scaler.scale(loss).backward()
             scaler.step(optimiser)
@@ -109,14 +100,16 @@ def read_state(checkpoint: Any) -> dict[str, Any]:
         return dict(torch.load(Path(folder, STATE), map_location="cpu", weights_only=True))
 
 
-def _batches(lesson: Lesson, epoch: int) -> Iterator[Any]:
+def _batches(method: Method, lesson: Lesson, epoch: int) -> Iterator[Any]:
+    """An image that augmentation puts in another class keeps the weight of the one that it was drawn as."""
     with ThreadPoolExecutor(lesson.threads) as pool:
 
         def collate(batch: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
-            changed = pool.map(
-                lambda image, number: augmented(image, lesson.seed, epoch, number), batch["image"], batch["number"]
-            )
-            return {"image": torch.from_numpy(np.stack(list(changed))), "target": torch.tensor(batch["target"])}
+            randoms = [np.random.default_rng((lesson.seed, epoch, number)) for number in batch["number"]]
+            given = list(batch["image"])
+            changed = pool.map(method.augment, given, batch["target"], given[1:] + given[:1], randoms)
+            images, targets = (torch.from_numpy(np.stack(column)) for column in zip(*changed, strict=True))
+            return {"image": images, "target": targets, "drawn as": torch.tensor(batch["target"])}
 
         batches = ray.train.get_dataset_shard("train").iter_torch_batches(
             batch_size=lesson.batch_size,
@@ -136,20 +129,21 @@ def _validated(plain: Any, lesson: Lesson, epoch: int, loss: float, speed: float
     for buffer in plain.buffers():  # Batch statistics differ by worker, and the first one's are kept.
         distributed.broadcast(buffer, 0)
     plain.eval()
-    own: list[tuple[float, int]] = []
+    own, normalised = [], network.normaliser(lesson.course.model, device)
     for batch in ray.train.get_dataset_shard("validation").iter_batches(batch_size=lesson.batch_size):
         if (mine := batch["number"] % context.get_world_size() == context.get_world_rank()).any():
-            pixels = torch.from_numpy(batch["image"][mine]).to(device).permute(0, 3, 1, 2)
-            scores = network.scores(plain, pixels, lesson.model, half=device.type == "cuda")
-            own += zip(scores, batch["target"][mine].tolist(), strict=True)
+            images = normalised(torch.from_numpy(batch["image"][mine]).to(device).permute(0, 3, 1, 2))
+            with torch.no_grad():
+                outputs = network.outputs(plain, images, half=device.type == "cuda")
+            own.append((outputs.cpu().numpy(), batch["target"][mine]))
     gathered: list[Any] = [None] * context.get_world_size()
     distributed.all_gather_object(gathered, own)
-    scores, targets = map(list, zip(*(pair for part in gathered for pair in part), strict=True))
-    pooled = of_table({"score": scores, "label": np.minimum(targets, 1)}).overall.pooled
+    columns = zip(*(pair for part in gathered for pair in part), strict=True)
+    rates, thresholds = lesson.course.judge(plain, *(torch.from_numpy(np.concatenate(c)).to(device) for c in columns))
     return Epoch(
         epoch=epoch,
         loss=loss if math.isfinite(loss) else None,
         images_per_second=speed,
-        rates=pooled.values() if pooled else {},
-        thresholds={name: point.threshold for name, point in (pooled.points if pooled else {}).items()},
+        rates=rates,
+        thresholds=thresholds,
     )

@@ -1,5 +1,10 @@
 """The options that shape a trained model."""
 
+from typing import Self
+
+from pydantic import model_validator
+
+from raypad._methods import NAMES
 from raypad._options import Location, Many, Options, Pair, Share, TableOptions, option
 
 
@@ -18,15 +23,30 @@ class Recipe(TableOptions):
 class Schedule(Options):
     """What is trained, and how."""
 
-    architecture: str = option(
-        ..., "TIMM_NAME", "Such as mobilevitv2_100, tf_efficientnetv2_s or mobilenetv3_large_100."
+    architecture: str | None = option(
+        None, "TIMM_NAME", "Such as mobilevitv2_100, tf_efficientnetv2_s or mobilenetv3_large_100."
+    )
+    method: Location | None = option(
+        None, "NAME|FILE.py", f"In place of a plain classifier: {', '.join(NAMES)}, or your own."
     )
     weights: Location = option(
         "imagenet", "imagenet|random|FILE", "What to start from. imagenet is timm's, from the hub."
     )
     size: int = option(384, "N", "The side of the network's input, in pixels.", ge=32, le=2048)
     align: bool = option(True, "", "Find the card and rectify it first.")
+    finder: Location | None = option(
+        None, "learn|FILE", "Find cards with a network: train one on the quad column first, or take a model's."
+    )
+    finder_epochs: int = option(20, "N", "Of a finder that is learnt.", ge=1)
     epochs: int = option(10, "N", "Passes over the training images.", ge=1)
     batch_size: int = option(32, "N", "Images per step, on each worker.", ge=2)
     learning_rate: float = option(5e-4, "RATE", "AdamW's, at its peak.", gt=0)
     weight_decay: float = option(0.02, "RATE", "AdamW's.", ge=0)
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if not (self.architecture or self.method):
+            raise ValueError("--architecture or --method is required")
+        if self.finder and not self.align:
+            raise ValueError("--finder contradicts --no-align. Leave one out")
+        return self

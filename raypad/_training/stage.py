@@ -17,14 +17,15 @@ from raypad._cluster.connection import Cluster
 from raypad._cluster.pools import beside_driver, polling, quiet_data
 from raypad._cluster.workers import own_errors
 from raypad._console import counted, progress, say, some
-from raypad._models.timm_kind import TimmModel
 from raypad._models.training_record import Epoch
+from raypad._training.course import Course
 from raypad._training.crops import crops
 from raypad._training.journal import Journal
-from raypad._training.loop import Lesson, class_weights, read_state, train_loop
-from raypad._training.options import Schedule
+from raypad._training.loop import Lesson, read_state, train_loop
+from raypad._training.rendezvous import Rendezvous
 from raypad._training.selection import Selection
 from raypad.errors import InputError, RunError
+from raypad.method import Method
 
 _MOST_FAILURES = 3
 _MOST_THREADS = 16
@@ -63,15 +64,15 @@ def crew_for(cluster: Cluster, on_gpus: bool, workers: int | None) -> Crew:
 
 def learn(
     selection: Selection,
-    schedule: Schedule,
-    model: TimmModel,
-    start: Any,
+    course: Course,
+    start: Method,
     crew: Crew,
     seed: int,
     checkpoints: str,
     on_epoch: Callable[[Sequence[Epoch]], None],
 ) -> Learnt:
     """Training goes on from the last epoch that lies under `checkpoints`."""
+    schedule = course.schedule
     with quiet_data() as context, own_errors(), beside_driver(Journal) as journal:
         context.execution_options.preserve_order = True  # Without it, a seed settles nothing.
         total = sum(len(chosen) for side in (selection.train, selection.validation) for chosen in side.values())
@@ -80,8 +81,7 @@ def learn(
             polling(journal.images_cropped, update),
         ):
             train, validation = (
-                crops(selection.units, side, schedule.size, schedule.align, journal)
-                for side in (selection.train, selection.validation)
+                crops(selection.units, side, course, journal) for side in (selection.train, selection.validation)
             )
         digests, failed, whole_frames = ray.get(journal.images.remote())
         if failed:
@@ -89,17 +89,17 @@ def learn(
         if whole_frames:
             say(f"No card was found in {counted(whole_frames, 'image')}, so the whole frame is used.")
         if (each := train.count() // crew.workers) < 2 or not validation.count():
-            raise InputError(f"Too few images decode for {counted(crew.workers, 'worker')} to train and validate.")
+            lacking = "decode" if course.class_weights else "have a sound quad"
+            raise InputError(f"Too few images {lacking} for {counted(crew.workers, 'worker')} to train and validate.")
         # One shuffle of every row mixes the shards. Each epoch then shuffles blocks, and rows within a few of them.
         blocks = max(crew.workers, each * crew.workers // 64)
         train = train.repartition(blocks).random_shuffle(seed=seed).materialize()
         train = train.randomize_block_order(seed=ray.data.RandomSeedConfig(seed))
 
         size = min(schedule.batch_size, each)
-        weights = class_weights(list(selection.counts.values()))
-        lesson = Lesson(schedule, model, ray.put(start), weights, each // size, size, seed, crew.threads, journal)
+        lesson = Lesson(course, ray.put(start), each // size, size, seed, crew.threads, journal)
         images = schedule.epochs * lesson.steps * size * crew.workers
-        say(f"Training {schedule.architecture} on {counted(crew.workers, 'GPU' if crew.on_gpus else 'CPU worker')}")
+        say(f"Training {course.title} on {counted(crew.workers, 'GPU' if crew.on_gpus else 'CPU worker')}")
         with progress("Training", images) as update:
 
             def heard(news: tuple[int, list[Epoch]]) -> None:
@@ -119,6 +119,7 @@ def _fit(lesson: Lesson, crew: Crew, datasets: dict[str, Any], checkpoints: str,
     trainer = ray.train.torch.TorchTrainer(
         train_loop,
         train_loop_config={"lesson": lesson},
+        torch_config=Rendezvous(),
         datasets=datasets,
         dataset_config=ray.train.DataConfig(["train"], context.execution_options),
         # Workers that held whole CPUs would starve Ray Data on a small machine, and hang.

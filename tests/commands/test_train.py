@@ -127,7 +127,7 @@ def test_weights_that_cannot_be_had_stop_the_run(cli, tmp_path):
     import timm
 
     from raypad._training.options import Schedule
-    from raypad._training.starting import starting_network
+    from raypad._training.starting import start
 
     train = ("train", "--dataset", write_dataset(tmp_path / "d", grey_rows(40)), "--no-tracking", "--out")
     assert cli(*train, tmp_path / "m", "--architecture", "efficientnetv2_s").refused(
@@ -141,14 +141,14 @@ def test_weights_that_cannot_be_had_stop_the_run(cli, tmp_path):
     assert cli(*train, tmp_path / "m", "--architecture", "resnet10t", "--weights", file).refused(
         "does not fit resnet10t"
     )
-    loaded = starting_network(Schedule(architecture="test_resnet", weights=file), 3, 0)
+    loaded = start(Schedule(architecture="test_resnet", weights=file), ["bona_fide", "a", "b"], 0).network.network
     assert loaded.conv1[0].weight.equal(source.conv1[0].weight)
     assert loaded.fc.out_features == 3
 
 
 @pytest.mark.slow
 def test_each_class_counts_alike_whatever_its_size():
-    from raypad._training.loop import class_weights
+    from raypad._training.course import class_weights
 
     counts = [900, 90, 10]
     assert [weight * count for weight, count in zip(class_weights(counts), counts, strict=True)] == pytest.approx(

@@ -15,8 +15,8 @@ def opened(path):
 
 
 def test_the_real_midv_500_photo(shared):
-    from benchmarks.alignment import iou
     from raypad._images.aligning import corners
+    from raypad._images.geometry import iou
 
     folder = shared / "data" / "photos" / "midv500" / "43_tur_id"
     truth = np.array(json.loads((folder / "ground_truth" / "CA" / "CA43_01.json").read_text())["quad"])

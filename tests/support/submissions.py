@@ -7,7 +7,7 @@ import psutil
 
 from raypad._images.photos import Photo
 from raypad._models.folder import content_digest, open_model
-from raypad._models.protocol import PROFILES
+from raypad._models.protocol import Profile
 from raypad._runners.apart import Apart
 from raypad._runners.workplace import Workplace
 from raypad._scoring.options import LimitOptions
@@ -69,7 +69,7 @@ def photos(*levels):
 @contextmanager
 def running(folder, *, hidden=(), trusted=False, proven=True, **limits):
     model = open_model("team", str(folder), content_digest, trusted=trusted)
-    candidate = Candidate(model, PROFILES["cpu"], LimitOptions(**limits)._limits(trusted=trusted))
+    candidate = Candidate(model, Profile.reference("cpu"), LimitOptions(**limits)._limits(trusted=trusted))
     with closing(Apart(Workplace(candidate, hidden), 1000, proven=proven)) as apart:
         yield apart
 

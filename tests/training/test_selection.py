@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from raypad._images.augmentation import CHANCES, augmented
 from raypad._options import read_yaml
-from raypad._training.augmentation import CHANCES, augmented
 from raypad._training.options import Recipe
 from raypad._training.selection import select
 from raypad.errors import InputError
@@ -67,5 +67,8 @@ def test_all_seven_augmentations_change_an_image_and_follow_their_seed():
         changed = change(image, np.random.default_rng(1))
         assert (changed.shape, changed.dtype, np.array_equal(changed, image)) == (image.shape, np.uint8, False), change
     assert np.array_equal(image, original)
-    assert all(np.array_equal(augmented(image, 0, 1, n), augmented(image, 0, 1, n)) for n in range(20))
-    assert len({augmented(image, 0, epoch, 5).tobytes() for epoch in range(20)}) > 10
+    assert all(
+        np.array_equal(augmented(image, np.random.default_rng(n)), augmented(image, np.random.default_rng(n)))
+        for n in range(20)
+    )
+    assert len({augmented(image, np.random.default_rng(n)).tobytes() for n in range(20)}) > 10

@@ -53,9 +53,8 @@ CHANCES: dict[Callable[[Pixels, Generator], np.ndarray], float] = {
 }
 
 
-def augmented(image: Pixels, *seed: int) -> Pixels:
-    random = np.random.default_rng(seed)
+def augmented(image: Pixels, random: Generator, without: object = None) -> Pixels:
     for change, chance in CHANCES.items():
-        if random.random() < chance:
+        if random.random() < chance and change is not without:
             image = change(image, random)
     return image

@@ -1,0 +1,62 @@
+"""Whether fast mode moves a verdict: its scores against reference mode's, on a sample."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from raypad import _storage
+from raypad._console import counted
+from raypad._store import score_tables
+from raypad._store.plan import Head
+from raypad.results import Drift, Gate, Result
+
+Tables = Mapping[str, _storage.File]
+
+
+def measure(result: Result, sample: Sequence[Head], fast: Tables, reference: Tables) -> Drift:
+    ours = np.concatenate([_scores(fast[head.whole.fingerprint])[: head.rows] for head in sample])
+    theirs = np.concatenate([_scores(reference[head.fingerprint]) for head in sample])
+    return compare(ours, theirs, [each.value for each in result.thresholds.values() if each.value is not None])
+
+
+def _scores(file: _storage.File) -> np.ndarray:
+    if (outcomes := score_tables.outcomes_in(file)) is None:
+        raise _storage.DamagedError(file.uri, "it is no Arrow table")
+    return np.array([outcome.score for outcome in outcomes], float)
+
+
+def compare(fast: np.ndarray, reference: np.ndarray, thresholds: Iterable[float]) -> Drift:
+    """A failure is NaN. An image that fails in one mode only counts as changed."""
+    one_failed, both = np.isnan(fast) != np.isnan(reference), ~np.isnan(fast + reference)
+    fast, reference, changed = fast[both], reference[both], 0
+    for threshold in thresholds:
+        # A threshold is some image's own score, which the least rounding would carry over. So it goes mid-gap.
+        below, above = fast[fast < threshold], fast[fast >= threshold]
+        if len(below) and len(above):
+            threshold = below.max() / 2 + above.min() / 2
+        if len(below) or not (fast == threshold).any():  # Under the lowest score there is no gap.
+            changed = max(changed, int(((fast >= threshold) != (reference >= threshold)).sum()))
+    differences = np.abs(fast - reference)
+    return Drift(
+        images=len(both),
+        changed=changed + int(one_failed.sum()),
+        mean_difference=differences.sum() / max(1, len(differences)),
+        largest_difference=differences.max(initial=0),
+    )
+
+
+def gates(results: Iterable[Result], limit: float) -> list[Gate]:
+    return [
+        Gate(
+            name="max_drift",
+            model=result.model,
+            dataset=result.dataset,
+            value=(share := drift.changed / drift.images),
+            limit=limit,
+            passed=share <= limit,
+            message=f"Fast mode changes the verdict on {drift.changed:,} of {counted(drift.images, 'sampled image')} "
+            f"({share:.2%}); --max-drift allows {limit:.2%}." + " Run it with --mode reference." * (share > limit),
+        )
+        for result in results
+        if (drift := result.drift)
+    ]
