@@ -94,6 +94,11 @@ def filesystem(uri: str) -> tuple[Any, str]:
     """The fsspec filesystem, and the path in it."""
     options: dict[str, Any] = {"use_listings_cache": False}  # A cached listing hides other writers.
     if _is_s3(uri):
+        if set(uri.split("/")[2]) & set(":@") and "@" in uri:
+            raise InputError(
+                f"Cannot use {redacted(uri)} with credentials in its URI. Set AWS_ACCESS_KEY_ID and "
+                "AWS_SECRET_ACCESS_KEY instead."
+            )
         attempts = int(os.environ.get("AWS_MAX_ATTEMPTS", 10))
         options["config_kwargs"] = {"retries": {"mode": "standard", "total_max_attempts": attempts}}
     try:

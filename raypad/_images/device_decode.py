@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 
 from raypad._images.photos import Photo, decode_on_cpu
@@ -58,7 +59,10 @@ def _nvimgcodec() -> tuple[Any, Any]:
 def _by_nvimgcodec(files: Sequence[bytes], device: str) -> _Decoded:
     decoder, params = _nvimgcodec()
     images = decoder.decode(list(files), params=params)
-    return [None if image is None else torch.as_tensor(image, device=device) for image in images]
+    return [
+        None if image is None else torch.as_tensor(image if device == "cuda" else np.array(image), device=device)
+        for image in images
+    ]
 
 
 _DECODERS = {"torchvision": _by_torchvision, "nvimgcodec": _by_nvimgcodec}

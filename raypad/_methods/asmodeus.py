@@ -56,6 +56,8 @@ class Asmodeus(Method):
         self.head = nn.Linear(_WIDTHS[-1], len(setting.classes))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        features = self.body(images)
+        # The traces are faint and fine. Beside a card's colours, a new network would take long to notice them.
+        fine = images - functional.avg_pool2d(images, 3, 1, padding=1, count_include_pad=False)
+        features = self.body(fine)
         with torch.autocast(images.device.type, enabled=False):
             return self.head(features.float().mean(dim=(2, 3)))  # type: ignore[no-any-return]

@@ -24,21 +24,24 @@ def crops(units: Sequence[Unit], examples: Mapping[int, list[Example]], course: 
     """Columns `image` (size x size x RGB), `number` and `target`. The journal hears of every image."""
     rows = [{"task": pickle.dumps((units[at], chosen))} for at, chosen in examples.items()]
     tasks: Any = ray.data.from_items(rows, override_num_blocks=len(rows))
-    return tasks.map_batches(_crop, batch_size=1, fn_args=(course, journal)).materialize()
+    how = course.model.size, course.model.align, course.finder, not course.class_weights
+    return tasks.map_batches(_crop, batch_size=1, fn_args=(journal, *how)).materialize()
 
 
-def _crop(batch: Mapping[str, Any], course: Course, journal: Any) -> Iterator[dict[str, np.ndarray]]:
-    finder = Finder(course.finder) if course.finder else None
+def _crop(
+    batch: Mapping[str, Any], journal: Any, size: int, align: bool, weights: Any, quads: bool
+) -> Iterator[dict[str, np.ndarray]]:
+    finder = Finder(weights) if weights else None
     for unit, examples in map(pickle.loads, batch["task"]):
         wanted, held = {example.row: example for example in examples}, []
         for row, photo in enumerate(UnitRows(Job(unit, ()), ()).photos()):
             if example := wanted.get(row):
                 decode_on_cpu(photo)
-                made = None if photo.failure else crop(photo, course.model.size, course.model.align, finder=finder)
+                made = None if photo.failure else crop(photo, size, align, finder=finder)
                 told = journal.cropped.remote(
                     example.number, digest(photo.data), photo.name, photo.failure, made and made.whole_frame
                 )
-                if made and (target := example.target if course.class_weights else _quad(photo)) is not None:
+                if made and (target := _quad(photo) if quads else example.target) is not None:
                     held.append((made.pixels.permute(1, 2, 0).numpy(), example.number, target))
             if len(held) == _BLOCK_ROWS or (held and row == unit.rows - 1):
                 yield dict(zip(("image", "number", "target"), map(np.stack, zip(*held, strict=True)), strict=True))

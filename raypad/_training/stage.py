@@ -113,6 +113,7 @@ def learn(
 
 def _fit(lesson: Lesson, crew: Crew, datasets: dict[str, Any], checkpoints: str, context: Any) -> Any:
     os.environ.setdefault("RAY_TRAIN_ENABLE_STATE_TRACKING", "0")
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")  # A worker waits for this with each report.
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     folder, _, name = checkpoints.rpartition("/")
     filesystem, path = _storage.filesystem(folder)

@@ -1,4 +1,7 @@
-"""The configs of the teams' methods, for a few steps each, and the sweep that ranks them."""
+"""The configs of the teams' methods, for a few steps each, and the sweep that ranks them.
+
+Between them they use the three architectures of the baselines.
+"""
 
 import re
 from pathlib import Path
@@ -13,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 OWN = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "methods.md").read_text(), re.DOTALL)[1]
 TEAMS = {
     "anonymous": (),
-    "idvc": ("--finder-epochs", 2),
+    "idvc": ("--finder-epochs", 2, "--architecture", "tf_efficientnetv2_s"),
     "frife": (),
     "secure-id": ("--architecture", "densenet121"),
     "asmodeus": (),
@@ -27,7 +30,7 @@ def test_every_method_trains_and_one_sweep_ranks_them(cli, cluster, tmp_path):
     (tmp_path / "own.py").write_text(OWN)
     given = {name: ("--config", ROOT / "configs" / f"{name}.yaml", *flags) for name, flags in TEAMS.items()}
     finder = tmp_path / "models" / "idvc" / "finder.safetensors"
-    given["baseline1"] = "--method", tmp_path / "own.py", "--architecture", "test_resnet", "--finder", finder
+    given["baseline1"] = "--method", tmp_path / "own.py", "--architecture", "mobilevitv2_100", "--finder", finder
     small = ("--weights", "random", "--size", 64, "--epochs", 1, "--batch-size", 4, "--no-tracking")
     for name, flags in given.items():
         ran = cli(
@@ -38,6 +41,7 @@ def test_every_method_trains_and_one_sweep_ranks_them(cli, cluster, tmp_path):
     described = {name: yaml.safe_load((tmp_path / "models" / name / "model.yaml").read_text()) for name in given}
     assert described["anonymous"]["classes"] == described["secure-id"]["classes"] == ["bona_fide", "print", "screen"]
     assert described["idvc"]["classes"] == ["bona_fide", "composite", "print", "screen", "face_swap"]
+    assert described["baseline1"]["mean"] == [0, 0, 0]
     assert finder.read_bytes() == (tmp_path / "models" / "baseline1" / finder.name).read_bytes()
 
     write_dataset(tmp_path / "t", pq.read_table(tmp_path / "d").drop_columns("quad").to_pylist())
@@ -49,6 +53,8 @@ def test_every_method_trains_and_one_sweep_ranks_them(cli, cluster, tmp_path):
         given, (0, None)
     )
     assert [name for name, each in results.items() if each["rank"] is None] == ["baseline1"]
+    assert all(each["images"]["seen_in_training"] and "flatter" in " ".join(each["notes"]) for each in results.values())
+    assert results["idvc"]["images"]["whole_frame"] > results["frife"]["images"]["whole_frame"]  # Its finder is new.
     assert cli("crops", "--dataset", tmp_path / "t", "--finder", finder, "--out", tmp_path / "c.jpg").code == 0
 
 

@@ -21,46 +21,6 @@ def separable(count, seed=0):
     return sorted(rows, key=lambda row: row["label"])
 
 
-def test_the_three_architectures_train_and_are_then_scored(cli, cluster, tmp_path):
-    names = ["mobilevitv2_100", "tf_efficientnetv2_s", "mobilenetv3_large_100"]
-    dataset = write_dataset(tmp_path / "d", separable(32))
-    for name in names:
-        ran = cli(
-            "train",
-            "--dataset",
-            dataset,
-            "--architecture",
-            name,
-            *SMALL,
-            "--epochs",
-            1,
-            "--out",
-            tmp_path / "models" / name,
-            "--no-tracking",
-        )
-        assert (ran.code, "No card was found" in ran.err) == (0, True), ran.err
-    assert "mean: [0.0, 0.0, 0.0]" in (tmp_path / "models" / names[0] / "model.yaml").read_text()
-    ran = cli(
-        "evaluate",
-        "--dataset",
-        dataset,
-        "--model",
-        tmp_path / "models" / "*",
-        "--out",
-        tmp_path / "store",
-        "--no-tracking",
-        "--json",
-        "--actors",
-        1,
-    )
-    assert {
-        each["model"]: (each["images"]["failed"], each["images"]["seen_in_training"]) for each in ran.json["results"]
-    } == dict.fromkeys(names, (0, 32))
-    assert all(
-        each["images"]["whole_frame"] > 20 and "flatter" in " ".join(each["notes"]) for each in ran.json["results"]
-    )
-
-
 def test_two_workers_survive_a_kill_and_the_model_carries_its_thresholds(cli, cluster, bucket, mlflow_server, tmp_path):
     from mlflow import MlflowClient
 

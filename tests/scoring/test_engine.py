@@ -1,9 +1,10 @@
 import io
 from dataclasses import replace
-from types import SimpleNamespace
+from functools import partial
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from raypad._images.decode import decode
 from raypad._images.photos import Photo
@@ -15,6 +16,7 @@ from tests.support.data import timm_model
 
 pytestmark = pytest.mark.slow
 
+CPU_ONLY = -99999  # NVIMGCODEC_DEVICE_CPU_ONLY
 REFERENCE = Profile.reference("cpu")
 
 
@@ -54,16 +56,22 @@ def test_the_gpus_way_of_decoding_and_aligning_gives_the_cpus_scores(scored):
     assert len(set(found)) == 4
 
 
-def test_a_jpeg_that_nvimagecodec_refuses_is_decoded_on_the_cpu(scored, files, monkeypatch):
-    """It does not start without a GPU, so a stand-in answers as it does: with None for such a file."""
+def test_nvimagecodec_gives_upright_pixels_and_leaves_what_it_refuses_to_pillow(files, monkeypatch):
+    """The real library, on its own CPU backend."""
+    from nvidia import nvimgcodec
+
     from raypad._images import device_decode
 
-    decoder = SimpleNamespace(decode=lambda given, params: [decode(d) if d == files[1] else None for d in given])
-    monkeypatch.setattr(device_decode, "_nvimgcodec", lambda: (decoder, None))
-    assert scored(replace(REFERENCE, decoder="nvimgcodec")) == (
-        ["NoneType", "Tensor", "ndarray", "ndarray"],
-        pytest.approx(scored(REFERENCE)[1], abs=1e-4),
-    )
+    backends = [nvimgcodec.Backend(nvimgcodec.BackendKind.CPU_ONLY)]
+    monkeypatch.setattr(nvimgcodec, "Decoder", partial(nvimgcodec.Decoder, device_id=CPU_ONLY, backends=backends))
+    monkeypatch.setattr(device_decode, "_nvimgcodec", device_decode._nvimgcodec.__wrapped__)
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Image.open(io.BytesIO(files[1])).save(turned := io.BytesIO(), "JPEG", exif=exif)
+    photos = list(map(Photo, (files[1], turned.getvalue(), files[1][:200] + b"\xff\xd9")))
+    device_decode.decode_on_device(photos, "nvimgcodec", "cpu")
+    assert [type(photo.pixels).__name__ for photo in photos] == ["Tensor", "Tensor", "NoneType"]
+    assert all(np.abs(photo.array().astype(int) - decode(photo.data)).mean() < 1 for photo in photos[:2])
+    assert photos[2].failure.startswith("undecodable")
 
 
 def test_a_node_without_the_runs_decoder_says_so(scored, monkeypatch):
@@ -111,8 +119,6 @@ def test_on_a_gpu_scores_repeat_and_stay_near_the_reference(scored, decoder):
 
     if not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    if decoder == "nvimgcodec":
-        pytest.importorskip("nvidia.nvimgcodec")
     expected = scored(REFERENCE)[1]
     assert scored(Profile.reference("cuda"))[1] == pytest.approx(expected, abs=0.01)
     first, *again = (scored(Profile("cuda", "float16", decoder), repeats=32) for _ in range(10))
