@@ -15,11 +15,11 @@ from raypad.sweep import SweepConfig, sweep
 RECAPTURES, ALL = ("print", "screen"), ("print", "screen", "composite")
 # The species that each targets, and how it departs from its config.
 TEAMS = {
-    "asmodeus": (RECAPTURES, "--size 192 --epochs 8 --learning-rate 3e-3"),
-    "secure-id": (RECAPTURES, "--size 128 --epochs 4 --learning-rate 1e-3 --architecture densenet121"),
-    "anonymous": (RECAPTURES, "--size 192 --epochs 8 --learning-rate 1e-3"),
-    "idvc": (ALL, "--size 160 --epochs 10 --learning-rate 1e-3 --finder-epochs 12"),
-    "frife": (ALL, "--size 128 --epochs 4 --learning-rate 1e-3"),
+    "asmodeus": (RECAPTURES, "--epochs 4"),
+    "secure-id": (RECAPTURES, "--epochs 3 --learning-rate 1e-3 --architecture densenet121"),
+    "anonymous": (RECAPTURES, "--size 256 --epochs 4 --learning-rate 1e-3"),
+    "idvc": (ALL, "--epochs 8 --learning-rate 1e-3 --finder-epochs 12"),
+    "frife": (ALL, "--size 224 --epochs 2 --learning-rate 1e-3"),
 }
 
 
@@ -32,7 +32,7 @@ def main(folder: Path) -> None:
         if not (folder / "models" / team / "model.yaml").exists():
             config = Path(__file__).parents[1] / "configs" / f"{team}.yaml"
             places = ["--config", config, "--dataset", f"private={folder}/train", "--out", folder / "models" / team]
-            rest = [*flags.split(), "--batch-size=16", "--weights=random", "--no-tracking"]
+            rest = [*flags.split(), "--batch-size=8", "--weights=random", "--no-tracking"]
             subprocess.run([sys.executable, "-m", "raypad.train", *places, *rest], check=True)
 
     config = SweepConfig(
