@@ -1,12 +1,13 @@
 """What raypad's scoring is compared with. Each runs as a process of its own, and prints its steady images/s.
 
-python -m benchmarks.peers loop|recipe|decode|model DATASET MODEL
+python -m benchmarks.peers loop|small-loop|recipe|decode|model DATASET MODEL
 """
 
 import io
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,10 +31,10 @@ BATCH = 128 if DEVICE == "cuda" else 32
 CEILING_SECONDS = 8
 
 
-def steady(counts) -> float:
-    """Of batches as they end, from the first on. raypad reckons its own the same way."""
-    marks = [(time.perf_counter(), count) for count in counts]
-    return sum(count for _, count in marks[1:]) / (marks[-1][0] - marks[0][0])
+def steady(batches) -> float:
+    """From the end of the first batch on, as raypad reckons its own. Each image says when its batch ended."""
+    ends = np.concatenate([batch["ended"] for batch in batches])
+    return (ends > ends.min()).sum() / np.ptp(ends)
 
 
 def prepared(row: dict, align: bool) -> dict:
@@ -53,7 +54,8 @@ class Predictor:
     @torch.inference_mode()
     def __call__(self, batch: dict) -> dict:
         pixels = torch.as_tensor(batch["pixels"]).to(DEVICE, non_blocking=True).permute(0, 3, 1, 2).contiguous()
-        return {"score": self.network(pixels / 127.5 - 1).softmax(1)[:, 0].cpu().numpy()}
+        scores = self.network(pixels / 127.5 - 1).softmax(1)[:, 0].cpu().numpy()
+        return {"score": scores, "ended": np.full(len(scores), time.monotonic())}
 
 
 class Shards(torch.utils.data.IterableDataset):
@@ -67,11 +69,11 @@ class Shards(torch.utils.data.IterableDataset):
                 yield from (prepared(row, self.align) for row in batch.to_pylist())
 
 
-def loop(dataset: Path, folder: Path, described: dict) -> float:
+def loop(dataset: Path, folder: Path, described: dict, size: int = BATCH) -> float:
     """A DataLoader with a worker per core."""
     predict, rows = Predictor(folder, described), Shards(dataset, described["align"])
-    loader = torch.utils.data.DataLoader(rows, BATCH, num_workers=CORES, pin_memory=DEVICE == "cuda")
-    return steady(len(predict(batch)["score"]) for batch in loader)
+    loader = torch.utils.data.DataLoader(rows, size, num_workers=CORES, pin_memory=DEVICE == "cuda")
+    return steady(map(predict, loader))
 
 
 def recipe(dataset: Path, folder: Path, described: dict) -> float:
@@ -84,12 +86,12 @@ def recipe(dataset: Path, folder: Path, described: dict) -> float:
         cluster.connect()
         with quiet_data():
             files = len(list(dataset.glob("*.parquet")))
-            rows = ray.data.read_parquet(str(dataset), columns=["image", "quad"], override_num_blocks=files)
+            rows = ray.data.read_parquet(str(dataset), override_num_blocks=files).select_columns(["image", "quad"])
             scores = rows.map(prepared, fn_args=[described["align"]]).map_batches(
                 Predictor, fn_constructor_args=[folder, described], batch_size=BATCH, num_cpus=0.5,
                 num_gpus=int(DEVICE == "cuda"), compute=ray.data.ActorPoolStrategy(size=1),
             )  # fmt: skip
-            return steady(len(batch["score"]) for batch in scores.iter_batches(batch_size=None, prefetch_batches=0))
+            return steady(scores.iter_batches(batch_size=None))
 
 
 def ceiling(stage: str, dataset: Path, folder: Path) -> float:
@@ -108,7 +110,7 @@ def ceiling(stage: str, dataset: Path, folder: Path) -> float:
                 engine.decode(list(map(Photo, files)), profile)
             else:  # A photo keeps its crop, so from the second batch on this is the network alone.
                 engine.score(scorer, decoded, size)
-            yield len(files)
+            yield {"ended": [time.monotonic()] * len(files)}
 
     return steady(batches())
 
@@ -116,5 +118,5 @@ def ceiling(stage: str, dataset: Path, folder: Path) -> float:
 if __name__ == "__main__":
     name, dataset, folder = sys.argv[1], *map(Path, sys.argv[2:])
     described = yaml.safe_load((folder / "model.yaml").read_text())
-    peer = {"loop": loop, "recipe": recipe}.get(name)
+    peer = {"loop": loop, "small-loop": partial(loop, size=2), "recipe": recipe}.get(name)
     print(peer(dataset, folder, described) if peer else ceiling(name, dataset, folder))

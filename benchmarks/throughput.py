@@ -87,7 +87,7 @@ def peers(folder: Path, dataset: Path, names: Sequence[str]) -> None:
         for align in (False, True):
             print(name + ", aligned by its quad" * align)
             ours = raypad("raypad", dataset, [model := write_model(folder, name, align)])
-            for peer in ("loop", "recipe"):
+            for peer in ("loop", "recipe", *["small-loop"] * (DEVICE == "cpu")):
                 out, seconds = timed("benchmarks.peers", peer, dataset, model)
                 rate = float(out.splitlines()[-1])
                 print(f"  {peer}: {rate:.1f} images/s, {seconds:.0f} s in all; raypad {ours / rate:.1f}x", flush=True)

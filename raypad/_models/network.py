@@ -8,6 +8,7 @@ import torch
 from raypad._images.aligning import crop
 from raypad._images.learned_finder import Finder
 from raypad._images.photos import Photo
+from raypad._models.allocator import keep_freed_memory
 from raypad._models.building import read_weights, with_statistics
 from raypad._models.protocol import Outcome, Profile, Scorer, scored
 from raypad._models.timm_kind import Network, TorchNetwork
@@ -34,6 +35,8 @@ def outputs(forward: Forward, images: torch.Tensor, *, half: bool) -> torch.Tens
 
 def on_crops(model: Network, folder: Path, profile: Profile, score: Forward) -> Scorer:
     """A scorer from a function of normalised batches."""
+    if profile.device == "cpu":
+        keep_freed_memory()
     finder = Finder(read_weights(folder / model.finder), profile.device) if model.finder else None
     normalised = normaliser(model, profile.device)
 

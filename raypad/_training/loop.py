@@ -17,6 +17,7 @@ import torch
 from torch import distributed
 
 from raypad._models import network
+from raypad._models.allocator import keep_freed_memory
 from raypad._models.training_record import Epoch
 from raypad._training.course import Course
 from raypad.method import Method
@@ -47,6 +48,8 @@ def train_loop(config: Mapping[str, Lesson]) -> None:
     lesson, context, device = config["lesson"], ray.train.get_context(), ray.train.torch.get_device()
     schedule, leads, workers = lesson.course.schedule, context.get_world_rank() == 0, context.get_world_size()
     torch.set_num_threads(lesson.threads)
+    if device.type == "cpu":
+        keep_freed_memory()
     plain = ray.get(lesson.start).to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(plain.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay)
     scaler = torch.GradScaler(device.type, enabled=device.type == "cuda")
