@@ -31,7 +31,7 @@ def _finish(compute: Callable[[], Run], json: bool, *, detail: bool = True) -> N
     except TrackingError as error:
         run, untracked = error.run, error
     if json:
-        sys.stdout.write(results_json(run))
+        sys.stdout.buffer.write(results_json(run))
     else:
         terminal.show_run(run, detail=detail)
     if run.status == "ok" and untracked:
@@ -156,7 +156,7 @@ def matching() -> click.Command:
         with redirect_stdout(sys.stderr):
             run = matching(config)
         if json:
-            print(run.model_dump_json(indent=1))
+            sys.stdout.buffer.write(results_json(run))
             return
         for result in run.results:
             terminal.line(f"\n{result.model}: a higher score means {result.higher}", "bold underline")

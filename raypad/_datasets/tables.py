@@ -26,7 +26,8 @@ _TEXT_BYTES_PER_ROW = 20
 
 
 def column_name(written: str) -> str:
-    return folded(written)
+    name = folded(written)
+    return name.replace(" ", "_") if name in ("probe subject", "reference subject") else name
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from raypad._reporting import page
 from raypad._reporting.escaping import as_key
 from raypad._reporting.tracking import Tracker
 from raypad._store.layout import Store
+from raypad._store.runs import results_json
 from raypad.errors import RunError
 from raypad.matching_results import MatchingResult, MatchingRun, MatchSlice
 
@@ -30,7 +31,7 @@ def publish(run: MatchingRun, systems: Sequence[Matched], store: Store, tracker:
     tracked = {
         "config.yaml": yaml.safe_dump(run.config, allow_unicode=True, sort_keys=False).encode(),
         "report.html": report,
-        "results.json": run.model_dump_json(indent=1).encode(),
+        "results.json": results_json(run),
     }
     folder = store.run(run.run)
     for each in systems:

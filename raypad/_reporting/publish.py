@@ -82,7 +82,7 @@ def publish(
         "failures.csv": as_csv(_listed(findings, "failures", ["filename", "label", "failure"])),
         "report.html": page.render(boards),
         **({"matrix.csv": exports.matrix(boards)} if parent else {}),
-        "results.json": results_json(run).encode(),
+        "results.json": results_json(run),
     }
     private = {f"logs/{as_key(model)}.log": log.encode() for model, log in findings.logs.items()}
     private["details.json"] = details.model_dump_json().encode()

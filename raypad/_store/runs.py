@@ -8,6 +8,7 @@ from raypad import _storage
 from raypad._metrics.detail import Detail, Details
 from raypad._store.layout import read_record
 from raypad.errors import InputError
+from raypad.matching_results import MatchingRun
 from raypad.results import Run
 
 
@@ -30,8 +31,8 @@ def rows_name(model: str, dataset: str) -> str:
     return _storage.fingerprint(model, dataset)[:12]
 
 
-def results_json(run: Run) -> str:
-    return run.model_dump_json(indent=1) + "\n"
+def results_json(run: Run | MatchingRun) -> bytes:
+    return f"{run.model_dump_json(indent=1)}\n".encode()
 
 
 def load_run(location: str) -> StoredRun:

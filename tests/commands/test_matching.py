@@ -1,3 +1,4 @@
+import os
 from collections import defaultdict
 from fractions import Fraction
 
@@ -8,6 +9,7 @@ import pytest
 
 from raypad._datasets import tables
 from raypad.matching import MatchingConfig, matching
+from tests.support.commands import run_apart
 from tests.support.data import write_csv
 
 
@@ -239,3 +241,9 @@ def test_bad_input_is_refused(cli, tmp_path):
         "no reference_subject"
     )
     assert cli("matching", table(tmp_path, "probe,score", "a,1")).refused("no column 'probe_subject'")
+
+
+def test_headers_in_words_and_accents_under_an_ascii_locale(tmp_path):
+    file = table(tmp_path, "Probe Subject,Reference Subject,Country,Score", "a,a,Perú,0.9", "a,b,Perú,0.1")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert run_apart("matching", file, "--json", env=ascii_only).result["by"]["country"]["Perú"]["eer"] == 0
