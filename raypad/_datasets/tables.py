@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
 import pyarrow as pa
@@ -172,6 +173,7 @@ def typed(table: pa.Table, place: str) -> pa.Table:
 
 def concatenate(tables: Sequence[pa.Table], columns: Sequence[str]) -> pa.Table:
     """One table with just these columns. They are null where a table lacks them, and text where tables disagree."""
+    tables = [pa.concat_tables(alike) for _, alike in groupby(tables, lambda table: table.schema)]
     joined = {}
     for name in columns:
         kinds = {table.schema.field(name).type for table in tables if name in table.column_names} - {pa.null()}

@@ -106,7 +106,8 @@ class Plan:
         )
 
     def workers(self, cluster: Cluster) -> Workers:
-        return cluster.workers(self.options.engine, max(each.rows for each in self.datasets), len(self.units))
+        rows, tables = max(each.rows for each in self.datasets), len(self.units) * len(self.candidates)
+        return cluster.workers(self.options.engine, rows, tables)
 
     def begin(self, pinned: str | None = None) -> dict[str, Backlog]:
         """Claim the run's tables against pruning, then see which of them are missing."""

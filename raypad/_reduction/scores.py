@@ -55,15 +55,19 @@ def table_of(part: Stored | pa.Table, columns: Collection[str] | None = None) ->
 
 
 def parts_of(pieces: Sequence[tables.Piece], columns: Sequence[str], workers: Workers) -> list[Handle]:
-    """Gather small pieces into parts. A piece that is too large for one is streamed through this process."""
+    """Gather small pieces into parts. A piece that is too large for one is streamed through this process.
+
+    Few rows are read once and held, however many files they are in. Many are read again by each pass.
+    """
     parts: list[Handle] = []
+    few = sum(piece.rows for piece in pieces) <= tables.PART_ROWS
     runs = tables.consecutive([(piece.rows, 1) for piece in pieces], (tables.PART_ROWS, _FILES_PER_PART))
     for run in runs:
         if pieces[run.start].rows > tables.PART_ROWS:
             parts += map(workers.put, _cut(pieces[run.start], columns))
         else:
             part = Stored(pieces[run.start : run.stop], columns)
-            parts.append(workers.submit(table_of, part) if len(runs) == 1 else part)
+            parts.append(workers.submit(table_of, part) if few else part)
     return parts
 
 
