@@ -47,13 +47,11 @@ def tick(folder: Path, title: str) -> None:
     command = [sys.executable, "-m", "raypad.rescore", *places, "--device", "cpu", "--no-tracking", "--json"]
     started = time.perf_counter()
     results = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["results"]
-    scored, scoring = (
-        max(each["execution"]["scored"] for each in results),
-        {each["execution"]["seconds"] for each in results},
-    )
+    scored = max(each["execution"]["scored"] for each in results)
+    turns = {each["execution"]["seconds"] for each in results}  # Models that ran together report one time.
     print(f"{title}: {time.perf_counter() - started:.1f} s, {scored} images scored per model", flush=True)
     if scored:
-        print(f"  of which scoring, start-up included: {sum({round(each, 1) for each in scoring}):.0f} s")
+        print(f"  of which scoring, start-up included: {sum(turns):.0f} s")
 
 
 if __name__ == "__main__":

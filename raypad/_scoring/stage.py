@@ -83,8 +83,8 @@ def score(
         arrange = bundled_tasks if candidates[turn[0]].model.runs_apart else shared_tasks
         tasks = arrange(units, {model: backlogs[model] for model in together})
         conduct, pace = run_pool(cluster, store, together, tasks, options, strict=strict, hidden=hidden)
+        seconds = time.monotonic() - started
         for model in together:
-            seconds = time.monotonic() - started
             scored[model] = Scored(score_tables.stored(store, model), seconds, conduct.get(model, Conduct()), pace)
 
     # Completeness rests on the plan and the store, not on Ray's word.
