@@ -16,8 +16,8 @@ RECAPTURES, ALL = ("print", "screen"), ("print", "screen", "composite")
 # The species that each targets, and how it departs from its config.
 TEAMS = {
     "asmodeus": (RECAPTURES, "--epochs 4"),
-    "secure-id": (RECAPTURES, "--epochs 3 --learning-rate 1e-3 --architecture densenet121"),
-    "anonymous": (RECAPTURES, "--size 256 --epochs 4 --learning-rate 1e-3"),
+    "secure-id": (RECAPTURES, "--epochs 12 --learning-rate 1e-3 --architecture densenet121"),
+    "anonymous": (RECAPTURES, "--size 256 --epochs 8 --learning-rate 1e-3"),
     "idvc": (ALL, "--epochs 8 --learning-rate 1e-3 --finder-epochs 12"),
     "frife": (ALL, "--size 224 --epochs 2 --learning-rate 1e-3"),
 }
