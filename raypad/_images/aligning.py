@@ -87,8 +87,21 @@ def _rectified(pixels: torch.Tensor, quad: np.ndarray, size: int) -> torch.Tenso
     if (scale := min(2 * size / sides.min(), 6 * size / sides.max())) < 1:
         region, sides = _resized(region, region.shape[1] * scale, region.shape[2] * scale), sides * scale
     width, height = np.ceil(sides).astype(int).tolist()
-    matrix = torch.tensor(homography(rectangle(width, height), 2 * quad - 1), dtype=torch.float32, device=pixels.device)
-    x, y = (torch.arange(length, device=pixels.device)[:, None] + 0.5 for length in (width, height))
+    warp = _warp_on_cpu if pixels.device.type == "cpu" else _warp_on_device
+    return warp(region, quad, width, height)
+
+
+def _warp_on_cpu(region: torch.Tensor, quad: np.ndarray, width: int, height: int) -> torch.Tensor:
+    """The device's warp but for rounding, and several times as fast. OpenCV puts whole numbers at pixels' middles."""
+    matrix = homography(rectangle(width, height) - 0.5, quad * region.shape[:0:-1] - 0.5)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    card = cv2.warpPerspective(region.permute(1, 2, 0).numpy(), matrix, (width, height), flags=flags)
+    return torch.from_numpy(card).permute(2, 0, 1)
+
+
+def _warp_on_device(region: torch.Tensor, quad: np.ndarray, width: int, height: int) -> torch.Tensor:
+    matrix = torch.tensor(homography(rectangle(width, height), 2 * quad - 1), dtype=torch.float32, device=region.device)
+    x, y = (torch.arange(length, device=region.device)[:, None] + 0.5 for length in (width, height))
     mapped = (y * matrix[:, 1] + matrix[:, 2])[:, None] + x * matrix[:, 0]
     grid = (mapped[..., :2] / mapped[..., 2:])[None]
     card = torch.nn.functional.grid_sample(region[None].float(), grid, align_corners=False)[0]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import cv2
 import torch
 
 from raypad._images.aligning import crop
@@ -37,6 +38,7 @@ def on_crops(model: Network, folder: Path, profile: Profile, score: Forward) -> 
     """A scorer from a function of normalised batches."""
     if profile.device == "cpu":
         keep_freed_memory()
+    cv2.setNumThreads(torch.get_num_threads())  # OpenCV would take every core of the node, whatever Ray has granted.
     finder = Finder(read_weights(folder / model.finder), profile.device) if model.finder else None
     normalised = normaliser(model, profile.device)
 

@@ -13,10 +13,10 @@ from raypad._models.folder import Model, content_digest
 from raypad._models.protocol import Profile
 from raypad._store.layout import Store, read_record, write_record
 
-# Raise this when a change to raypad alters any score.
+# Raise this when a change to raypad alters any score by more than rounding, which also differs between processors.
 SCORING_VERSION = 1
 
-_SCORING_LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy")
+_SCORING_LIBRARIES = ("torch", "torchvision", "timm", "pillow", "opencv-python-headless", "numpy")
 
 
 @dataclass(frozen=True)

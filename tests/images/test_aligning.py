@@ -53,6 +53,21 @@ def test_a_quad_is_rectified_from_its_first_corner():
     assert upside_down[:, 17:-1, 1:-1].flatten(1).unique(dim=1).T.tolist() == [[255, 0, 0]]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_both_devices_warps_agree_but_for_rounding(seed):
+    import torch
+
+    from raypad._images.aligning import _warp_on_cpu, _warp_on_device
+    from raypad._images.geometry import rectangle
+
+    random = np.random.default_rng(seed)
+    noise = torch.from_numpy(random.integers(0, 256, (3, 200, 300), np.uint8))
+    quad = rectangle(1, 1) + random.uniform(-0.2, 0.2, (4, 2))  # Some corners lie outside.
+    apart = (_warp_on_cpu(noise, quad, 280, 170).int() - _warp_on_device(noise, quad, 280, 170)).abs()
+    assert apart.max() <= 1
+    assert apart.float().mean() < 0.005
+
+
 @pytest.mark.parametrize(
     "quad", [(0,) * 8, (0, 0, 50, 50, 50, 0, 0, 50), (900, 0, 990, 0, 990, 50, 900, 50), (1e30, 0) * 4]
 )
