@@ -18,7 +18,7 @@ TEAMS = {
     "asmodeus": (RECAPTURES, "--epochs 4"),
     "secure-id": (RECAPTURES, "--epochs 12 --learning-rate 1e-3 --architecture densenet121"),
     "anonymous": (RECAPTURES, "--size 256 --epochs 8 --learning-rate 1e-3"),
-    "idvc": (ALL, "--epochs 30 --learning-rate 1e-3 --finder-epochs 12"),
+    "idvc": (ALL, "--epochs 30 --learning-rate 1e-3 --finder-epochs 40"),
     "frife": (ALL, "--size 224 --epochs 2 --learning-rate 1e-3"),
 }
 

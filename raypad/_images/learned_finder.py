@@ -15,6 +15,7 @@ from raypad._images.photos import Photo
 
 SIDE = 416
 _LEAST_FILL = 0.8
+_LEAST_SINE = 0.2  # Of the angle at a corner.
 
 
 def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
@@ -43,14 +44,33 @@ class Marker(nn.Module):
 def quad_of(logits: np.ndarray, least: float = 0) -> np.ndarray | None:
     """Around the largest mark, in shares of the frame. None if that is under `least` of it, or no quadrilateral."""
     marked = cv2.resize(logits, (SIDE, SIDE), interpolation=cv2.INTER_LINEAR) > 0
-    outlines, _ = cv2.findContours(marked.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    outlines, _ = cv2.findContours(marked.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     outline = max(outlines, key=cv2.contourArea, default=None)
     if outline is None or (area := cv2.contourArea(outline)) <= least * SIDE**2:
         return None
     if len(hull := cv2.convexHull(outline)) < 4:
         return None
     quad = cv2.approxPolyN(hull.astype(np.float32), 4, ensure_convex=False).reshape(-1, 2)
-    return (quad + 0.5) / SIDE if len(quad) == 4 and area >= _LEAST_FILL * cv2.contourArea(quad) else None
+    if len(quad) < 4 or area < _LEAST_FILL * cv2.contourArea(quad):
+        return None
+    points = outline[::3, 0].astype(np.float32)
+    return (_along(points, _along(points, quad)) + 0.5) / SIDE
+
+
+def _along(points: np.ndarray, quad: np.ndarray) -> np.ndarray:
+    """With each side laid along most of the points nearest to it, so that a bulge in the mark does not tilt it."""
+    sides, offsets = np.roll(quad, -1, 0) - quad, points[:, None] - quad
+    apart = np.abs(offsets[..., 0] * sides[:, 1] - offsets[..., 1] * sides[:, 0]) / np.linalg.norm(sides, axis=1)
+    groups = [points[apart.argmin(1) == side] for side in range(4)]
+    if min(map(len, groups)) < 2:
+        return quad
+    fits = (cv2.fitLine(group, cv2.DIST_HUBER, 0, 0.01, 0.01).ravel() for group in groups)
+    lines = np.array([(dy, -dx, dx * y - dy * x) for dx, dy, x, y in fits])
+    corners = np.cross(np.roll(lines, 1, 0), lines)
+    if np.abs(corners[:, 2]).min() < _LEAST_SINE:
+        return quad
+    fitted = corners[:, :2] / corners[:, 2:]
+    return fitted if cv2.isContourConvex(fitted) else quad
 
 
 class Finder:

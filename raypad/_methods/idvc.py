@@ -8,6 +8,7 @@ import numpy as np
 from raypad._methods.classifier import Classifier
 
 _SWAPPED = 0.25
+_SHIFT = 0.02  # Of the card's width, at most.
 _FACE = 0.2, 0.42  # Of the card's width and height.
 
 
@@ -20,7 +21,16 @@ class Idvc(Classifier):
     ) -> tuple[np.ndarray, Any]:
         if target == 0 and random.random() < _SWAPPED:
             image, target = swapped(image, other, random), self.classes.index("face_swap")
-        return super().augment(image, target, other, random)
+        return super().augment(shifted(image, random), target, other, random)
+
+
+def shifted(card: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As if the finder were a little off. By whole pixels, because resampling would blur a print's dots."""
+    height, width = card.shape[:2]
+    most = round(_SHIFT * width)
+    top, left = random.integers(2 * most + 1, size=2)
+    padded = cv2.copyMakeBorder(card, most, most, most, most, cv2.BORDER_REPLICATE)
+    return padded[top : top + height, left : left + width]
 
 
 def face_of(card: np.ndarray) -> tuple[slice, slice]:

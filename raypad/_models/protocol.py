@@ -56,6 +56,11 @@ class Description(Options):
     higher: Higher = "attack"
     batch_size: int | None = Field(None, ge=1)
 
+    @property
+    def revision(self) -> int:
+        """How often raypad has changed the scores of such models, and not those of all."""
+        return 0
+
     def check(self, files: Collection[str], place: str) -> None:
         """Refuse what is wrong and can be seen without loading."""
 

@@ -31,6 +31,10 @@ class Network(Description):
             raise ValueError("exactly one class must be bona_fide")
         return classes
 
+    @property
+    def revision(self) -> int:
+        return 1 if self.finder else 0
+
     def check(self, files: Collection[str], place: str) -> None:
         require_file(self.weights, files, place)
         if self.finder:

@@ -43,7 +43,7 @@ class Candidate:
             "files": self.model.digest,
             "profile": self.profile.stated(),
             "limits": asdict(self.limits),
-            "scoring_version": SCORING_VERSION,
+            "scoring_version": SCORING_VERSION + self.model.description.revision,
         }
 
     @property

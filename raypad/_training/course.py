@@ -55,7 +55,7 @@ def _rates(
 
 def of_cards(epochs: int, seed: int) -> tuple[Course, Method]:
     """With the network to start from."""
-    schedule = Schedule(method="finder", size=SIDE, align=False, epochs=epochs, batch_size=16, learning_rate=5e-3)
+    schedule = Schedule(method="finder", size=SIDE, align=False, epochs=epochs, batch_size=8, learning_rate=8e-3)
     model = TorchNetwork(kind="finder", classes=("bona_fide", "card"), size=SIDE)
     torch.manual_seed(seed)
     return Course("the card finder", schedule, model, finder.judge), build(finder.CardMarking, model)

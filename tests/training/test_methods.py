@@ -99,7 +99,18 @@ def test_the_fitted_fusion_catches_what_either_branch_catches():
     assert right() > 0.97
 
 
-def test_the_finders_training_target_gives_back_the_augmented_quad():
+def test_idvcs_shift_moves_a_card_a_little_and_blurs_nothing():
+    from raypad._methods.idvc import shifted
+
+    card = np.zeros((200, 200, 3), np.uint8)
+    card[100, 100] = 255
+    moved = [shifted(card, np.random.default_rng(seed)) for seed in range(50)]
+    assert all(each.shape == card.shape and each.sum() == card.sum() and each.max() == 255 for each in moved)
+    places = np.concatenate([np.argwhere(each[..., 0]) for each in moved])
+    assert (places.min(), places.max()) == (96, 104)
+
+
+def test_the_finders_training_target_follows_the_card_through_augmentation():
     import torch
 
     from raypad._images.geometry import iou
@@ -107,10 +118,41 @@ def test_the_finders_training_target_gives_back_the_augmented_quad():
     from raypad._training.course import of_cards
     from raypad._training.finder import _covered
 
-    quad, image = np.array([[0.3, 0.35], [0.7, 0.3], [0.72, 0.6], [0.33, 0.7]], np.float32), np.zeros((SIDE, SIDE, 3))
-    image[_covered(torch.tensor(quad)[None], SIDE)[0].numpy() > 0.5] = 255
+    def mask(quad, cells=SIDE):
+        return _covered(torch.tensor(quad)[None], cells)[0].numpy()
+
+    quad, method = np.array([[0.3, 0.35], [0.7, 0.3], [0.72, 0.6], [0.33, 0.7]], np.float32), of_cards(1, 0)[1]
+    black = np.zeros((SIDE, SIDE, 3), np.uint8)
+    white_card, cluttered = np.where(mask(quad)[..., None] > 0.5, 255, black), []
     for seed in range(20):
-        changed, moved = of_cards(1, 0)[1].augment(image.astype(np.uint8), quad, None, np.random.default_rng(seed))
-        assert ((changed.min(2) > 120) == (_covered(torch.tensor(moved)[None], SIDE)[0].numpy() > 0.5)).mean() > 0.98
-        assert iou(quad_of(_covered(torch.tensor(moved)[None], SIDE // 8)[0].numpy() - 0.5), moved) > 0.93
-    assert quad_of(np.full((52, 52), -1.0)) is None
+        (dark, _), (light, moved) = (
+            method.augment(image, quad, None, np.random.default_rng(seed)) for image in (black, white_card)
+        )
+        on_card, change = mask(moved) > 0.5, (light.astype(int) - dark).mean(2)
+        assert ((change > np.median(change[on_card]) / 2) == on_card).mean() > 0.98
+        assert iou(quad_of(mask(moved, SIDE // 8) - 0.5), moved) > 0.93
+        cluttered.append(dark.std(axis=(0, 1)).max() > 3)
+    assert 0 < sum(cluttered) < len(cluttered)
+
+
+def test_a_bulge_in_the_finders_mark_does_not_move_the_quad():
+    from raypad._images.geometry import iou, rectangle
+    from raypad._images.learned_finder import quad_of
+
+    logits = np.full((52, 52), -1.0)
+    assert quad_of(logits) is None
+    logits[15:35, 10:42] = logits[35:39, 30:36] = 1
+    assert iou(quad_of(logits), (rectangle(32, 20) + np.array([10, 15])) / 52) > 0.96
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_mark_gives_a_convex_quad_or_none():
+    import cv2
+
+    from raypad._images.learned_finder import quad_of
+
+    random = np.random.default_rng(0)
+    marks = (cv2.resize(random.normal(size=random.integers(2, 9, 2)), (52, 52)) for _ in range(300))
+    quads = [quad.astype(np.float32) for quad in map(quad_of, marks) if quad is not None]
+    assert len(quads) > 50
+    assert all(cv2.isContourConvex(quad) and np.abs(quad).max() < 4 for quad in quads)
