@@ -53,7 +53,7 @@ def quad_of(logits: np.ndarray, least: float = 0) -> np.ndarray | None:
     quad = cv2.approxPolyN(hull.astype(np.float32), 4, ensure_convex=False).reshape(-1, 2)
     if len(quad) < 4 or area < _LEAST_FILL * cv2.contourArea(quad):
         return None
-    points = outline[::3, 0].astype(np.float32)
+    points = outline[::8, 0].astype(np.float32)
     return (_along(points, _along(points, quad)) + 0.5) / SIDE
 
 
