@@ -54,7 +54,7 @@ def quad_of(logits: np.ndarray, least: float = 0) -> np.ndarray | None:
     if len(quad) < 4 or area < _LEAST_FILL * cv2.contourArea(quad):
         return None
     points = outline[::8, 0].astype(np.float32)
-    return (_along(points, _along(points, quad)) + 0.5) / SIDE
+    return np.asarray((_along(points, _along(points, quad)) + 0.5) / SIDE)
 
 
 def _along(points: np.ndarray, quad: np.ndarray) -> np.ndarray:

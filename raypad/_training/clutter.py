@@ -18,7 +18,7 @@ def clutter(side: int, random: Generator) -> np.ndarray:
         if random.random() < 0.75:
             cv2.fillConvexPoly(shape, np.rint(box.points()).astype(np.int32), 1)
         else:
-            cv2.ellipse(shape, box, 1, cv2.FILLED)
+            cv2.ellipse(shape, (box.center, box.size, box.angle), 1, cv2.FILLED)
         cv2.copyTo(materials[random.integers(len(materials))], shape, image)
     return image
 
