@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from raypad._images.decode import Pixels
+from raypad._images.geometry import cross
 
 SEARCH_SIDE = 400
 CARD_ASPECT = 85.6 / 53.98  # ID-1
@@ -57,10 +58,6 @@ def _without_texture(small: Pixels) -> np.ndarray:
     return cv2.cvtColor(cv2.medianBlur(small, 5), cv2.COLOR_RGB2Lab)
 
 
-def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.asarray(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])
-
-
 def _long_lines(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Segments of each channel, gathered into the lines that they lie on."""
     detector = cv2.createLineSegmentDetector(cv2.LSD_REFINE_NONE)
@@ -72,7 +69,7 @@ def _long_lines(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(-lengths)[: min(300, int((lengths > 12).sum()))]
     ends, lengths = ends[order], lengths[order]
     along = (ends[:, 1] - ends[:, 0]) / lengths[:, None]
-    near = np.abs(_cross(ends[None] - ends[:, None, :1], along[:, None, None])).max(2) < 2
+    near = np.abs(cross(ends[None] - ends[:, None, :1], along[:, None, None])).max(2) < 2
     free, lines = np.ones(len(ends), bool), []
     for at in range(len(ends)):
         if free[at]:
@@ -81,7 +78,7 @@ def _long_lines(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             lines.append((lengths[members].sum() + lengths[at], at))
     weights, firsts = np.array([each for each, _ in lines]), np.array([at for _, at in lines], int)
     # A striped surface must not fill the list with lines of one direction.
-    parallel = np.abs(_cross(along[firsts, None], along[firsts])) < 0.06
+    parallel = np.abs(cross(along[firsts, None], along[firsts])) < 0.06
     stronger = (parallel & (weights > weights[:, None])).sum(1)
     chosen = firsts[np.argsort(-weights / np.maximum(1, stronger - 2))[:_MOST_LINES]]
     return ends[chosen].mean(1), along[chosen]
@@ -115,8 +112,8 @@ def _trace(channels: np.ndarray, origin: np.ndarray, along: np.ndarray) -> _Line
 
 def _quadrilaterals(lines: _Lines, width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every card-shaped one, with its merit and the support of its sides."""
-    sine = _cross(lines.along[:, None], lines.along[None])
-    gap = _cross(lines.origin[None] - lines.origin[:, None], lines.along[None])
+    sine = cross(lines.along[:, None], lines.along[None])
+    gap = cross(lines.origin[None] - lines.origin[:, None], lines.along[None])
     meets = gap / np.where(np.abs(sine) < 1e-6, 1e-6, sine)  # [i, j]: where on line i line j crosses
     opposite = np.argwhere(np.triu((np.abs(sine) < 0.42) & (np.abs(gap) > 0.1 * min(width, height)), 1))
     a, b = np.triu_indices(len(opposite), 1)
@@ -127,7 +124,7 @@ def _quadrilaterals(lines: _Lines, width: int, height: int) -> tuple[np.ndarray,
 
     lengths = np.abs(end - start)
     aspect = np.abs(np.log((lengths[:, 0] + lengths[:, 2] + 1e-6) / (lengths[:, 1] + lengths[:, 3] + 1e-6)))
-    area = np.abs(_cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1])) / 2 / (width * height)
+    area = np.abs(cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1])) / 2 / (width * height)
     within = (np.abs(quads / (width, height) - 0.5) < 0.56).all((1, 2))
     fits = within & (area > least_area(width, height)) & (np.abs(aspect - np.log(CARD_ASPECT)) < 0.27)
     side, start, end, quads, aspect, area = (each[fits] for each in (side, start, end, quads, aspect, area))
@@ -143,7 +140,7 @@ def _quadrilaterals(lines: _Lines, width: int, height: int) -> tuple[np.ndarray,
 
 def upright(quad: np.ndarray) -> np.ndarray:
     """Clockwise, from the start of the long side that points most nearly to the right."""
-    quad = quad if _cross(quad[2] - quad[0], quad[3] - quad[1]) > 0 else quad[::-1]
+    quad = quad if cross(quad[2] - quad[0], quad[3] - quad[1]) > 0 else quad[::-1]
     sides = np.roll(quad, -1, 0) - quad
     lengths = np.linalg.norm(sides, axis=1)
     first = int(lengths[1::2].sum() > lengths[::2].sum())

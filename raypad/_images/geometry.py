@@ -8,6 +8,10 @@ def rectangle(width: float, height: float) -> np.ndarray:
     return np.array([[0, 0], [width, 0], [width, height], [0, height]], float)
 
 
+def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.asarray(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])
+
+
 def homography(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The 3 x 3 matrix that takes one quad to the other."""
     equations = [

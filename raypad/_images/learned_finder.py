@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from raypad._images.aligning import crop, given_corners
 from raypad._images.finding import least_area, upright
+from raypad._images.geometry import cross
 from raypad._images.photos import Photo
 
 SIDE = 416
@@ -59,9 +60,9 @@ def quad_of(logits: np.ndarray, least: float = 0) -> np.ndarray | None:
 
 def _along(points: np.ndarray, quad: np.ndarray) -> np.ndarray:
     """With each side laid along most of the points nearest to it, so that a bulge in the mark does not tilt it."""
-    sides, offsets = np.roll(quad, -1, 0) - quad, points[:, None] - quad
-    apart = np.abs(offsets[..., 0] * sides[:, 1] - offsets[..., 1] * sides[:, 0]) / np.linalg.norm(sides, axis=1)
-    groups = [points[apart.argmin(1) == side] for side in range(4)]
+    sides = np.roll(quad, -1, 0) - quad
+    nearest = (np.abs(cross(points[:, None] - quad, sides)) / np.linalg.norm(sides, axis=1)).argmin(1)
+    groups = [points[nearest == side] for side in range(4)]
     if min(map(len, groups)) < 2:
         return quad
     fits = (cv2.fitLine(group, cv2.DIST_HUBER, 0, 0.01, 0.01).ravel() for group in groups)

@@ -8,7 +8,7 @@ _SYMBOLS = list("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789abcdefghijklmnopqrstuvwxyz"
 
 
 def clutter(side: int, random: Generator) -> np.ndarray:
-    """Overlapping boxes and ovals of every size, each of its own material."""
+    """Overlapping boxes and ovals of every size, in a few materials."""
     image, crowded = _material(side, random), random.random() < 0.25
     materials = [_material(side, random) for _ in range(3)]
     for _ in range(random.integers(40 if crowded else 9)):
