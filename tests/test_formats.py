@@ -11,6 +11,7 @@ from raypad._images.photos import Photo
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Profile
 from raypad._runners.in_process import Engine
+from raypad._store.fingerprints import Candidate, Limits
 from tests.support.data import stored_rows
 
 
@@ -39,6 +40,16 @@ def test_its_scores_are_reused_and_give_the_same_rates(cli, old):
     for now, then in zip(ran.json["results"], stored["results"], strict=True):
         assert now["execution"]["scored"] == 0
         assert contains(now, {key: then[key] for key in ("model", "rank", "images", "thresholds", "overall", "by")})
+
+
+def test_its_scores_are_not_reused_for_a_model_with_a_learned_finder(old):
+    """Such a finder's corners have moved since, by more than rounding."""
+    (then,) = {json.loads(file.read_text())["causes"]["scoring_version"] for file in old.glob("store/*/*/model.json")}
+    (old / "trained" / "finder.safetensors").touch()
+    with (old / "trained" / "model.yaml").open("a") as described:
+        described.write("finder: finder.safetensors\n")
+    model = open_model("trained", str(old / "trained"), content_digest)
+    assert Candidate(model, Profile.reference("cpu"), Limits(30, 300)).causes["scoring_version"] > then
 
 
 def test_its_run_is_reported_and_its_dataset_added_to(cli, old):
