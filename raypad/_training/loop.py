@@ -28,7 +28,7 @@ _SHUFFLED_BATCHES = 8
 
 @dataclass(frozen=True)
 class Lesson:
-    """`start` is the handle of the network. Every worker takes `steps` steps an epoch, or the others would hang."""
+    """`start` is the network. Every worker takes `steps` steps an epoch, or the others would hang."""
 
     course: Course
     start: Any
@@ -44,13 +44,14 @@ def _rate(step: int, steps: int) -> float:
     return min(1, 10 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
-def train_loop(config: Mapping[str, Lesson]) -> None:
-    lesson, context, device = config["lesson"], ray.train.get_context(), ray.train.torch.get_device()
+def train_loop(config: Mapping[str, Any]) -> None:
+    lesson: Lesson = ray.get(config["lesson"])
+    context, device = ray.train.get_context(), ray.train.torch.get_device()
     schedule, leads, workers = lesson.course.schedule, context.get_world_rank() == 0, context.get_world_size()
     torch.set_num_threads(lesson.threads)
     if device.type == "cpu":
         keep_freed_memory()
-    plain = ray.get(lesson.start).to(device, memory_format=torch.channels_last)
+    plain = lesson.start.to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(plain.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay)
     scaler = torch.GradScaler(device.type, enabled=device.type == "cuda")
     parts: dict[str, Any] = {"network": plain, "optimiser": optimiser, "scaler": scaler}

@@ -9,7 +9,6 @@ from typing import Any
 import ray
 import ray.data
 import ray.train
-import ray.train.torch
 from pyarrow import fs
 
 from raypad import _storage
@@ -24,6 +23,7 @@ from raypad._training.journal import Journal
 from raypad._training.loop import Lesson, read_state, train_loop
 from raypad._training.rendezvous import Rendezvous
 from raypad._training.selection import Selection
+from raypad._training.trainer import Trainer
 from raypad.errors import InputError, RunError
 from raypad.method import Method
 
@@ -97,7 +97,7 @@ def learn(
         train = train.randomize_block_order(seed=ray.data.RandomSeedConfig(seed))
 
         size = min(schedule.batch_size, each)
-        lesson = Lesson(course, ray.put(start), each // size, size, seed, crew.threads, journal)
+        lesson = Lesson(course, start, each // size, size, seed, crew.threads, journal)
         images = schedule.epochs * lesson.steps * size * crew.workers
         say(f"Training {course.title} on {counted(crew.workers, 'GPU' if crew.on_gpus else 'CPU worker')}")
         with progress("Training", images) as update:
@@ -117,9 +117,9 @@ def _fit(lesson: Lesson, crew: Crew, datasets: dict[str, Any], checkpoints: str,
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     folder, _, name = checkpoints.rpartition("/")
     filesystem, path = _storage.filesystem(folder)
-    trainer = ray.train.torch.TorchTrainer(
+    trainer = Trainer(
         train_loop,
-        train_loop_config={"lesson": lesson},
+        train_loop_config={"lesson": ray.put(lesson)},  # A handle, so that the controller need not import timm.
         torch_config=Rendezvous(),
         datasets=datasets,
         dataset_config=ray.train.DataConfig(["train"], context.execution_options),

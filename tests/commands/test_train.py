@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 
 import psutil
@@ -21,7 +22,7 @@ def separable(count, seed=0):
     return sorted(rows, key=lambda row: row["label"])
 
 
-def test_two_workers_survive_a_kill_and_the_model_carries_its_thresholds(cli, cluster, bucket, mlflow_server, tmp_path):
+def test_training_survives_a_kill_and_ctrl_c_and_carries_its_thresholds(cli, cluster, bucket, mlflow_server, tmp_path):
     from mlflow import MlflowClient
 
     tracking, log = ("--tracking-uri", mlflow_server, "--experiment", "training"), tmp_path / "log"
@@ -41,20 +42,30 @@ def test_two_workers_survive_a_kill_and_the_model_carries_its_thresholds(cli, cl
     )
     places = ("--dataset", write_dataset(f"{bucket}/d", rows, 4), "--out", f"{bucket}/m", "--address", cluster.address)
 
-    def workers():
+    def running(actor):
         family = [each for node in cluster.processes for each in psutil.Process(node.pid).children(recursive=True)]
-        return [each for each in family if "RayTrainWorker" in " ".join(each.as_dict(["cmdline"])["cmdline"] or ())]
+        return [each for each in family if actor in " ".join(each.as_dict(["cmdline"])["cmdline"] or ())]
+
+    def wait_for_epoch(number):
+        wait_until(lambda: f"Epoch {number}" in log.read_text() or driver.poll() is not None, f"epoch {number}", 200)
 
     driver = subprocess.Popen(command("train", *places, *options, *tracking), stderr=log.open("w"))
     try:
-        wait_until(lambda: "Epoch 2" in log.read_text() or driver.poll() is not None, "the second epoch", 200)
-        _, victim = workers()
+        wait_for_epoch(1)
+        _, victim = running("RayTrainWorker")
         victim.kill()
-        assert "Epoch 8" not in log.read_text()
-        assert driver.wait(300) == 0, log.read_text()
+        assert "Epoch 4" not in log.read_text()
+        wait_for_epoch(5)
+        driver.send_signal(signal.SIGINT)
+        assert (driver.wait(60), log.read_text().split()[-1]) == (1, "Aborted!"), log.read_text()
     finally:
         kill_tree(driver)
     assert "1 image that cannot be decoded" in log.read_text()
+
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
+    assert cli("train", *places, *options, *tracking).code == 0
+    assert signal.getsignal(signal.SIGINT) is on_ctrl_c
+    wait_until(lambda: not running("TrainController") + running("RayTrainWorker"), "the actors to end", 30)
     record = json.loads(_storage.read(f"{bucket}/m/training.json"))
     assert [each["epoch"] for each in record["history"]] == list(range(1, 9))
     assert record["best"]["rates"]["av_rank"] == min(each["rates"]["av_rank"] for each in record["history"])
@@ -71,9 +82,12 @@ def test_two_workers_survive_a_kill_and_the_model_carries_its_thresholds(cli, cl
     assert (result["overall"]["pooled"]["eer"], result["images"]["seen_in_training"]) == (0, 0)
     assert result["thresholds"]["dev_eer"]["value"] == record["best"]["thresholds"]["eer"]
     client = MlflowClient(mlflow_server)
-    (evaluation,) = client.search_runs(
-        [client.get_experiment_by_name("training").experiment_id], "tags.raypad.status = 'ok'"
-    )
+    experiment = [client.get_experiment_by_name("training").experiment_id]
+    (evaluation,) = client.search_runs(experiment, "tags.raypad.status = 'ok'")
+    (interrupted,) = client.search_runs(experiment, "attributes.status = 'FAILED'")
+    # A clock's readings are the same only if these epochs were not trained again.
+    speeds = client.get_metric_history(interrupted.info.run_id, "images_per_second")
+    assert [each.value for each in speeds[:5]] == [each["images_per_second"] for each in record["history"][:5]]
     losses = client.get_metric_history(evaluation.data.tags["raypad.training_run"], "loss")
     assert [each.value for each in losses] == [each["loss"] for each in record["history"]]
 
