@@ -2,7 +2,6 @@ import json
 import signal
 import subprocess
 
-import psutil
 import pytest
 
 from raypad import _storage
@@ -42,17 +41,13 @@ def test_training_survives_a_kill_and_ctrl_c_and_carries_its_thresholds(cli, clu
     )
     places = ("--dataset", write_dataset(f"{bucket}/d", rows, 4), "--out", f"{bucket}/m", "--address", cluster.address)
 
-    def running(actor):
-        family = [each for node in cluster.processes for each in psutil.Process(node.pid).children(recursive=True)]
-        return [each for each in family if actor in " ".join(each.as_dict(["cmdline"])["cmdline"] or ())]
-
     def wait_for_epoch(number):
         wait_until(lambda: f"Epoch {number}" in log.read_text() or driver.poll() is not None, f"epoch {number}", 200)
 
     driver = subprocess.Popen(command("train", *places, *options, *tracking), stderr=log.open("w"))
     try:
         wait_for_epoch(1)
-        _, victim = running("RayTrainWorker")
+        _, victim = cluster.actors("RayTrainWorker")
         victim.kill()
         assert "Epoch 4" not in log.read_text()
         wait_for_epoch(5)
@@ -65,7 +60,9 @@ def test_training_survives_a_kill_and_ctrl_c_and_carries_its_thresholds(cli, clu
     on_ctrl_c = signal.getsignal(signal.SIGINT)
     assert cli("train", *places, *options, *tracking).code == 0
     assert signal.getsignal(signal.SIGINT) is on_ctrl_c
-    wait_until(lambda: not running("TrainController") + running("RayTrainWorker"), "the actors to end", 30)
+    wait_until(
+        lambda: not cluster.actors("TrainController") + cluster.actors("RayTrainWorker"), "the actors to end", 30
+    )
     record = json.loads(_storage.read(f"{bucket}/m/training.json"))
     assert [each["epoch"] for each in record["history"]] == list(range(1, 9))
     assert record["best"]["rates"]["av_rank"] == min(each["rates"]["av_rank"] for each in record["history"])

@@ -17,7 +17,7 @@ from raypad._store.runs import complete_runs, rows_name
 from raypad.metrics import rates
 from tests.support.commands import command, rates_of
 from tests.support.data import grey_rows, python_model, write_csv, write_dataset, write_files
-from tests.support.servers import kill_tree, wait_until
+from tests.support.servers import command_line, kill_tree, wait_until
 
 
 class Job:
@@ -60,9 +60,7 @@ class Job:
         time.sleep(self.random.uniform(0, 0.25))
 
     def actors(self, *others):
-        nodes = [psutil.Process(node.pid) for node in (*self.cluster.processes, *others)]
-        family = [each for node in nodes for each in node.children(recursive=True)]
-        return [each for each in family if "ScoringActor" in " ".join(_command_line(each))]
+        return self.cluster.actors("ScoringActor", *others)
 
     def finished(self, driver):
         assert driver.wait(400) == 0, self.log.read_text()
@@ -87,12 +85,6 @@ class Job:
 def read_all(prefix):
     filesystem, path = _storage.filesystem(prefix)
     return pq.read_table(path, filesystem=filesystem)
-
-
-def _command_line(process):
-    with suppress(psutil.Error):
-        return process.cmdline()
-    return []
 
 
 def until_files(prefix, count, process):
@@ -185,7 +177,7 @@ def press_ctrl_c(job):
         assert driver.wait(60) != 0
         assert "Traceback" not in job.log.read_text(), job.log.read_text()
         assert len(family) > 4
-        wait_until(lambda: not any(map(_command_line, family)), "every process to end", 30)
+        wait_until(lambda: not any(map(command_line, family)), "every process to end", 30)
     job.finish()
 
 

@@ -69,6 +69,13 @@ def answers(url):
     return True
 
 
+def command_line(process):
+    """Empty once the process has ended, which it may do at any moment."""
+    with suppress(psutil.Error):
+        return process.cmdline()
+    return []
+
+
 def kill_tree(process):
     with suppress(psutil.NoSuchProcess):
         parent = psutil.Process(process.pid)
@@ -97,6 +104,12 @@ class RayCluster:
     dashboard: str
     folder: Path
     processes: list
+
+    def actors(self, name, *other_nodes):
+        """The processes of the actors of one class."""
+        nodes = [psutil.Process(node.pid) for node in (*self.processes, *other_nodes)]
+        family = [each for node in nodes for each in node.children(recursive=True)]
+        return [each for each in family if name in " ".join(command_line(each))]
 
     @contextmanager
     def node(self, *arguments):
