@@ -96,6 +96,8 @@ def train_loop(config: Mapping[str, Any]) -> None:
                 )
             ray.train.report({"epoch": epoch + 1}, ray.train.Checkpoint.from_directory(folder) if leads else None)
         if leads:
+            # A report is only queued. An epoch is announced once the controller has recorded it, to resume from.
+            ray.train.get_all_reported_checkpoints()
             ray.get(lesson.journal.trained.remote((epoch + 1) * lesson.steps * images, history))
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 
@@ -44,7 +45,9 @@ def test_training_survives_a_kill_and_ctrl_c_and_carries_its_thresholds(cli, clu
     def wait_for_epoch(number):
         wait_until(lambda: f"Epoch {number}" in log.read_text() or driver.poll() is not None, f"epoch {number}", 200)
 
-    driver = subprocess.Popen(command("train", *places, *options, *tracking), stderr=log.open("w"))
+    # A controller that is slow to record checkpoints: Ctrl-C must still lose no epoch that was announced.
+    lagging = os.environ | {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "3"}
+    driver = subprocess.Popen(command("train", *places, *options, *tracking), stderr=log.open("w"), env=lagging)
     try:
         wait_for_epoch(1)
         _, victim = cluster.actors("RayTrainWorker")
