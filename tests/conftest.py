@@ -59,7 +59,8 @@ def cluster(tmp_path_factory):
     """Two nodes of one CPU each, started with `ray start`, and joined by this process."""
     import ray
 
-    with servers.ray_cluster(tmp_path_factory.mktemp("ray")) as started:
+    # Ray would keep one idle worker a CPU, and each new one takes seconds to import torch.
+    with servers.ray_cluster(tmp_path_factory.mktemp("ray"), num_workers_soft_limit=6) as started:
         ray.init(started.address, logging_level="ERROR", log_to_driver=False)
         yield started
         ray.shutdown()

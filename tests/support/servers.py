@@ -1,5 +1,6 @@
 """Ray, MinIO and MLflow on loopback. Each is ended by the ids of the processes that were started for it."""
 
+import json
 import os
 import secrets
 import socket
@@ -130,12 +131,14 @@ def _hub_cache():
 
 
 @contextmanager
-def ray_cluster(folder, store_bytes=500_000_000):
+def ray_cluster(folder, store_bytes=500_000_000, **settings):
+    """`settings` override Ray's system config, on every node."""
     # Without this file in its home, a head asks the cloud's metadata addresses about its host.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     port, dashboard = free_port(), free_port()
     cluster = RayCluster(f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}", folder, [])
     head = ["--head", f"--port={port}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={free_port()}"]
+    head += [f"--system-config={json.dumps(settings)}"]
     with ExitStack() as nodes:
         for role in (head, [f"--address={cluster.address}"]):
             cluster.processes.append(nodes.enter_context(cluster.node(*role, f"--object-store-memory={store_bytes}")))
