@@ -55,7 +55,7 @@ def test_training_survives_a_kill_and_ctrl_c_and_carries_its_thresholds(cli, clu
         assert "Epoch 4" not in log.read_text()
         wait_for_epoch(5)
         driver.send_signal(signal.SIGINT)
-        assert (driver.wait(60), "Aborted!" in log.read_text()) == (1, True), log.read_text()
+        assert (driver.wait(60), log.read_text().split()[-1]) == (1, "Aborted!"), log.read_text()
     finally:
         kill_tree(driver)
     assert "1 image that cannot be decoded" in log.read_text()
