@@ -14,14 +14,14 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
+from raypad._datasets.synthetic.cards import COUNTRIES, as_image, colour
+from raypad._datasets.synthetic.scenes import LABELS, desk, specimen
 from raypad._images.aligning import corners
 from raypad._images.decode import decode
 from raypad._images.geometry import iou
 from raypad._images.learned_finder import Finder
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 from raypad._models.building import read_weights
-from raypad._specimens.cards import COUNTRIES, as_image, colour
-from raypad._specimens.scenes import LABELS, desk, specimen
 
 Surface = Callable[[Generator, tuple[int, int]], Image.Image]
 

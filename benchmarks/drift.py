@@ -10,8 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from raypad._reporting.wording import HEADLINE
-from raypad._specimens.scenes import write_specimens
+from raypad._datasets.synthetic.scenes import write_specimens
+from raypad._reporting.formatting import HEADLINE
 from raypad.ingest import IngestConfig, ingest
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from raypad._specimens.scenes import write_specimens
+from raypad._datasets.synthetic.scenes import write_specimens
 from raypad.ingest import IngestConfig, ingest
 from raypad.sweep import SweepConfig, sweep
 

@@ -18,12 +18,12 @@ import torch
 import yaml
 from PIL import Image
 
-from raypad._cluster.connection import Cluster
 from raypad._images.geometry import homography, rectangle
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 from raypad._models.folder import content_digest, open_model
-from raypad._runners.in_process import Engine
+from raypad._runtime.cluster import Cluster
 from raypad._scoring.options import ScoringOptions
+from raypad._scoring.runners.in_process import Engine
 from raypad._scoring.stage import settle_profile
 
 DEVICE, CORES = "cuda" if torch.cuda.is_available() else "cpu", len(os.sched_getaffinity(0))
@@ -80,7 +80,7 @@ def recipe(dataset: Path, folder: Path, described: dict) -> float:
     """Ray Data's documented one. Its actor claims half a CPU, or on two cores the reads would starve."""
     import ray.data
 
-    from raypad._cluster.pools import quiet_data
+    from raypad._runtime.ray_jobs import quiet_data
 
     with Cluster("local") as cluster:
         cluster.connect()

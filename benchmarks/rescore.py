@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from raypad._cluster.connection import Cluster
 from raypad._models.protocol import Outcome
 from raypad._pipeline.planning import make_plan
+from raypad._runtime.cluster import Cluster
 from raypad._store import fingerprints, score_tables
 from raypad.rescore import RescoreConfig
 from tests.support.data import grey_rows, python_model, write_shard

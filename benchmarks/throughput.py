@@ -27,7 +27,7 @@ import timm
 
 from benchmarks.peers import CORES, DEVICE
 from benchmarks.reduce import peaks
-from raypad._specimens.scenes import LABELS, specimen
+from raypad._datasets.synthetic.scenes import LABELS, specimen
 from tests.support import servers
 from tests.support.data import write_files, write_shard
 

@@ -8,8 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from raypad._specimens.cards import COUNTRIES
-from raypad._specimens.scenes import write_specimens
+from raypad._datasets.synthetic.cards import COUNTRIES
+from raypad._datasets.synthetic.scenes import write_specimens
 from raypad.evaluate import EvaluateConfig, evaluate
 from raypad.ingest import IngestConfig, ingest
 

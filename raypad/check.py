@@ -8,18 +8,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-from raypad import _storage
-from raypad._console import say
-from raypad._images.photos import Photo
+from raypad._datasets.synthetic.scenes import LABELS, specimen
+from raypad._images.samples import Photo
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Outcome, Profile
-from raypad._names import named
-from raypad._options import Location, option
-from raypad._runners.apart import Runner, runner_for
-from raypad._runners.attempts import BatchError, StartError
-from raypad._runners.workplace import Workplace
+from raypad._runtime import files
+from raypad._runtime.console import say
+from raypad._runtime.names import named
+from raypad._runtime.options import Location, option
 from raypad._scoring.options import LimitOptions
-from raypad._specimens.scenes import LABELS, specimen
+from raypad._scoring.runners.attempts import BatchError, StartError
+from raypad._scoring.runners.isolated import Runner, runner_for
+from raypad._scoring.runners.workspace import Workplace
 from raypad._store.fingerprints import Candidate
 
 __all__ = ["CheckConfig", "Checked", "Verdict", "check"]
@@ -69,7 +69,7 @@ class Checked:
 def check(config: CheckConfig) -> Checked:
     ((name, uri),) = named([config.submission]).items()
     model = open_model(name, uri, content_digest, trusted=False, described=config.describe)
-    photos = [Photo(_storage.read_given(file), name=file) for file in config.image] or list(map(_drawn, LABELS))
+    photos = [Photo(files.read_given(file), name=file) for file in config.image] or list(map(_drawn, LABELS))
     how = shlex.join(getattr(model.description, "command", ())) or model.description.kind
     say(f"Checking {name} ({how}). A new environment takes minutes to build.")
     try:

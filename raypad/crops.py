@@ -8,9 +8,9 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from raypad import _storage
-from raypad._images.photos import Photo, decode_on_cpu
-from raypad._options import Location, TableOptions, option
+from raypad._images.samples import Photo, decode_on_cpu
+from raypad._runtime import files
+from raypad._runtime.options import Location, TableOptions, option
 from raypad._scoring.tasks import Job
 from raypad._scoring.unit_rows import UnitRows
 from raypad._store.plan import plan_dataset
@@ -35,7 +35,7 @@ class CropsConfig(TableOptions):
 
 def crops(config: CropsConfig) -> str:
     """Gives the sheet's location."""
-    out = _storage.output(config.out)
+    out = files.output(config.out)
     if not (kind := {"jpg": "JPEG", "jpeg": "JPEG", "png": "PNG"}.get(out.rpartition(".")[2].lower())):
         raise InputError(f"Cannot draw to {config.out!r}. End its name with .jpg or .png.")
     from raypad._images.learned_finder import Finder
@@ -47,15 +47,15 @@ def crops(config: CropsConfig) -> str:
     for at, cell in enumerate(cells):
         sheet.paste(cell, (_CELL[0] * (at % _COLUMNS), _CELL[1] * (at // _COLUMNS)))
     sheet.save(data := io.BytesIO(), kind, quality=90)
-    _storage.write(out, data.getvalue())
-    return _storage.redacted(out)
+    files.write(out, data.getvalue())
+    return files.redacted(out)
 
 
 def _sample(config: CropsConfig) -> Iterator[Photo]:
     """From a few units, since reading one image means reading those beside it."""
     chance, units = (
         random.Random(config.seed),
-        plan_dataset("", [_storage.absolute(config.dataset)], config._renames(), None).units,
+        plan_dataset("", [files.absolute(config.dataset)], config._renames(), None).units,
     )
     chance.shuffle(units)
     enough = sum(total < config.count for total in accumulate(unit.rows for unit in units)) + 1

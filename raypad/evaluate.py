@@ -1,11 +1,11 @@
 """`raypad evaluate`: images and models in, exact rates out."""
 
-from raypad._cluster.connection import Cluster
-from raypad._names import named
-from raypad._options import Location, option
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import ModelOptions, Pending, Plan, make_plan, pending
-from raypad._reporting.publish import publish
+from raypad._pipeline.publishing import publish
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.names import named
+from raypad._runtime.options import Location, option
 from raypad.results import Run
 
 __all__ = ["EvaluateConfig", "Pending", "dry_run", "evaluate"]

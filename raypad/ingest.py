@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import accumulate
 
-from raypad import _storage
-from raypad._console import counted, progress, say, some
 from raypad._datasets import listing, packing
 from raypad._datasets.appending import Appender
-from raypad._datasets.labels import UNKNOWN, folded, label_of, tidy, usual_spellings
+from raypad._datasets.labels import UNKNOWN, label_of, usual_spellings
 from raypad._datasets.layouts import LAYOUTS, from_layout
 from raypad._datasets.listing import Entry
 from raypad._images.decode import MOST_BYTES
-from raypad._options import Location, TableOptions, option, pairs
+from raypad._runtime import files
+from raypad._runtime.console import counted, progress, say, some
+from raypad._runtime.options import Location, TableOptions, option, pairs
+from raypad._runtime.text import folded, tidy
 from raypad.errors import InputError
 
 __all__ = ["IngestConfig", "Ingested", "ingest"]
@@ -48,13 +49,13 @@ class Ingested:
 
 def ingest(config: IngestConfig) -> Ingested:
     """Nothing is written unless every image is either new or exactly as the dataset has it."""
-    out, entries = _storage.output(config.out), _entries(config)
+    out, entries = files.output(config.out), _entries(config)
     dataset = Appender(out)
     packed, added = packing.into_shards(dataset.new_among(entries), int(config.shard_mb * 1e6)), []
     if packed:
         with progress("Ingesting", sum(map(len, packed))) as update:
             for done, count in zip(
-                accumulate(map(len, packed)), _storage.in_threads(dataset.add, packed, _SHARDS_AT_ONCE), strict=True
+                accumulate(map(len, packed)), files.in_threads(dataset.add, packed, _SHARDS_AT_ONCE), strict=True
             ):
                 added.append(count)
                 update(done)
@@ -69,20 +70,20 @@ def ingest(config: IngestConfig) -> Ingested:
 
 
 def _entries(config: IngestConfig) -> list[Entry]:
-    source = _storage.absolute(config.source)
-    place = _storage.redacted(source)
+    source = files.absolute(config.source)
+    place = files.redacted(source)
     if config.layout not in (None, *_LAYOUTS):
         raise InputError(f"--layout cannot be {config.layout!r}. It is one of {', '.join(_LAYOUTS)}.")
-    if config.layout in LAYOUTS and not _storage.stat(source):
-        entries = from_layout(config.layout, _storage.list_files(source), source)
-    elif _storage.stat(source):
+    if config.layout in LAYOUTS and not files.stat(source):
+        entries = from_layout(config.layout, files.list_files(source), source)
+    elif files.stat(source):
         if config.layout:
             raise InputError(f"--layout describes a folder, but {place} is a file. Give the folder, or no --layout.")
         entries = listing.from_manifest(source, config._renames(), labelled=not config.label)
     else:
-        files = _storage.list_files(source)
-        entries = listing.from_folders(files, config.layout, place)
-        if others := [name for name in files if not listing.is_image(name) and not _storage.is_hidden(name)]:
+        listed_files = files.list_files(source)
+        entries = listing.from_folders(listed_files, config.layout, place)
+        if others := [name for name in listed_files if not listing.is_image(name) and not files.is_hidden(name)]:
             say(f"Passing over {counted(len(others), 'file')} with no image ending: {some(others, len(others))}")
     if not entries:
         raise InputError(f"There are no images at {place}. Give a manifest with rows, or a folder of label folders.")

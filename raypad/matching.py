@@ -3,8 +3,6 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from raypad import _storage
-from raypad._cluster.connection import Cluster
 from raypad._datasets import tables
 from raypad._matching import comparisons
 from raypad._matching.enrolment import failure_to_enrol
@@ -12,11 +10,13 @@ from raypad._matching.options import MatchOptions
 from raypad._matching.publish import publish
 from raypad._matching.verification import verify
 from raypad._matching.whole_system import read_cards
-from raypad._names import named
-from raypad._options import Location, Many, RateOptions, RecordOptions, SliceOptions, option
+from raypad._pipeline.publishing import without_secrets
 from raypad._reduction.request import request_from
-from raypad._reporting.publish import without_secrets
 from raypad._reporting.tracking import tracker_for
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.names import named
+from raypad._runtime.options import Location, Many, RateOptions, RecordOptions, SliceOptions, option
 from raypad._store.fingerprints import versions
 from raypad._store.layout import open_store
 from raypad._store.runs import new_run_name
@@ -53,7 +53,7 @@ def matching(config: MatchingConfig) -> MatchingRun:
     )
     fte = failure_to_enrol(config.enrolment, renames) if config.enrolment else None
     cards = read_cards(config.pad, config) if config.pad else None
-    tracker = tracker_for(config, _storage.output(config.out)) if config.out else None
+    tracker = tracker_for(config, files.output(config.out)) if config.out else None
     store = open_store(config.out) if config.out else None
 
     with Cluster(config.address) as cluster:

@@ -10,7 +10,7 @@ import torch
 from raypad._datasets.labels import is_bona_fide
 from raypad._images.augmentation import augmented
 
-__all__ = ["Method", "Setting"]
+__all__ = ["Classifier", "Method", "Setting"]
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,19 @@ class Method(torch.nn.Module):
 
     def fit(self, outputs: torch.Tensor, targets: torch.Tensor) -> None:
         """Called with the validation images after each epoch, to set buffers that `score` uses."""
+
+
+class Classifier(Method):
+    """A plain timm classifier: the competition's baselines, and the team Anonymous."""
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.network = setting.backbone(num_classes=len(setting.classes))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        features = self.network.forward_features(images)
+        with torch.autocast(images.device.type, enabled=False):  # float16 logits would tie.
+            return self.network.forward_head(features.float())  # type: ignore[no-any-return]
 
 
 def _log_odds(logits: torch.Tensor, classes: tuple[str, ...]) -> torch.Tensor:

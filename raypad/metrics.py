@@ -5,23 +5,23 @@ from typing import Any, Literal, cast
 
 import pyarrow as pa
 
-from raypad import _storage
-from raypad._cluster.connection import Cluster
-from raypad._cluster.workers import Workers
-from raypad._console import say
 from raypad._datasets import tables
 from raypad._datasets.tables import Source
-from raypad._names import named, per_model, require_models, split_name
-from raypad._options import Higher, Location, Many, RateOptions, RunOptions, Share, option, validated
+from raypad._pipeline.publishing import Findings, failure_gates, publish, record
 from raypad._reduction import compare
-from raypad._reduction.assess import Extras
-from raypad._reduction.filenames import join_labels, note_repeats, open_labels
+from raypad._reduction.label_join import join_labels, note_repeats, open_labels
+from raypad._reduction.reduce import Extras
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores, parts_of
-from raypad._reporting.boards import boards_of, entries_of
 from raypad._reporting.figures import format_of
-from raypad._reporting.publish import Findings, failure_gates, publish, record
+from raypad._reporting.leaderboard import boards_of, entries_of
 from raypad._reporting.tracking import tracker_for
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import say
+from raypad._runtime.names import named, per_model, require_models, split_name
+from raypad._runtime.options import Higher, Location, Many, RateOptions, RunOptions, Share, option, validated
+from raypad._runtime.workers import Workers
 from raypad._store.layout import open_store
 from raypad._store.runs import StoredRun, new_run_name
 from raypad.errors import InputError
@@ -52,7 +52,7 @@ def metrics(config: MetricsConfig) -> Run:
     if config.plot:
         format_of(config.plot)
     request, higher = request_from(config, models), _directions(config, models)
-    tracker = tracker_for(config, _storage.output(config.out)) if config.out else None
+    tracker = tracker_for(config, files.output(config.out)) if config.out else None
     labels, dev_labels = (open_labels(table, renames) for table in (config.labels, config.dev_labels))
     sources = {model: tables.open_source(uri, renames) for model, uri in locations.items()}
     developments = {model: tables.open_source(uri, renames) for model, uri in _developments(config, models).items()}
@@ -88,8 +88,8 @@ def _plot(findings: Findings, config: MetricsConfig, file: str) -> None:
 
     stored = StoredRun(record(findings, config), [each.detail for each in findings.assessments], None)
     figure = det_figure(boards_of(entries_of([stored])), config.axes, format_of(file))
-    _storage.write(_storage.output(file), figure)
-    say(f"The DET curves are in {_storage.redacted(file)}")
+    files.write(files.output(file), figure)
+    say(f"The DET curves are in {files.redacted(file)}")
 
 
 def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **options: Any) -> Result:

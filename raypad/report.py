@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from raypad import _storage
-from raypad._options import Location, Many, Options, Statement, option
 from raypad._reporting import exports, page
-from raypad._reporting.boards import Board, boards_of, entries_of, made_public
 from raypad._reporting.escaping import as_key
+from raypad._reporting.leaderboard import Board, boards_of, entries_of, made_public
 from raypad._reporting.thumbnails import thumbnails
+from raypad._runtime import files
+from raypad._runtime.options import Location, Many, Options, Statement, option
 from raypad._store.layout import read_record, write_record
 from raypad._store.runs import load_run
 from raypad.errors import InputError
@@ -32,26 +32,26 @@ def report(config: ReportConfig) -> str:
     """Gives the location of `report.html`."""
     if config.public and config.thumbnails:
         raise InputError("--public shows no images, so it contradicts --thumbnails. Leave one out.")
-    out = _storage.output(config.out)
+    out = files.output(config.out)
     entries = entries_of([load_run(location) for location in config.runs])
     boards = boards_of(list(map(made_public, entries)) if config.public else entries)
     pictures = thumbnails(entries) if config.thumbnails else None
     statement = config.report.model_dump(exclude_none=True)
-    files = {
+    written = {
         "report.html": page.render(
             boards, axes=config.axes, statement=statement, thumbnails=pictures, public=config.public
         )
     }
-    files |= _for_papers(boards, config)
+    written |= _for_papers(boards, config)
 
     # What an earlier report left must not be published with this one.
     for name in (read_record(f"{out}/.raypad-report.json") or {}).get("files", ()):
-        if name not in files and ".." not in name.split("/"):
-            _storage.remove(f"{out}/{name}")
-    write_record(f"{out}/.raypad-report.json", {"files": list(files)})
-    for name, data in files.items():
-        _storage.write(f"{out}/{name}", data)
-    return f"{_storage.redacted(out)}/report.html"
+        if name not in written and ".." not in name.split("/"):
+            files.remove(f"{out}/{name}")
+    write_record(f"{out}/.raypad-report.json", {"files": list(written)})
+    for name, data in written.items():
+        files.write(f"{out}/{name}", data)
+    return f"{files.redacted(out)}/report.html"
 
 
 def _for_papers(boards: Sequence[Board], config: ReportConfig) -> exports.Files:
@@ -59,9 +59,9 @@ def _for_papers(boards: Sequence[Board], config: ReportConfig) -> exports.Files:
         yield "matrix.csv", exports.matrix(boards)
     for board in boards:
         folder = f"{as_key(board.title)}/" if len(boards) > 1 else ""
-        for files in (
+        for made in (
             exports.figure_files(board, config.axes, config.figures),
             exports.table_files(board),
             exports.score_files(board),
         ):
-            yield from ((folder + name, data) for name, data in files)
+            yield from ((folder + name, data) for name, data in made)

@@ -5,19 +5,19 @@ from contextlib import suppress
 from functools import partial
 
 import raypad
-from raypad import _storage
-from raypad._cluster.connection import Cluster
-from raypad._console import counted, say
-from raypad._names import require_models, unions
-from raypad._options import option
 from raypad._pipeline.execution import reduce, score
+from raypad._pipeline.gates import GateRule
+from raypad._pipeline.monitoring.changes import Earlier, earlier
+from raypad._pipeline.monitoring.history import History
+from raypad._pipeline.monitoring.review import fixed_thresholds, review
+from raypad._pipeline.monitoring.webhook import announce, announce_error
 from raypad._pipeline.planning import Pending, Plan, make_plan, pending
-from raypad._reporting.publish import publish
-from raypad._watching.changes import Earlier, earlier
-from raypad._watching.gates import GateRule
-from raypad._watching.history import History
-from raypad._watching.review import fixed_thresholds, review
-from raypad._watching.webhook import announce, announce_error
+from raypad._pipeline.publishing import publish
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import counted, say
+from raypad._runtime.names import require_models, unions
+from raypad._runtime.options import option
 from raypad.errors import InputError, RunError, TrackingError
 from raypad.results import Execution, Run
 from raypad.sweep import SweepConfig
@@ -103,9 +103,9 @@ def dry_run(config: RescoreConfig) -> list[Pending]:
 def _history(config: RescoreConfig) -> History:
     rules, ask = config.model_dump(mode="json", include=_RULES), config.model_dump(mode="json", exclude=_INCIDENTAL)
     return History(
-        _storage.output(config.out),
-        _storage.fingerprint(rules)[:12],
-        _storage.fingerprint(ask, raypad.__version__)[:12],
+        files.output(config.out),
+        files.fingerprint(rules)[:12],
+        files.fingerprint(ask, raypad.__version__)[:12],
     )
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import PurePosixPath
 
-from raypad import _storage
-from raypad._options import Location, Many, Options, option
+from raypad._runtime import files
+from raypad._runtime.options import Location, Many, Options, option
 from raypad._store.layout import Store, read_record
 from raypad._store.runs import complete_runs
 from raypad._store.usage import planned_runs, usage_of
@@ -38,29 +38,31 @@ class Size:
 
 
 def store(config: StoreConfig) -> list[Size]:
-    uri = _storage.absolute(config.store)
+    uri = files.absolute(config.store)
     if read_record(Store(uri).marker) is None:
-        raise InputError(f"{_storage.redacted(uri)} is not a store: it has no store.json. Check the path.")
+        raise InputError(f"{files.redacted(uri)} is not a store: it has no store.json. Check the path.")
     # Files are listed before plans are read. A run plans before it writes, so no listed table has an unseen owner.
-    parts: defaultdict[str, list[_storage.File]] = defaultdict(list)
-    for name, file in _storage.list_files(uri).items():
+    parts: defaultdict[str, list[files.File]] = defaultdict(list)
+    for name, file in files.list_files(uri).items():
         parts["/".join(name.split("/")[: 1 + (name.startswith("scores/") and name.count("/") > 1)])].append(file)
     used = _used(uri, config)
     sizes = []
-    for part, files in parts.items():
+    for part, listed_files in parts.items():
         model, title, unused = part.removeprefix("scores/"), part, []
         if model != part:
             title = f"scores of {(read_record(f'{uri}/{part}/model.json') or {}).get('name', '?')} ({model[:8]})"
             unused = [
                 file
-                for file in files
+                for file in listed_files
                 if file.uri.endswith(".arrow") and PurePosixPath(file.uri).stem not in used[model]
             ]
         if config.prune and unused:
             late = _used(uri, config)[model]  # Runs may have begun while other tables were removed.
             unused = [file for file in unused if PurePosixPath(file.uri).stem not in late]
-            list(_storage.in_threads(_storage.remove, [file.uri for file in unused]))
-        sizes.append(Size(title, len(files), sum(f.size for f in files), len(unused), sum(f.size for f in unused)))
+            list(files.in_threads(files.remove, [file.uri for file in unused]))
+        sizes.append(
+            Size(title, len(listed_files), sum(f.size for f in listed_files), len(unused), sum(f.size for f in unused))
+        )
     return sizes
 
 

@@ -1,11 +1,11 @@
 """`raypad sweep`: every model on every dataset."""
 
-from raypad._cluster.connection import Cluster
-from raypad._names import unions
-from raypad._options import Location, Many, option
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import ModelOptions, Pending, make_plan, pending
-from raypad._reporting.publish import publish
+from raypad._pipeline.publishing import publish
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.names import unions
+from raypad._runtime.options import Location, Many, option
 from raypad.results import Run
 
 __all__ = ["SweepConfig", "dry_run", "sweep"]

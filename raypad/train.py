@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 import yaml
 
-from raypad import _storage
-from raypad._cluster.connection import Cluster
 from raypad._models import training_record
-from raypad._models.timm_kind import TorchNetwork
+from raypad._models.kinds.timm import TorchNetwork
 from raypad._models.training_record import Epoch, TrainingRecord
-from raypad._options import Location, ServiceOptions, option
-from raypad._reporting.curves import Curves
-from raypad._reporting.publish import without_secrets
+from raypad._pipeline.publishing import without_secrets
 from raypad._reporting.tracking import tracker_for
+from raypad._reporting.training_log import Curves
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.options import Location, ServiceOptions, option
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.stage import settle_device
 from raypad._store.fingerprints import versions
@@ -46,19 +46,17 @@ class Trained:
 
 def train(config: TrainConfig) -> Trained:
     """Called again with the same data and options, it goes on from the last finished epoch."""
-    out = _storage.output(config.out)
-    if (present := _storage.list_files(out)) and not present.keys() & {training_record.FILE}:
-        raise InputError(
-            f"{_storage.redacted(out)} holds files that `raypad train` did not write. Choose another --out."
-        )
-    tracker, selection = tracker_for(config, out.rpartition("/")[0] if _storage.is_local(out) else out), select(config)
+    out = files.output(config.out)
+    if (present := files.list_files(out)) and not present.keys() & {training_record.FILE}:
+        raise InputError(f"{files.redacted(out)} holds files that `raypad train` did not write. Choose another --out.")
+    tracker, selection = tracker_for(config, out.rpartition("/")[0] if files.is_local(out) else out), select(config)
     recorded = without_secrets(config.model_dump(mode="json", exclude_none=True))
-    curves = Curves(tracker, f"train {out.rpartition('/')[2]}", recorded | {"out": _storage.redacted(out)})
+    curves = Curves(tracker, f"train {out.rpartition('/')[2]}", recorded | {"out": files.redacted(out)})
 
     if config.finder == "learn" and not any("quad" in unit.columns for unit in selection.units):
         raise InputError("--finder learn needs the cards' corners, and no dataset has a quad column. Add one.")
 
-    from raypad._training import course, stage, starting
+    from raypad._training import stage, starting, tasks
 
     start = starting.start(config, selection.classes, config.seed)
     finder = starting.given_finder(config.finder) if config.finder and config.finder != "learn" else None
@@ -66,16 +64,16 @@ def train(config: TrainConfig) -> Trained:
         on_gpus = settle_device(ScoringOptions(device=config.device), cluster) == "cuda"
         crew = stage.crew_for(cluster, on_gpus, config.workers)
 
-        def learn(lesson: course.Course, network: Any, curves: Curves, *files: bytes) -> stage.Learnt:
-            given = starting.digest(network.state_dict(), *files), starting.digest(lesson.finder or {})
+        def learn(lesson: tasks.Course, network: Any, curves: Curves, *extra_files: bytes) -> stage.Learnt:
+            given = starting.digest(network.state_dict(), *extra_files), starting.digest(lesson.finder or {})
             causes = config.seed, selection.fingerprint, crew.workers, given
             checkpoints = _checkpoints(config.checkpoints or f"{out}-checkpoints", lesson.schedule, causes)
             return stage.learn(selection, lesson, network, crew, config.seed, checkpoints, curves.update)
 
         if config.finder == "learn":
-            finder = _inner(learn(*course.of_cards(config.finder_epochs, config.seed), Curves(None, "", {})).weights)
+            finder = _inner(learn(*tasks.of_cards(config.finder_epochs, config.seed), Curves(None, "", {})).weights)
         try:
-            attacks = course.of_attacks(config, start.model, selection, finder)
+            attacks = tasks.of_attacks(config, start.model, selection, finder)
             learnt = learn(attacks, start.network, curves, *start.files.values())
         except BaseException:
             curves.abandon()
@@ -94,13 +92,13 @@ def train(config: TrainConfig) -> Trained:
     _write(out, start.model, weights | ({starting.FINDER: finder} if finder else {}), start.files, record)
     if untracked:
         raise RunError(f"{untracked} The model is written. Run again to log it.")
-    return Trained(_storage.redacted(out), best.epoch, best.rates, best.thresholds)
+    return Trained(files.redacted(out), best.epoch, best.rates, best.thresholds)
 
 
 def _checkpoints(folder: str, schedule: Schedule, causes: object) -> str:
     """Ray Train resumes whatever has the same name, so the name stands for all that shapes the weights."""
     shaping = schedule.model_dump(include=Schedule.model_fields.keys() - {"weights", "finder", "finder_epochs"})
-    return f"{_storage.output(folder)}/{_storage.fingerprint(shaping, causes)}"
+    return f"{files.output(folder)}/{files.fingerprint(shaping, causes)}"
 
 
 def _inner(weights: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,21 +107,19 @@ def _inner(weights: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _write(
-    out: str, model: TorchNetwork, weights: Mapping[str, Any], files: Mapping[str, bytes], record: TrainingRecord
+    out: str, model: TorchNetwork, weights: Mapping[str, Any], extra_files: Mapping[str, bytes], record: TrainingRecord
 ) -> None:
     """A folder is a model while it has `model.yaml`, so that goes first and comes last."""
     import safetensors.torch
 
-    _storage.remove(f"{out}/model.yaml")
-    _storage.write(f"{out}/{training_record.FILE}", record.model_dump_json(indent=1).encode())
+    files.remove(f"{out}/model.yaml")
+    files.write(f"{out}/{training_record.FILE}", record.model_dump_json(indent=1).encode())
     for name, tensors in weights.items():
-        _storage.write(
-            f"{out}/{name}", safetensors.torch.save({key: each.contiguous() for key, each in tensors.items()})
-        )
-    for name, data in files.items():
-        _storage.write(f"{out}/{name}", data)
+        files.write(f"{out}/{name}", safetensors.torch.save({key: each.contiguous() for key, each in tensors.items()}))
+    for name, data in extra_files.items():
+        files.write(f"{out}/{name}", data)
     described = model.model_dump(mode="json", exclude_none=True)
-    _storage.write(
+    files.write(
         f"{out}/model.yaml",
         yaml.safe_dump(described, sort_keys=False, default_flow_style=None, allow_unicode=True).encode(),
     )

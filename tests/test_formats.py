@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Profile
-from raypad._runners.in_process import Engine
+from raypad._scoring.runners.in_process import Engine
 from raypad._store.fingerprints import Candidate, Limits
 from tests.support.data import stored_rows
 

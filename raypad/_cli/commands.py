@@ -13,9 +13,9 @@ import click
 from raypad._cli.exits import exit_codes
 from raypad._cli.flags import command
 from raypad._cli.repeating import repeat, seconds_in
-from raypad._console import counted, say
 from raypad._reporting import terminal
-from raypad._reporting.wording import HEADLINE, percent, rate_name, resampling
+from raypad._reporting.formatting import HEADLINE, percent, rate_name, resampling
+from raypad._runtime.console import counted, say
 from raypad._store.runs import results_json
 from raypad.errors import TrackingError
 from raypad.results import Run
@@ -149,7 +149,7 @@ def metrics() -> click.Command:
 
 
 def matching() -> click.Command:
-    from raypad._matching import sheets
+    from raypad._matching import report_tables
     from raypad.matching import MatchingConfig, matching
 
     def action(config: MatchingConfig, json: bool) -> None:
@@ -160,11 +160,11 @@ def matching() -> click.Command:
             return
         for result in run.results:
             terminal.line(f"\n{result.model}: a higher score means {result.higher}", "bold underline")
-            for sheet in sheets.details(result):
+            for sheet in report_tables.details(result):
                 terminal.show_sheet(sheet)
             for note in result.overall.notes:
                 terminal.line(note, "yellow")
-        terminal.show_sheet(sheets.overview(run.results))
+        terminal.show_sheet(report_tables.overview(run.results))
         terminal.line(resampling(run.results[0]), "dim")
 
     return command(MatchingConfig, action, "scores", ("json",))

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from raypad._console import say
+from raypad._runtime.console import say
 from raypad.errors import InputError, RunError
 
 

@@ -7,8 +7,8 @@ import click
 from click.core import ParameterSource
 from pydantic.fields import FieldInfo
 
-from raypad import _storage
-from raypad._options import Options, read_yaml, validated
+from raypad._runtime import files
+from raypad._runtime.options import Options, read_yaml, validated
 from raypad.errors import InputError
 
 # Options of the command line alone, which a config file may give too.
@@ -61,7 +61,7 @@ def command(
 
     def callback(**given: Any) -> None:
         context, file = click.get_current_context(), given.pop("config")
-        values = read_yaml(_storage.read_text(file), _storage.redacted(file)) if file else {}
+        values = read_yaml(files.read_text(file), files.redacted(file)) if file else {}
         for name, value in given.items():
             if context.get_parameter_source(name) is ParameterSource.COMMANDLINE and value != ():
                 single = isinstance(value, tuple) and get_origin(fields[name].annotation) is not tuple
@@ -73,6 +73,6 @@ def command(
         if argument and argument not in values and fields[argument].is_required():
             raise InputError(f"{fields[argument].title} is required. See --help.")
         chosen = {name: _SWITCHES[name].type(values.pop(name, None)) for name in switches}
-        action(validated(config, values, file and f"{_storage.redacted(file)} or the flags"), **chosen)
+        action(validated(config, values, file and f"{files.redacted(file)} or the flags"), **chosen)
 
     return click.Command(None, params=parameters, callback=callback, help=summary)

@@ -8,12 +8,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from raypad import _storage
-from raypad._console import counted, progress, some
 from raypad._datasets import packing, shards
-from raypad._datasets.labels import UNKNOWN, folded
+from raypad._datasets.labels import UNKNOWN
 from raypad._datasets.listing import Entry
-from raypad._datasets.quads import parse_quad
+from raypad._images.quads import parse_quad
+from raypad._runtime import files
+from raypad._runtime.console import counted, progress, some
+from raypad._runtime.text import folded
 from raypad.errors import InputError
 
 
@@ -21,20 +22,20 @@ class Appender:
     """`rows` holds every known row by filename, with a digest in place of its image."""
 
     def __init__(self, uri: str) -> None:
-        if _storage.stat(uri):
-            raise InputError(f"{_storage.redacted(uri)} is a file. Give --out a folder or a prefix.")
+        if files.stat(uri):
+            raise InputError(f"{files.redacted(uri)} is a file. Give --out a folder or a prefix.")
         self._uri, self._turn, listed = uri, threading.Lock(), shards.list_shards(uri)
         self._next = 1 + max(
             (int(found[1]) for name in listed if (found := re.fullmatch(r"part-(\d+)\.parquet", name))), default=-1
         )
-        self.rows = {row["filename"]: row for rows in _storage.in_threads(_rows_of, listed.items()) for row in rows}
+        self.rows = {row["filename"]: row for rows in files.in_threads(_rows_of, listed.items()) for row in rows}
 
     def new_among(self, entries: Sequence[Entry]) -> list[Entry]:
         """Refuses if any of the others is not exactly as the dataset has it."""
         if known := [entry for entry in entries if entry.filename in self.rows]:
             conflicts = []
             with progress("Comparing", len(known)) as update:
-                for done, found in enumerate(_storage.in_threads(self._differences, known), 1):
+                for done, found in enumerate(files.in_threads(self._differences, known), 1):
                     conflicts += [found] * bool(found)
                     update(done)
             self._refuse(conflicts, "Nothing was added.")
@@ -53,12 +54,12 @@ class Appender:
                         return 0
                     data = packing.as_shard(entries)
                 name = f"part-{self._next:06}.parquet"
-                won = _storage.write(f"{self._uri}/{name}", data, replace=False)
+                won = files.write(f"{self._uri}/{name}", data, replace=False)
                 self._next += 1
                 if won:
                     self.rows |= {entry.filename: dict(entry.columns) for entry in entries}
                     return len(entries)
-                if file := _storage.stat(f"{self._uri}/{name}"):
+                if file := files.stat(f"{self._uri}/{name}"):
                     self.rows |= {row["filename"]: row for row in _rows_of((name, file))}
 
     def _differences(self, entry: Entry) -> str:
@@ -75,13 +76,13 @@ class Appender:
     def _refuse(self, conflicts: Sequence[str], outcome: str) -> None:
         if conflicts:
             raise InputError(
-                f"{_storage.redacted(self._uri)} already has {counted(len(conflicts), 'filename')} with other content: "
+                f"{files.redacted(self._uri)} already has {counted(len(conflicts), 'filename')} with other content: "
                 f"{some(conflicts, len(conflicts), 20)}. {outcome} If these are different images, give them a "
                 "--prefix. To correct labels, evaluate with --labels."
             )
 
 
-def _rows_of(listed: tuple[str, _storage.File]) -> list[dict[str, Any]]:
+def _rows_of(listed: tuple[str, files.File]) -> list[dict[str, Any]]:
     shard = shards.inspect(*listed)
     columns, rows = shard.columns({}), []
     without = columns["image"] if packing.DIGEST in columns else None

@@ -1,11 +1,11 @@
 """What a label means, however it is spelt."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
+from raypad._runtime.text import folded
 from raypad.errors import InputError
 
 BONA_FIDE = "bona_fide"
@@ -17,17 +17,6 @@ _NUMBERED = {"0": BONA_FIDE, "0.0": BONA_FIDE, "1": "attack", "1.0": "attack"}
 _SAY_NOTHING = ("true", "false", "yes", "no", "nan", "none", "null", "n/a", UNKNOWN)
 # Others' words for bona fide, which are not the contract's, and too likely to be no attack.
 _SUSPECT = ("original", "origin", "authentic", "normal", "legit", "valid")
-_PLAIN = {0x2018: "'", 0x2019: "'", 0x2010: "-", 0x2013: "-", 0x200B: None, 0xFEFF: None}
-
-
-def tidy(text: str) -> str:
-    """`text` without stray spaces, and with accents in one form."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-def folded(text: str) -> str:
-    """What is left of a value when case and stray spaces, a full stop and forms of one character do not count."""
-    return tidy(unicodedata.normalize("NFKC", text).translate(_PLAIN)).casefold().removesuffix(".")
 
 
 def usual_spellings(counted: Iterable[tuple[str, int]]) -> dict[str, str]:

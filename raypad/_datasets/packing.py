@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypad import _storage
 from raypad._datasets.listing import Entry
 from raypad._datasets.tables import consecutive
+from raypad._runtime import files
 from raypad.errors import RunError
 
 DIGEST = "image_sha256"
@@ -23,9 +23,9 @@ def digest(data: bytes) -> str:
 
 def read_image(entry: Entry) -> bytes:
     try:
-        return _storage.read(entry.file.uri)
+        return files.read(entry.file.uri)
     except FileNotFoundError:
-        raise RunError(f"{_storage.redacted(entry.file.uri)} was deleted during the ingest. Run again.") from None
+        raise RunError(f"{files.redacted(entry.file.uri)} was deleted during the ingest. Run again.") from None
 
 
 def into_shards(entries: Sequence[Entry], shard_bytes: int) -> list[list[Entry]]:
@@ -53,7 +53,7 @@ def as_shard(entries: Sequence[Entry]) -> bytes:
             group = entries[run.start : run.stop]
             rows = [
                 {**entry.columns, "filename": entry.filename, "image": image, DIGEST: digest(image), "quad": entry.quad}
-                for entry, image in zip(group, _storage.in_threads(read_image, group, 8), strict=True)
+                for entry, image in zip(group, files.in_threads(read_image, group, 8), strict=True)
             ]
             writer.write_table(pa.Table.from_pylist(rows, schema))
     return written.getvalue()

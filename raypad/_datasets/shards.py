@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from raypad import _storage
-from raypad._datasets.tables import column_name, name_columns, require_columns
+from raypad._datasets.tables import name_columns, require_columns
+from raypad._runtime import files
+from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
 _READ_BYTES = 16 << 20
@@ -21,7 +22,7 @@ class Shard:
     """What a shard's footer says. `groups` holds the rows and bytes of each row group."""
 
     name: str
-    file: _storage.File
+    file: files.File
     groups: Sequence[Sequence[int]]
     types: Mapping[str, str]
 
@@ -41,7 +42,7 @@ class Shard:
     def columns(self, renames: Mapping[str, str]) -> dict[str, str]:
         """The name in `read_rows` of each column, by raypad's name for it."""
         written = [*self.types, *self.partitions, *["filename"] * self.makes_filenames]
-        place = _storage.redacted(self.file.uri)
+        place = files.redacted(self.file.uri)
         columns = {name: written[at] for name, at in name_columns(written, renames, place).items()}
         require_columns(("filename", "image"), columns, place)
         if (kind := self.types.get(columns["image"], "string")) not in ("bytes", "image"):
@@ -52,17 +53,19 @@ class Shard:
         return columns
 
 
-def list_shards(uri: str) -> dict[str, _storage.File]:
-    if file := _storage.stat(uri):
+def list_shards(uri: str) -> dict[str, files.File]:
+    if file := files.stat(uri):
         if not uri.lower().endswith(".parquet"):
-            raise InputError(f"{_storage.redacted(uri)} is not Parquet. Make a dataset of it with `raypad ingest`.")
+            raise InputError(f"{files.redacted(uri)} is not Parquet. Make a dataset of it with `raypad ingest`.")
         return {uri.rpartition("/")[2]: file}
-    files = _storage.list_files(uri).items()
-    return {name: file for name, file in files if name.lower().endswith(".parquet") and not _storage.is_hidden(name)}
+    listed_files = files.list_files(uri).items()
+    return {
+        name: file for name, file in listed_files if name.lower().endswith(".parquet") and not files.is_hidden(name)
+    }
 
 
-def inspect(name: str, file: _storage.File) -> Shard:
-    with _storage.opened(file) as stream:
+def inspect(name: str, file: files.File) -> Shard:
+    with files.opened(file) as stream:
         parquet = pq.ParquetFile(stream)
     groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
     types = {field.name: _kind(field.type) for field in parquet.schema_arrow}
@@ -79,7 +82,7 @@ def _kind(kind: pa.DataType) -> str:
 def read_rows(shard: Shard, groups: Sequence[int], without: str | None = None) -> Iterator[pa.Table]:
     """Stream row groups a few megabytes at a time, however large they are. Images come as plain bytes."""
     columns = [name for name in shard.types if name != without]
-    with _storage.opened(shard.file) as stream:
+    with files.opened(shard.file) as stream:
         parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=_READ_BYTES)
         class_names = _class_names(parquet.schema_arrow)
         for group in groups:

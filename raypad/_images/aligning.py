@@ -10,7 +10,7 @@ from torchvision.transforms.v2 import functional
 
 from raypad._images.finding import SEARCH_SIDE, find_card, is_card_shaped
 from raypad._images.geometry import homography, rectangle
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 
 
 class Crop(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from raypad._images.photos import Photo, decode_on_cpu
+from raypad._images.samples import Photo, decode_on_cpu
 from raypad.errors import InputError
 
 # By EXIF orientation: whether to swap the axes, and then which of them to reverse.

@@ -12,7 +12,7 @@ from torch.nn import functional
 from raypad._images.aligning import crop, given_corners
 from raypad._images.finding import least_area, upright
 from raypad._images.geometry import cross
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 
 SIDE = 416
 _LEAST_FILL = 0.8

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypad import _storage
-from raypad._cluster.workers import Handle, Workers
 from raypad._datasets import tables
-from raypad._datasets.columns import as_numbers, as_text
 from raypad._datasets.labels import BONA_FIDE
-from raypad._datasets.spreadsheets import Header
+from raypad._datasets.tables.columns import as_numbers, as_text
+from raypad._datasets.tables.spreadsheets import Header
 from raypad._metrics.curve import Floats
 from raypad._metrics.thresholds import cut_for
-from raypad._options import Higher
 from raypad._reduction.request import Request
 from raypad._reduction.rows import FAILED, filtered
 from raypad._reduction.scores import Scores, Stored, parts_of
+from raypad._runtime import files
+from raypad._runtime.options import Higher
+from raypad._runtime.workers import Handle, Workers
 from raypad.errors import InputError
 
 IMPOSTOR = "impostor"
@@ -96,7 +96,7 @@ def from_lists(
     ]
     provenance = {
         "scores": " and ".join(source.location for source in lists),
-        "scores_fingerprint": _storage.fingerprint([source.fingerprint for source in lists]),
+        "scores_fingerprint": files.fingerprint([source.fingerprint for source in lists]),
     }
     return Scores(model, dataset, higher, parts, ["score", "label"], sum(source.rows for source in lists), provenance)
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from raypad._datasets import tables
-from raypad._datasets.columns import as_text
-from raypad._datasets.labels import folded
+from raypad._datasets.tables.columns import as_text
+from raypad._runtime.text import folded
 from raypad.errors import InputError
 
 _OUTCOMES = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)

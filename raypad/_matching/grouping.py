@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from raypad._cluster.workers import Workers
 from raypad._datasets import tables
-from raypad._datasets.columns import hashes
+from raypad._datasets.tables.columns import hashes
 from raypad._metrics.hashing import Hashes, mix
-from raypad._reduction.filenames import bucket_count, scatter_rows
+from raypad._reduction.label_join import bucket_count, scatter_rows
 from raypad._reduction.scores import Scores
+from raypad._runtime.workers import Workers
 
 
 def _gather(columns: Sequence[str], *pieces: pa.Table) -> pa.Table:

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from raypad._cluster.workers import Workers
 from raypad._matching.comparisons import Cut, costs_of, is_genuine
 from raypad._matching.grouping import key_of, starts_of
-from raypad._options import Higher
 from raypad._reduction.scores import Scores
+from raypad._runtime.options import Higher
+from raypad._runtime.workers import Workers
 from raypad.matching_results import Identification, OpenSet
 
 _CMC_RANKS = 50

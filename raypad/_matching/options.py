@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from raypad._options import Higher, Location, Many, Share, SliceOptions, option
+from raypad._runtime.options import Higher, Location, Many, Share, SliceOptions, option
 
 
 class MatchOptions(SliceOptions):

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 import pyarrow.parquet as pq
 import yaml
 
-from raypad import _storage
-from raypad._console import say
-from raypad._matching import plots, sheets
+from raypad._matching import plots, report_tables
 from raypad._matching.verification import Matched
 from raypad._reporting import page
 from raypad._reporting.escaping import as_key
 from raypad._reporting.tracking import Tracker
+from raypad._runtime import files
+from raypad._runtime.console import say
 from raypad._store.layout import Store
 from raypad._store.runs import results_json
 from raypad.errors import RunError
@@ -26,7 +26,12 @@ def publish(run: MatchingRun, systems: Sequence[Matched], store: Store, tracker:
         "transaction_policy": ", ".join(dict.fromkeys(f"A transaction is {each.policy}" for each in run.results)),
     } | run.config.get("report", {})
     report = page.filled(
-        "matching.html", {"title": "Face matching"} | stated, run=run, systems=systems, sheets=sheets, plots=plots
+        "matching.html",
+        {"title": "Face matching"} | stated,
+        run=run,
+        systems=systems,
+        sheets=report_tables,
+        plots=plots,
     )
     tracked = {
         "config.yaml": yaml.safe_dump(run.config, allow_unicode=True, sort_keys=False).encode(),
@@ -37,10 +42,10 @@ def publish(run: MatchingRun, systems: Sequence[Matched], store: Store, tracker:
     for each in systems:
         if each.users is not None:
             pq.write_table(each.users, data := io.BytesIO())
-            _storage.write(f"{folder}/users/{as_key(each.result.model)}.parquet", data.getvalue())
+            files.write(f"{folder}/users/{as_key(each.result.model)}.parquet", data.getvalue())
     for name, written in tracked.items():
-        _storage.write(f"{folder}/{name}", written)
-    say(f"Results and report.html are in {_storage.redacted(folder)}")
+        files.write(f"{folder}/{name}", written)
+    say(f"Results and report.html are in {files.redacted(folder)}")
     if tracker:
         for result in run.results:
             tags = {"raypad.run": run.run, "raypad.kind": "matching", "raypad.signature": result.signature}

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from raypad._cluster.workers import Workers
 from raypad._matching.comparisons import Cut, costs_of, is_genuine
 from raypad._metrics.curve import Counts, Floats
 from raypad._reduction.scores import Scores, Stored, table_of
+from raypad._runtime.workers import Workers
 from raypad.matching_results import QualityStep
 
 _STEPS = 11

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from raypad._matching.comparisons import costs_of
 from raypad._matching.grouping import key_of, starts_of
-from raypad._options import Higher
+from raypad._runtime.options import Higher
 
 
 def transactions(table: pa.Table, higher: Higher, attempts: int | None, policy: str) -> pa.Table:

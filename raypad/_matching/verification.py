@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 import raypad
-from raypad._cluster.workers import Workers
 from raypad._matching import grouping, identification, quality, zoo
 from raypad._matching.comparisons import Cut
 from raypad._matching.options import MatchOptions
@@ -15,9 +14,10 @@ from raypad._matching.transactions import transactions
 from raypad._matching.whole_system import Cards, whole_system
 from raypad._metrics.detail import Detail
 from raypad._metrics.thresholds import at_threshold
-from raypad._reduction.assess import Extras, Fixed, assess
+from raypad._reduction.reduce import Extras, Fixed, assess
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
+from raypad._runtime.workers import Workers
 from raypad.errors import InputError
 from raypad.matching_results import MatchErrors, MatchingResult, MatchSlice
 from raypad.results import Slice, Threshold

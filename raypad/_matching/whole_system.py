@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypad._cluster.workers import Workers
-from raypad._console import some
 from raypad._datasets import tables
-from raypad._datasets.columns import as_text
 from raypad._datasets.labels import BONA_FIDE
+from raypad._datasets.tables.columns import as_text
 from raypad._matching.comparisons import Cut, costs_of, is_genuine
 from raypad._matching.options import MatchOptions
 from raypad._metrics.thresholds import proportion
-from raypad._options import pairs
 from raypad._reduction.compare import of_table
 from raypad._reduction.rows import Selection, select
 from raypad._reduction.scores import Scores
+from raypad._runtime.console import some
+from raypad._runtime.options import pairs
+from raypad._runtime.workers import Workers
 from raypad.errors import InputError
 from raypad.matching_results import WholeSystem
 

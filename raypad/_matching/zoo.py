@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from raypad._cluster.workers import Workers
 from raypad._matching.comparisons import Cut, costs_of, is_genuine
 from raypad._reduction.scores import Scores, Stored, table_of
+from raypad._runtime.workers import Workers
 from raypad.matching_results import User, Zoo
 
 _SUMS = [f"{role}_{what}" for role in ("genuine", "probe", "reference") for what in ("count", "sum", "errors")]

@@ -1,3 +1,1 @@
-"""The methods that come with raypad, a file for each. Listing them imports no torch."""
-
-NAMES = ("asmodeus", "frife", "idvc", "secure_id")
+"""Kept for the one import that users' methods may have. raypad's own are in `_models/methods`."""

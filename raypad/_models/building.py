@@ -12,8 +12,8 @@ import safetensors.torch
 import timm
 import torch
 
-from raypad._methods import NAMES
-from raypad._models.timm_kind import TorchNetwork
+from raypad._models.kinds.timm import TorchNetwork
+from raypad._models.methods import NAMES
 from raypad.method import Method, Setting
 
 _Model = TypeVar("_Model", bound=TorchNetwork)
@@ -49,7 +49,7 @@ def with_statistics(model: _Model) -> _Model:
 
 def method_class(method: str, folder: Path) -> type[Method]:
     """The one that its file defines. A user's is no module that others can import, so Ray sends it by value."""
-    names = vars(importlib.import_module(f"raypad._methods.{method}")) if method in NAMES else None
+    names = vars(importlib.import_module(f"raypad._models.methods.{method}")) if method in NAMES else None
     names = names or runpy.run_path(str(folder / method))
     found = [
         each

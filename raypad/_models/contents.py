@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from raypad import _storage
+from raypad._runtime import files
 from raypad.errors import InputError
 
 _CACHES = {"__pycache__", "__MACOSX", ".DS_Store", ".git", ".venv", ".ipynb_checkpoints", ".mypy_cache", ".ruff_cache"}
@@ -23,15 +23,15 @@ CHUNK_BYTES = 32 << 20
 class Contents:
     """`members` gives each name's file, or its name in the `archive`."""
 
-    members: Mapping[str, _storage.File | str]
+    members: Mapping[str, files.File | str]
     size: int
-    archive: _storage.File | None = None
+    archive: files.File | None = None
 
-    def digests(self, digest: Callable[[_storage.File], str]) -> dict[str, str]:
+    def digests(self, digest: Callable[[files.File], str]) -> dict[str, str]:
         if self.archive:
             return {"": digest(self.archive)}
-        files = {name: file for name, file in self.members.items() if isinstance(file, _storage.File)}
-        return dict(zip(files, _storage.in_threads(digest, files.values()), strict=True))
+        listed_files = {name: file for name, file in self.members.items() if isinstance(file, files.File)}
+        return dict(zip(listed_files, files.in_threads(digest, listed_files.values()), strict=True))
 
     def _streams(self, names: Collection[str]) -> Iterator[tuple[str, Any]]:
         """Stops the run if a file is no longer the version that was listed."""
@@ -41,8 +41,8 @@ class Contents:
                     with archive.open(str(self.members[name])) as stream:
                         yield name, stream
         for name in names:
-            if isinstance(file := self.members[name], _storage.File):
-                with _storage.opened(file) as stream:
+            if isinstance(file := self.members[name], files.File):
+                with files.opened(file) as stream:
                     yield name, stream
 
     def heads(self, names: Collection[str]) -> dict[str, bytes]:
@@ -64,23 +64,23 @@ class Contents:
         try:
             yield
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-            raise _storage.DamagedError(self.archive.uri if self.archive else "", str(error)) from None
+            raise files.DamagedError(self.archive.uri if self.archive else "", str(error)) from None
 
 
 @contextmanager
-def _unzipped(file: _storage.File) -> Iterator[zipfile.ZipFile]:
-    with _storage.opened(file) as stream:
+def _unzipped(file: files.File) -> Iterator[zipfile.ZipFile]:
+    with files.opened(file) as stream:
         try:
             archive = zipfile.ZipFile(stream)
         except zipfile.BadZipFile:
-            raise InputError(f"{_storage.redacted(file.uri)} is neither a folder nor a whole zip file.") from None
+            raise InputError(f"{files.redacted(file.uri)} is neither a folder nor a whole zip file.") from None
         with archive:
             yield archive
 
 
 def list_contents(uri: str, *, trusted: bool) -> Contents:
-    place, archive = _storage.redacted(uri), _storage.stat(uri)
-    found: Mapping[str, tuple[_storage.File | str, int]]
+    place, archive = files.redacted(uri), files.stat(uri)
+    found: Mapping[str, tuple[files.File | str, int]]
     if archive:
         with _unzipped(archive) as opened:
             found = {
@@ -89,9 +89,9 @@ def list_contents(uri: str, *, trusted: bool) -> Contents:
                 if not each.filename.endswith(("/", "\\"))
             }
     else:
-        if not trusted and _storage.is_local(uri):
+        if not trusted and files.is_local(uri):
             _refuse_links(uri)
-        found = {name: (file, file.size) for name, file in _storage.list_files(uri).items()}
+        found = {name: (file, file.size) for name, file in files.list_files(uri).items()}
     names = [name for name in found if not _CACHES.intersection(name.split("/")) and "/._" not in f"/{name}"]
     if not names:
         raise InputError(f"There is no model.yaml or other file in {place}. Check the path.")
@@ -119,8 +119,8 @@ def _safe_name(member: zipfile.ZipInfo, place: str) -> str:
 
 def _refuse_links(folder: str) -> None:
     """A link would be followed here, outside the sandbox, and its target copied in."""
-    for top, folders, files in os.walk(folder):
-        for path in (Path(top, name) for name in (*folders, *files)):
+    for top, folders, names in os.walk(folder):
+        for path in (Path(top, name) for name in (*folders, *names)):
             cached = _CACHES.intersection(path.relative_to(folder).parts)
             if path.is_symlink() and (
                 path.is_dir() or not (cached or Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)))

@@ -8,11 +8,11 @@ import torch
 
 from raypad._images.aligning import crop
 from raypad._images.learned_finder import Finder
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 from raypad._models.allocator import keep_freed_memory
 from raypad._models.building import read_weights, with_statistics
+from raypad._models.kinds.timm import Network, TorchNetwork
 from raypad._models.protocol import Outcome, Profile, Scorer, scored
-from raypad._models.timm_kind import Network, TorchNetwork
 from raypad.method import Method
 
 Forward = Callable[[torch.Tensor], torch.Tensor]

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from raypad._images.photos import Photo
-from raypad._options import Higher, Options
+from raypad._images.samples import Photo
+from raypad._runtime.options import Higher, Options
 from raypad.errors import InputError
 
 

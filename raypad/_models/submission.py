@@ -2,9 +2,9 @@
 
 import re
 
-from raypad._console import some
 from raypad._models.contents import Contents
-from raypad._models.script_kind import ScriptModel
+from raypad._models.kinds.script import ScriptModel
+from raypad._runtime.console import some
 from raypad.errors import InputError
 
 # The second is how the competition's rules spell it.

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from raypad._datasets.columns import as_text, hashes
+from raypad._datasets.tables.columns import as_text, hashes
 from raypad._metrics.hashing import Hashes
 
 FILE = "training.json"

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from raypad import _storage
-from raypad._console import counted
+from raypad._runtime import files
+from raypad._runtime.console import counted
 from raypad._store import score_tables
 from raypad._store.plan import Head
 from raypad.results import Drift, Gate, Result
 
-Tables = Mapping[str, _storage.File]
+Tables = Mapping[str, files.File]
 
 
 def measure(result: Result, sample: Sequence[Head], fast: Tables, reference: Tables) -> Drift:
@@ -19,9 +19,9 @@ def measure(result: Result, sample: Sequence[Head], fast: Tables, reference: Tab
     return compare(ours, theirs, [each.value for each in result.thresholds.values() if each.value is not None])
 
 
-def _scores(file: _storage.File) -> np.ndarray:
+def _scores(file: files.File) -> np.ndarray:
     if (outcomes := score_tables.outcomes_in(file)) is None:
-        raise _storage.DamagedError(file.uri, "it is no Arrow table")
+        raise files.DamagedError(file.uri, "it is no Arrow table")
     return np.array([outcome.score for outcome in outcomes], float)
 
 

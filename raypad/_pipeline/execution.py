@@ -4,23 +4,23 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from raypad import _storage
-from raypad._cluster.connection import Cluster
-from raypad._cluster.workers import Workers
-from raypad._console import say
 from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables import Source
 from raypad._models.training_record import TrainingRecord
 from raypad._pipeline import drift
 from raypad._pipeline.planning import Plan, set_aside
+from raypad._pipeline.publishing import Findings, failure_gates
 from raypad._reduction import compare
-from raypad._reduction.assess import Assessment, Extras, Fixed, not_started
-from raypad._reduction.filenames import join_labels
+from raypad._reduction.label_join import join_labels
+from raypad._reduction.reduce import Assessment, Extras, Fixed, not_started
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores, parts_of
-from raypad._reporting.publish import Findings, failure_gates
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import say
+from raypad._runtime.workers import Workers
 from raypad._scoring import stage
-from raypad._scoring.ledger import Pace
+from raypad._scoring.coordinator import Pace
 from raypad._scoring.stage import Scored
 from raypad._scoring.tasks import Backlog
 from raypad._store import fingerprints, score_tables
@@ -127,7 +127,7 @@ def reduce(tables: Tables, cluster: Cluster, fixed: Further = lambda model, data
     """Also gives the tables that were used, which are new ones if some turned out damaged."""
     try:
         return _reduce(tables, cluster, fixed), tables
-    except _storage.DamagedError:
+    except files.DamagedError:
         damaged = tables.plan.backlogs(audit=True)
         if not any(left.images for model, left in damaged.items() if not tables.scored[model].conduct.broken):
             raise

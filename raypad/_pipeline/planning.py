@@ -5,20 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from raypad import _storage
-from raypad._cluster.connection import Cluster
-from raypad._cluster.workers import Workers
-from raypad._console import counted, say, some
 from raypad._datasets import tables
 from raypad._models.folder import open_model
 from raypad._models.protocol import Profile
-from raypad._names import expanded, named, per_model, require_models
-from raypad._options import Location, Many, RunOptions, Share, option
 from raypad._reduction.compare import for_development
-from raypad._reduction.filenames import open_labels, repeated_filenames
+from raypad._reduction.label_join import open_labels, repeated_filenames
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import parts_of
 from raypad._reporting.tracking import Tracker, tracker_for
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import counted, say, some
+from raypad._runtime.names import expanded, named, per_model, require_models
+from raypad._runtime.options import Location, Many, RunOptions, Share, option
+from raypad._runtime.workers import Workers
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.stage import settle_profile
 from raypad._scoring.tasks import Backlog, backlog
@@ -75,7 +75,7 @@ class Plan:
         places = [uri for dataset in (*self.datasets, self.development) if dataset for uri in dataset.prefixes]
         places += [table.location for table in (self.labels, self.dev_labels) if table]
         places += [self.store.uri, *(candidate.model.location for candidate in self.candidates.values())]
-        return list(filter(_storage.is_local, places))
+        return list(filter(files.is_local, places))
 
     @cached_property
     def references(self) -> dict[str, Candidate]:
@@ -96,7 +96,7 @@ class Plan:
     @cached_property
     def state(self) -> str:
         """A fingerprint of all that was found: with the same options, the same state gives the same results."""
-        return _storage.fingerprint(
+        return files.fingerprint(
             {each.name: each.fingerprint for each in (*self.datasets, self.development) if each},
             {name: candidate.fingerprint for name, candidate in self.candidates.items()},
             [table and table.fingerprint for table in (self.labels, self.dev_labels)],
@@ -141,7 +141,7 @@ def set_aside(name: str, reasons: dict[str, str], strict: bool) -> Iterator[None
         yield
     except InputError as error:
         # A damaged score table is no fault of the dataset, and is mended further up.
-        if strict or (isinstance(error, _storage.DamagedError) and error.uri.endswith(".arrow")):
+        if strict or (isinstance(error, files.DamagedError) and error.uri.endswith(".arrow")):
             raise
         say(f"Leaving out {name}. {error}")
         reasons[name] = str(error)
@@ -165,21 +165,17 @@ def make_plan(
     described = per_model(options.describe, list(folders)[len(own) :], "--describe")
     require_models(options.baseline, list(folders), "--baseline")
     request, renames = request_from(options, list(folders)), options._renames()
-    tracker = tracker_for(options, _storage.output(options.out)) if writable else None
+    tracker = tracker_for(options, files.output(options.out)) if writable else None
     for uri in (*folders.values(), *(uri for uris in locations.values() for uri in uris)):
-        if f"{_storage.output(options.out)}/".startswith(f"{uri}/"):
-            raise InputError(f"--out lies inside {_storage.redacted(uri)}, which it would change. Put it elsewhere.")
+        if f"{files.output(options.out)}/".startswith(f"{uri}/"):
+            raise InputError(f"--out lies inside {files.redacted(uri)}, which it would change. Put it elsewhere.")
     store = open_store(options.out, writable=writable)
     labels, dev_labels = (open_labels(table, renames) for table in (options.labels, options.dev_labels))
 
     models, bad_models, bad_submissions = {}, dict[str, str](), dict[str, str]()
     for name, uri in folders.items():
         # One team's bad folder does not stop a competition. A wrong path is the organiser's own mistake.
-        sent = (
-            name in described
-            and len(folders) > 1
-            and bool(_storage.stat(uri) or _storage.list_files(uri, follow=False))
-        )
+        sent = name in described and len(folders) > 1 and bool(files.stat(uri) or files.list_files(uri, follow=False))
         with set_aside(name, bad_submissions if sent else bad_models, strict and not sent):
             digest, file = partial(fingerprints.remembered_digest, store), next(iter(described.get(name, ())), None)
             models[name] = open_model(name, uri, digest, trusted=name not in described, described=file)
@@ -188,7 +184,7 @@ def make_plan(
         dataset = plan_dataset(name, uris, renames, store, patient=patient)
         if not (labels and "label" in labels.columns):
             for unit in dataset.units:
-                tables.require_columns(["label"], unit.columns, _storage.redacted(unit.shard.file.uri))
+                tables.require_columns(["label"], unit.columns, files.redacted(unit.shard.file.uri))
         request.require([*map(kept_name, dataset.columns), *(labels.columns if labels else ())], dataset.location)
         for uri, units in dataset.prefixes.items():
             _refuse_repeats(uri, units, store, cluster, options)
@@ -220,8 +216,8 @@ def make_plan(
 
 def _refuse_repeats(uri: str, units: Sequence[Unit], store: Store, cluster: Cluster, options: RunOptions) -> None:
     listed = {unit.shard.name: unit for unit in units if unit.columns["filename"] in unit.shard.types}
-    state = _storage.fingerprint([(unit.fingerprint, unit.columns["filename"]) for unit in units])
-    if not listed or (store.recall("unique", _storage.redacted(uri)) or {}).get("state") == state:
+    state = files.fingerprint([(unit.fingerprint, unit.columns["filename"]) for unit in units])
+    if not listed or (store.recall("unique", files.redacted(uri)) or {}).get("state") == state:
         return
     pieces = [
         tables.Piece(unit.shard.file, "parquet", sum(rows for rows, _ in unit.shard.groups), unit.columns)
@@ -232,10 +228,10 @@ def _refuse_repeats(uri: str, units: Sequence[Unit], store: Store, cluster: Clus
     count, names = repeated_filenames(parts_of(pieces, ["filename"], workers), rows, workers)
     if count:
         raise InputError(
-            f"{_storage.redacted(uri)} has {counted(count, 'filename')} more than once: {some(names, count)}. "
+            f"{files.redacted(uri)} has {counted(count, 'filename')} more than once: {some(names, count)}. "
             "Remove the repeated rows, or ingest each delivery with its own --prefix."
         )
-    store.remember("unique", _storage.redacted(uri), record={"state": state})
+    store.remember("unique", files.redacted(uri), record={"state": state})
 
 
 def pending(plan: Plan) -> list[Pending]:

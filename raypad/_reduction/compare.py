@@ -7,20 +7,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from raypad._cluster.workers import InProcess, Workers
 from raypad._datasets import tables
 from raypad._metrics import ranking
-from raypad._options import Higher, RateOptions
-from raypad._reduction.assess import Assessment, Extras, Fixed, assess
-from raypad._reduction.filenames import failed_anywhere
+from raypad._reduction.label_join import failed_anywhere
+from raypad._reduction.reduce import Assessment, Extras, Fixed, assess
 from raypad._reduction.request import Request, conditions, request_from
 from raypad._reduction.scores import Scores
-from raypad._store.runs import rows_name
+from raypad._runtime.options import Higher, RateOptions
+from raypad._runtime.workers import InProcess, Workers
+from raypad._store.runs import MOST_ROWS_COPIED, rows_name
 from raypad.errors import InputError
 from raypad.results import Comparison, Result
-
-# Above this, a run folder gets no copy of the rows, which would be as large as the input.
-MOST_ROWS_COPIED = 5_000_000
 
 
 def for_development(request: Request, where: Sequence[str]) -> Request:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raypad._cluster.workers import Handle, Workers
 from raypad._metrics.curve import Counts, Crossing, Curve, Floats, union
 from raypad._reduction import runs
 from raypad._reduction.rows import Cell
 from raypad._reduction.runs import SortedRun
+from raypad._runtime.workers import Handle, Workers
 
 RANGE_SCORES = 4_000_000
 # With more, a part's share of a range falls under 100 KB, and Ray passes objects that small through the driver.

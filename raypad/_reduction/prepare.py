@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from raypad import _storage
-from raypad._datasets.columns import as_text, encode, hashes
 from raypad._datasets.labels import BONA_FIDE
 from raypad._datasets.packing import DIGEST
+from raypad._datasets.tables.columns import as_text, encode, hashes
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Example
 from raypad._metrics.hashing import Hashes, mix
 from raypad._reduction.rows import FAILED, Cell, Rows, Selection, select
 from raypad._reduction.runs import SortedRun, sort_run
 from raypad._reduction.scores import Stored, table_of
+from raypad._runtime import files
 
 _WORST_PER_LABEL = 8
 _DECISIONS = {"0": "accept", "0.0": "accept", "1": "reject", "1.0": "reject", "": "none"}
@@ -109,7 +109,7 @@ def prepare(part: Stored | pa.Table, selection: Selection, keep: Keep) -> tuple[
     if keep.rows_to:
         written = io.BytesIO()
         pq.write_table(_described(rows, np.arange(len(rows.scores)), selection.by), written, compression="zstd")
-        _storage.write(keep.rows_to, written.getvalue())
+        files.write(keep.rows_to, written.getvalue())
     return runs, tally
 
 

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from raypad._datasets.tables import column_name
 from raypad._metrics.rates import AV_RANK_WEIGHTS, Questions
-from raypad._names import per_model
-from raypad._options import RateOptions, pairs
+from raypad._runtime.names import per_model
+from raypad._runtime.options import RateOptions, pairs
+from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
 _USED_IF_PRESENT = ("filename", "score", "label", "subject", "failure", "seconds", "class", "whole_frame")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from raypad._cluster.workers import Handle, Workers
-from raypad._datasets.columns import as_text, hashes
+from raypad._datasets.tables.columns import as_text, hashes
 from raypad._metrics.bootstrap import Sample
 from raypad._metrics.curve import Counts, Floats
 from raypad._metrics.hashing import Hashes, mix
 from raypad._reduction.rows import Cell, Selection, select
 from raypad._reduction.scores import Stored, table_of
+from raypad._runtime.workers import Handle, Workers
 
 GROUPED_FROM_ROWS = 100_000
 _GROUPS = 256

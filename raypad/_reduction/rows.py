@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from raypad._console import counted, some
-from raypad._datasets.columns import encode
-from raypad._datasets.labels import BONA_FIDE, UNKNOWN, folded, is_bona_fide, label_of, tidy
+from raypad._datasets.labels import BONA_FIDE, UNKNOWN, is_bona_fide, label_of
+from raypad._datasets.tables.columns import encode
 from raypad._metrics.curve import Floats
-from raypad._options import Higher
+from raypad._runtime.console import counted, some
+from raypad._runtime.options import Higher
+from raypad._runtime.text import folded, tidy
 from raypad.errors import InputError
 
 FAILED = np.inf

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from raypad._cluster.workers import Handle, Workers
 from raypad._datasets import tables
 from raypad._metrics.hashing import Hashes
-from raypad._options import Higher
+from raypad._runtime.options import Higher
+from raypad._runtime.workers import Handle, Workers
 from raypad.results import Execution
 
 _FILES_PER_PART = 1000

@@ -4,16 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from raypad._datasets.labels import BONA_FIDE, folded, usual_spellings
+from raypad._datasets.labels import BONA_FIDE, usual_spellings
+from raypad._metrics.keys import GROUPS, OVERALL, SliceKey
 from raypad._reduction.merge import View
 from raypad._reduction.rows import Cell
+from raypad._runtime.text import folded
 from raypad.errors import InputError
 
-GROUPS = "country_group"
 _MOST_SLICES = 5000
-
-SliceKey = tuple[str, str]  # a breakdown and one of its values
-OVERALL: SliceKey = ("", "")
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from raypad._console import printable
-from raypad._storage import fingerprint
+from raypad._runtime.console import printable
+from raypad._runtime.files import fingerprint
 
 
 def as_key(name: str) -> str:

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypad import _storage
-from raypad._console import say
-from raypad._reduction.compare import MOST_ROWS_COPIED
-from raypad._reduction.slices import OVERALL
-from raypad._reporting import figures, plots, sheets
-from raypad._reporting.boards import Board, Entry
+from raypad._metrics.keys import OVERALL
+from raypad._reporting import figures, plots, tables
 from raypad._reporting.escaping import as_csv, as_key, as_latex, as_markdown
+from raypad._reporting.formatting import HEADLINE
+from raypad._reporting.leaderboard import Board, Entry
 from raypad._reporting.page import MOST_SLICES
-from raypad._reporting.sheets import Field, Sheet
-from raypad._reporting.wording import HEADLINE
+from raypad._reporting.tables import Field, Sheet
+from raypad._runtime import files
+from raypad._runtime.console import say
+from raypad._store.runs import MOST_ROWS_COPIED
 from raypad.results import Rates, Result
 
 Files = Iterator[tuple[str, bytes]]
@@ -51,8 +51,8 @@ def figure_files(board: Board, axes: plots.Axes, formats: Sequence[str]) -> File
 
 def table_files(board: Board) -> Files:
     written = {
-        "leaderboard": [sheets.leaderboard(board, key) for key in board.rated],
-        "composition": [sheets.composition(board)],
+        "leaderboard": [tables.leaderboard(board, key) for key in board.rated],
+        "composition": [tables.composition(board)],
     }
     for name, each in written.items():
         yield f"tables/{name}.md", "\n".join(map(markdown, each)).encode()
@@ -156,12 +156,12 @@ def latex(sheet: Sheet) -> str:
 
 def score_files(board: Board) -> Files:
     for entry in board.entries:
-        parts = _storage.list_files(entry.rows).values() if entry.rows else ()
+        parts = files.list_files(entry.rows).values() if entry.rows else ()
         if not parts:
             if entry.result.images.total > MOST_ROWS_COPIED:
                 say(f"No per-image scores for {entry.name}: a run keeps them up to {MOST_ROWS_COPIED:,} rows.")
             continue
-        table = pa.concat_tables(pq.read_table(io.BytesIO(_storage.read(file.uri))) for file in parts)
+        table = pa.concat_tables(pq.read_table(io.BytesIO(files.read(file.uri))) for file in parts)
         table, written = table.sort_by("filename") if "filename" in table.column_names else table, io.BytesIO()
         pq.write_table(table.replace_schema_metadata({"raypad.higher": entry.result.higher}), written)
         yield f"scores/{as_key(entry.name)}.parquet", written.getvalue()

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from raypad._console import printable
 from raypad._reporting.plots import Plot
+from raypad._runtime.console import printable
 from raypad.errors import InputError
 
 _PANEL_INCHES = 3.3

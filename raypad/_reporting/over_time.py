@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from raypad._reporting.boards import Board
+from raypad._reporting.formatting import HEADLINE, percent, rate_name, threshold_name
+from raypad._reporting.leaderboard import Board
 from raypad._reporting.plots import Line, Plot, pen
-from raypad._reporting.sheets import Field, Sheet, errors_of
-from raypad._reporting.wording import HEADLINE, percent, rate_name, threshold_name
+from raypad._reporting.tables import Field, Sheet, errors_of
 from raypad.results import Change, Movement
 
 _MOST_MOVED = 12

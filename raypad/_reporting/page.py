@@ -7,9 +7,9 @@ import jinja2
 import numpy as np
 
 from raypad._metrics.curve import Floats
-from raypad._reduction.slices import OVERALL
-from raypad._reporting import over_time, plots, sentences, sheets, wording
-from raypad._reporting.boards import Board
+from raypad._metrics.keys import OVERALL
+from raypad._reporting import formatting, over_time, plots, summaries, tables
+from raypad._reporting.leaderboard import Board
 
 # Beyond this many slices of a board, a page would be too heavy to open. results.json has them all.
 MOST_SLICES = 60
@@ -60,7 +60,7 @@ def render(
     )
     stated = {key: value for run in runs for key, value in run.config.get("report", {}).items()} | dict(statement or {})
     stated.setdefault("system", ", ".join(dict.fromkeys(entry.name for board in shown for entry in board.entries)))
-    modules = {"plots": plots, "sheets": sheets, "sentences": sentences, "wording": wording, "over_time": over_time}
+    modules = {"plots": plots, "sheets": tables, "sentences": summaries, "wording": formatting, "over_time": over_time}
     return filled(
         "report.html",
         {"title": "Presentation attack detection"} | {key: text for key, text in stated.items() if text},
@@ -87,8 +87,8 @@ def filled(template: str, stated: Mapping[str, str], **values: Any) -> bytes:
     environment.filters |= {
         "path": _path,
         "shade": _shade,
-        "percent": wording.percent,
-        "resampling": wording.resampling,
+        "percent": formatting.percent,
+        "resampling": formatting.resampling,
     }
     components = {name: stated.get(key) for key, name in _COMPONENTS.items()}
     return environment.get_template(template).render(title=stated["title"], components=components, **values).encode()

@@ -12,9 +12,9 @@ from scipy.special import ndtri
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Histogram, Trace
+from raypad._metrics.keys import SliceKey
 from raypad._metrics.rates import AV_RANK_WEIGHTS
-from raypad._reduction.slices import SliceKey
-from raypad._reporting.boards import Board, Entry, slice_title
+from raypad._reporting.leaderboard import Board, Entry, slice_title
 from raypad.results import Rates
 
 Axes = Literal["normal", "log"]

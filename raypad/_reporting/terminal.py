@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from raypad._console import counted, printable
 from raypad._metrics.detail import Detail
-from raypad._reporting import over_time, sentences, sheets, wording
-from raypad._reporting.boards import boards_of, entries_of
-from raypad._reporting.wording import HEADLINE, percent, rate_name, span
+from raypad._reporting import formatting, over_time, summaries, tables
+from raypad._reporting.formatting import HEADLINE, percent, rate_name, span
+from raypad._reporting.leaderboard import boards_of, entries_of
+from raypad._runtime.console import counted, printable
 from raypad._store.runs import StoredRun
 from raypad.results import Rates, Result, Run, Slice
 
@@ -45,7 +45,7 @@ def show_composition(composition: Mapping[str, Mapping[str, int]]) -> None:
     )
 
 
-def show_sheet(sheet: sheets.Sheet) -> None:
+def show_sheet(sheet: tables.Sheet) -> None:
     rows = [
         [Text.assemble(printable(each.text), (printable(f"\n{each.small}") * bool(each.small), "dim")) for each in row]
         for row in sheet.rows
@@ -64,16 +64,16 @@ def show_run(run: Run, *, detail: bool = True) -> None:
         _show_leaderboard(run, results)
         if changes := [change for change in run.changes if change.dataset == dataset]:
             line(f"\n{dataset} since run {changes[0].previous_run}", "bold")
-            line("\n".join(sentences.of_changes(changes)))
+            line("\n".join(summaries.of_changes(changes)))
             for sheet in over_time.sheets(changes):
                 show_sheet(sheet)
     if len(datasets) > 1:
-        for sheet in sheets.matrices(boards_of(entries_of([StoredRun(run, [Detail()] * len(run.results), None)]))):
+        for sheet in tables.matrices(boards_of(entries_of([StoredRun(run, [Detail()] * len(run.results), None)]))):
             show_sheet(sheet)
     if not detail:
         scored, reused = (sum(getattr(each.execution, name) for each in run.results) for name in ("scored", "reused"))
         line(f"\nOver all cells, {scored:,} scores are new and {reused:,} reused.", "dim")
-    for sentence in sentences.of_time(run.results):
+    for sentence in summaries.of_time(run.results):
         line(sentence, "dim")
     for gate in run.gates:
         if not gate.passed:
@@ -98,7 +98,7 @@ def _show_leaderboard(run: Run, results: Sequence[Result]) -> None:
 
     headers = ["rank", "model", *map(rate_name, HEADLINE), "worst species\nAV_rank", "failed"]
     table(f"{results[0].dataset}: all attacks pooled (%, lower is better)", headers, rows(), left=2)
-    for note in dict.fromkeys(filter(None, map(wording.resampling, results))):
+    for note in dict.fromkeys(filter(None, map(formatting.resampling, results))):
         line(note, "dim")
     if len({result.images.fingerprint for result in results} - {""}) > 1:
         line("These models were scored on different images, so they are not all ranked together.", "yellow")
@@ -113,7 +113,7 @@ def _show_leaderboard(run: Run, results: Sequence[Result]) -> None:
             line(f"AV_rank of {pair[0]} minus {pair[1]}: {percent(gap.difference)} ({span(gap.interval)}), {verdict}.")
     for result in results:
         if result.drift:
-            line(f"{result.model}: {sentences.of_drift(result.drift)}", "dim")
+            line(f"{result.model}: {summaries.of_drift(result.drift)}", "dim")
         for note in (*(result.overall.notes if result.overall.labels else ()), *result.notes, *result.execution.notes):
             line(f"{result.model}: {note}", "yellow")
 
@@ -144,7 +144,9 @@ def _show_detail(result: Result) -> None:
     if done.scored or done.reused:
         speed = f" in {done.seconds:.0f} s" if done.scored else ""
         line(f"Scored {counted(done.scored, 'image')}{speed}; reused {done.reused:,}.", "dim")
-    elsewhere = [name for name in wording.chosen_elsewhere(result) if not name.startswith("dev_") or name == "dev_eer"]
+    elsewhere = [
+        name for name in formatting.chosen_elsewhere(result) if not name.startswith("dev_") or name == "dev_eer"
+    ]
     for name in elsewhere or ["eer"] * ("eer" in result.thresholds):
         _show_threshold(result, name)
 
@@ -162,7 +164,7 @@ def _show_threshold(result: Result, name: str) -> None:
 
     rows = [row("all", result.overall)]
     rows += [row(f"  {value}", each) for of in result.by.values() if _informative(of) for value, each in of.items()]
-    title = f"{result.model} at {wording.at_threshold(name)} (%; {wording.rule(result, name)})"
+    title = f"{result.model} at {formatting.at_threshold(name)} (%; {formatting.rule(result, name)})"
     table(title, ["", "BPCER", "APCER", "ACER", "HTER", *(f"APCER\n{each}" for each in species)], rows)
     for breakdown, found in result.differentials.items():
         if name in found:

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from PIL import Image
 
-from raypad import _storage
-from raypad._console import counted, say
 from raypad._datasets import shards
-from raypad._datasets.columns import as_filenames
+from raypad._datasets.tables.columns import as_filenames
 from raypad._images.decode import UndecodableError, decode
-from raypad._options import TableOptions
-from raypad._reporting.boards import Entry
+from raypad._reporting.leaderboard import Entry
+from raypad._runtime import files
+from raypad._runtime.console import counted, say
+from raypad._runtime.options import TableOptions
 from raypad.errors import InputError
 
 _SIZE = (240, 240)
@@ -36,7 +36,7 @@ def thumbnails(entries: Sequence[Entry]) -> dict[tuple[str, str], str]:
 
 
 def _from_shard(
-    name: str, file: _storage.File, renames: Mapping[str, str], wanted: Collection[str]
+    name: str, file: files.File, renames: Mapping[str, str], wanted: Collection[str]
 ) -> Iterator[tuple[str, str]]:
     shard = shards.inspect(name, file)
     columns = shard.columns(renames)

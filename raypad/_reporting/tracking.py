@@ -12,11 +12,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from raypad import _storage
-from raypad._console import say
 from raypad._metrics.detail import Detail
-from raypad._options import ServiceOptions
 from raypad._reporting.escaping import as_key
+from raypad._runtime import files
+from raypad._runtime.console import say
+from raypad._runtime.options import ServiceOptions
 from raypad.errors import InputError, RunError, TrackingError
 from raypad.results import Gate, Rates, Result, Run, Slice
 
@@ -45,7 +45,7 @@ class Tracker:
         logging.getLogger("mlflow").setLevel(logging.WARNING)
         database = self.uri.removeprefix("sqlite:///")
         faults: tuple[type[Exception], ...] = (MlflowException, SQLAlchemyError, Boto3Error, ImportError)
-        faults += _storage.s3_faults()
+        faults += files.s3_faults()
         try:
             # Two processes that create one SQLite database collide.
             with FileLock(f"{database}.lock") if database != self.uri else nullcontext():
@@ -59,11 +59,11 @@ class Tracker:
             yield client, experiment.experiment_id
         except faults as error:
             cause = " ".join(str(error).split())[:300]
-            raise RunError(_storage.redacted(f"MLflow at {self.uri} failed ({cause}).")) from None
+            raise RunError(files.redacted(f"MLflow at {self.uri} failed ({cause}).")) from None
 
-    def log(self, run: Run, details: Sequence[Detail], files: Mapping[str, bytes], parent: str | None) -> None:
+    def log(self, run: Run, details: Sequence[Detail], artifacts: Mapping[str, bytes], parent: str | None) -> None:
         try:
-            with self.session() as (client, experiment), _folder_of(files) as folder:
+            with self.session() as (client, experiment), _folder_of(artifacts) as folder:
                 above = None
                 if parent:
                     tags = {"raypad.run": run.run, "raypad.kind": parent, **_gate_tags(run.gates)}
@@ -78,7 +78,7 @@ class Tracker:
                     client.set_terminated(run_id)
         except RunError as error:
             raise TrackingError(f"{error} The results are written. Run again to log them.", run) from None
-        say(f"Logged to MLflow at {_storage.redacted(self.uri)}")
+        say(f"Logged to MLflow at {files.redacted(self.uri)}")
 
     def log_plain(
         self,
@@ -117,9 +117,9 @@ def tracker_for(options: ServiceOptions, store: str) -> Tracker | None:
     uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     if uri and ("://" not in uri or uri.startswith("file:")) and not uri.startswith("databricks"):
         raise InputError(f"MLflow cannot track to the folder {uri}. Give a server's URL, or sqlite:///FILE.")
-    if not uri and not _storage.is_local(store):
+    if not uri and not files.is_local(store):
         raise InputError(
-            f"{_storage.redacted(store)} is remote, so it cannot hold MLflow's database. "
+            f"{files.redacted(store)} is remote, so it cannot hold MLflow's database. "
             "Give --tracking-uri, set MLFLOW_TRACKING_URI, or pass --no-tracking."
         )
     return Tracker(uri or f"sqlite:///{store}/mlflow.db", options.experiment, f"{store}/mlflow-artifacts")

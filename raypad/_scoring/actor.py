@@ -11,15 +11,15 @@ from typing import Any
 
 import ray
 
-from raypad import _storage
-from raypad._images.photos import Photo, batches
+from raypad._images.samples import Photo, batches
 from raypad._models.protocol import Profile, Scorer
-from raypad._runners.apart import Apart
-from raypad._runners.attempts import StartError
-from raypad._runners.in_process import Engine
-from raypad._runners.workplace import Workplace
-from raypad._scoring.bundles import score_bundle
-from raypad._scoring.ledger import Conduct
+from raypad._runtime import files
+from raypad._scoring.coordinator import Conduct
+from raypad._scoring.runners.attempts import StartError
+from raypad._scoring.runners.in_process import Engine
+from raypad._scoring.runners.isolated import Apart
+from raypad._scoring.runners.workspace import Workplace
+from raypad._scoring.shuffled_batches import score_bundle
 from raypad._scoring.tasks import Job
 from raypad._scoring.unit_rows import UnitRows
 from raypad._store.fingerprints import Candidate
@@ -74,7 +74,7 @@ class ScoringActor:
 
     def _require_store(self) -> None:
         store = self._assignment.store
-        if _storage.is_local(store.uri) and not _storage.stat(store.marker):
+        if files.is_local(store.uri) and not files.stat(store.marker):
             raise InputError(
                 f"The node {socket.gethostname()} cannot see {store.uri}. Use object storage, or a path that all "
                 "nodes share."
@@ -85,7 +85,7 @@ class ScoringActor:
         """Unless the run is strict, a damaged shard costs its dataset, and not the others."""
         try:
             yield
-        except _storage.DamagedError as error:
+        except files.DamagedError as error:
             if self._assignment.strict or error.uri != job.unit.shard.file.uri:
                 raise
             for model in job.models:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from raypad._options import Options, option
+from raypad._runtime.options import Options, option
 from raypad._store.fingerprints import Limits
 
 

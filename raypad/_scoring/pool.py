@@ -8,13 +8,13 @@ import ray
 import ray.data
 from ray.data.exceptions import ExecutionTimeoutError
 
-from raypad._cluster.connection import Cluster
-from raypad._cluster.pools import beside_driver, polling, quiet_data
-from raypad._cluster.workers import own_errors
-from raypad._console import counted, progress, say
-from raypad._models.service_kind import ServiceModel
+from raypad._models.kinds.service import ServiceModel
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import counted, progress, say
+from raypad._runtime.ray_jobs import beside_driver, polling, quiet_data
+from raypad._runtime.workers import own_errors
 from raypad._scoring.actor import Assignment, ScoringActor
-from raypad._scoring.ledger import Conduct, Ledger, Pace
+from raypad._scoring.coordinator import Conduct, Ledger, Pace
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.tasks import Job
 from raypad._store.fingerprints import Candidate

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Literal
 
-from raypad import _storage
-from raypad._cluster.connection import Cluster
 from raypad._datasets.tables import consecutive
 from raypad._models.protocol import Profile
-from raypad._scoring.ledger import Conduct, Pace
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._scoring.coordinator import Conduct, Pace
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.tasks import Backlog, bundled_tasks, shared_tasks
 from raypad._store import fingerprints, score_tables
@@ -27,7 +27,7 @@ _WEIGHTS_AT_ONCE = 2 << 30
 class Scored:
     """One model after the stage: a table for every unit, unless it is broken."""
 
-    tables: Mapping[str, _storage.File]
+    tables: Mapping[str, files.File]
     seconds: float
     conduct: Conduct
     pace: Pace = field(default_factory=Pace)
@@ -94,7 +94,7 @@ def score(
         if not outcome.conduct.broken and (missing := wanted - settled):
             raise RunError(
                 f"{len(missing):,} score tables of {candidates[model].model.name} did not reach "
-                f"{_storage.redacted(store.uri)}. Check that every node shares it, then run again."
+                f"{files.redacted(store.uri)}. Check that every node shares it, then run again."
             )
     return scored
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from raypad import _storage
+from raypad._runtime import files
 from raypad._store import score_tables
 from raypad._store.fingerprints import Candidate
 from raypad._store.layout import Store
@@ -21,7 +21,7 @@ class Job:
 
     unit: Unit
     models: tuple[str, ...]
-    earlier: Mapping[str, _storage.File] = field(default_factory=dict)
+    earlier: Mapping[str, files.File] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Backlog:
     """For one model: how many images of each unit need scoring, and the tables that the store has."""
 
     images: Counter[str]
-    tables: Mapping[str, _storage.File]
+    tables: Mapping[str, files.File]
 
 
 def backlog(store: Store, candidate: Candidate, units: Sequence[Unit], *, audit: bool, retry: bool) -> Backlog:
@@ -39,12 +39,12 @@ def backlog(store: Store, candidate: Candidate, units: Sequence[Unit], *, audit:
     images: Counter[str] = Counter()
     if audit or retry:
         for (name, file), outcomes in zip(
-            list(tables.items()), _storage.in_threads(score_tables.outcomes_in, list(tables.values())), strict=True
+            list(tables.items()), files.in_threads(score_tables.outcomes_in, list(tables.values())), strict=True
         ):
             if outcomes is None:
                 del tables[name]
                 if store.writable:
-                    _storage.remove(file.uri)
+                    files.remove(file.uri)
             elif retry:
                 images[name] = sum(outcome.score is None for outcome in outcomes)
     images.update({unit.fingerprint: unit.rows for unit in units if unit.fingerprint not in tables})

@@ -6,8 +6,8 @@ from contextlib import suppress
 import pyarrow as pa
 
 from raypad._datasets import packing, shards
-from raypad._datasets.quads import parse_quad
-from raypad._images.photos import Photo
+from raypad._images.quads import parse_quad
+from raypad._images.samples import Photo
 from raypad._models.protocol import Outcome
 from raypad._scoring.tasks import Job
 from raypad._store import score_tables

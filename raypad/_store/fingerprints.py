@@ -8,9 +8,9 @@ from functools import cache
 from importlib import metadata
 
 import raypad
-from raypad import _storage
 from raypad._models.folder import Model, content_digest
 from raypad._models.protocol import Profile
+from raypad._runtime import files
 from raypad._store.layout import Store, read_record, write_record
 
 # Raise this when a change to raypad alters any score by more than rounding, which also differs between processors.
@@ -48,7 +48,7 @@ class Candidate:
 
     @property
     def fingerprint(self) -> str:
-        return _storage.fingerprint(self.causes)
+        return files.fingerprint(self.causes)
 
     @property
     def reference(self) -> "Candidate":
@@ -56,11 +56,11 @@ class Candidate:
         return Candidate(self.model, Profile.reference(self.profile.device), self.limits)
 
 
-def remembered_digest(store: Store, file: _storage.File) -> str:
+def remembered_digest(store: Store, file: files.File) -> str:
     """A remote file is downloaded once per version. A local one is cheap to read, and its time easy to fake."""
-    if _storage.is_local(file.uri):
+    if files.is_local(file.uri):
         return content_digest(file)
-    key = _storage.redacted(file.uri), file.size, file.version
+    key = files.redacted(file.uri), file.size, file.version
     if (record := store.recall("digests", *key)) is None:
         store.remember("digests", *key, record=(record := {"sha256": content_digest(file)}))
     return str(record["sha256"])
@@ -91,7 +91,7 @@ def library_changes(store: Store, candidate: Candidate) -> list[str]:
 
 def why_unknown(store: Store, candidate: Candidate) -> str | None:
     """Why the store has no scores under this fingerprint, if it has none."""
-    if _storage.stat(f"{store.scores(candidate.fingerprint)}/model.json"):
+    if files.stat(f"{store.scores(candidate.fingerprint)}/model.json"):
         return None
     earlier = (store.recall("models", candidate.model.location) or {}).get("causes", candidate.causes)
     changed = [cause.replace("_", " ") for cause, value in candidate.causes.items() if earlier.get(cause) != value]

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from raypad import _storage
+from raypad._runtime import files
 from raypad.errors import InputError
 
 FORMAT = 1
@@ -13,21 +13,21 @@ FORMAT = 1
 def read_record(uri: str) -> dict[str, Any] | None:
     """None if there is none, or if a crash of the machine left half of one."""
     try:
-        record: dict[str, Any] = json.loads(_storage.read(uri))
+        record: dict[str, Any] = json.loads(files.read(uri))
     except (FileNotFoundError, json.JSONDecodeError):
         return None
     if not isinstance(record, dict):
-        raise InputError(f"{_storage.redacted(uri)} was not written by raypad. Check the path.")
+        raise InputError(f"{files.redacted(uri)} was not written by raypad. Check the path.")
     if record.get("format") != FORMAT:
         raise InputError(
-            f"{_storage.redacted(uri)} has format {record.get('format')!r}, and this raypad reads format {FORMAT}. "
+            f"{files.redacted(uri)} has format {record.get('format')!r}, and this raypad reads format {FORMAT}. "
             "Upgrade raypad."
         )
     return record
 
 
 def write_record(uri: str, record: dict[str, Any], *, replace: bool = True) -> None:
-    _storage.write(uri, json.dumps({"format": FORMAT} | record).encode(), replace=replace)
+    files.write(uri, json.dumps({"format": FORMAT} | record).encode(), replace=replace)
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,15 @@ class Store:
 
     def recall(self, kind: str, *key: object) -> dict[str, Any] | None:
         """What `remember` kept. Losing it costs time and changes no result."""
-        return read_record(f"{self.uri}/memo/{kind}/{_storage.fingerprint(*key)}.json")
+        return read_record(f"{self.uri}/memo/{kind}/{files.fingerprint(*key)}.json")
 
     def remember(self, kind: str, *key: object, record: dict[str, Any]) -> None:
         if self.writable:
-            write_record(f"{self.uri}/memo/{kind}/{_storage.fingerprint(*key)}.json", record)
+            write_record(f"{self.uri}/memo/{kind}/{files.fingerprint(*key)}.json", record)
 
 
 def open_store(location: str, *, writable: bool = True) -> Store:
-    store = Store(_storage.output(location), writable)
+    store = Store(files.output(location), writable)
     if read_record(store.marker) is None and writable:
         write_record(store.marker, {})
     return store

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
 
-from raypad import _storage
-from raypad._console import say
 from raypad._datasets import shards
 from raypad._datasets.shards import Shard
 from raypad._datasets.tables import consecutive
+from raypad._runtime import files
+from raypad._runtime.console import say
 from raypad._store.layout import Store
 from raypad.errors import InputError, RunError
 
@@ -39,7 +39,7 @@ class Unit:
         # The groups' sizes tell apart shards of two datasets that share a name, a size and a time.
         shard, sizes = self.shard, [self.shard.groups[group] for group in self.groups]
         used = self.columns["image"], self.columns.get("quad")
-        return _storage.fingerprint(shard.name, shard.file.size, shard.file.version, self.groups, sizes, used)
+        return files.fingerprint(shard.name, shard.file.size, shard.file.version, self.groups, sizes, used)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Head(Unit):
 
     @cached_property
     def fingerprint(self) -> str:
-        return _storage.fingerprint(self.whole.fingerprint, self.rows)
+        return files.fingerprint(self.whole.fingerprint, self.rows)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        return _storage.fingerprint([unit.fingerprint for unit in self.units])
+        return files.fingerprint([unit.fingerprint for unit in self.units])
 
     @cached_property
     def sample(self) -> list[Head]:
@@ -92,7 +92,7 @@ class Dataset:
 
     @property
     def location(self) -> str:
-        return ", ".join(map(_storage.redacted, self.prefixes))
+        return ", ".join(map(files.redacted, self.prefixes))
 
 
 def plan_dataset(
@@ -104,10 +104,10 @@ def plan_dataset(
         prefixes[uri] = [unit for shard in _shards(uri, store, patient) for unit in _units(shard, renames)]
         # In a union, a prefix for new attacks is empty until the first arrive.
         if not prefixes[uri] and patient and any(prefixes.values()):
-            say(f"There are no shards yet at {_storage.redacted(uri)}.")
+            say(f"There are no shards yet at {files.redacted(uri)}.")
         elif not prefixes[uri]:
             raise InputError(
-                f"There are no Parquet shards with rows at {_storage.redacted(uri)}. Check the path, or make a "
+                f"There are no Parquet shards with rows at {files.redacted(uri)}. Check the path, or make a "
                 "dataset with `raypad ingest`."
             )
     for inner, outer in permutations(uris, 2):
@@ -118,36 +118,38 @@ def plan_dataset(
 
 def _shards(uri: str, store: Store | None, patient: WasWhole | None) -> list[Shard]:
     """Only the footers of shards that are new to the store are read."""
-    files = shards.list_shards(uri)
-    known = ((store.recall("shards", _storage.redacted(uri)) if store else None) or {}).get("shards", {})
+    listed_files = shards.list_shards(uri)
+    known = ((store.recall("shards", files.redacted(uri)) if store else None) or {}).get("shards", {})
 
     def entry(shard: Shard) -> list[object]:
         return [shard.file.size, shard.file.version, shard.groups, shard.types]
 
     found = {
         name: Shard(name, file, *known[name][2:])
-        for name, file in files.items()
+        for name, file in listed_files.items()
         if name in known and known[name][:2] == [file.size, file.version]
     }
 
     def inspected(name: str) -> Shard | None:
         try:
-            return shards.inspect(name, files[name])
-        except (_storage.DamagedError, _storage.ChangedError):
+            return shards.inspect(name, listed_files[name])
+        except (files.DamagedError, files.ChangedError):
             if not patient:
                 raise
-        place = _storage.redacted(files[name].uri)
+        place = files.redacted(listed_files[name].uri)
         if patient(place):  # Leaving it out would move the rates, and could trip a gate.
             raise RunError(f"{place} is being replaced, or is damaged. Run again when it is whole.")
         say(f"Waiting for {place}, which is not a whole Parquet file yet.")
         return None
 
-    new = {shard.name: shard for shard in _storage.in_threads(inspected, [n for n in files if n not in found]) if shard}
+    new = {
+        shard.name: shard for shard in files.in_threads(inspected, [n for n in listed_files if n not in found]) if shard
+    }
     if new and store:
         store.remember(
-            "shards", _storage.redacted(uri), record={"shards": {n: entry(s) for n, s in (found | new).items()}}
+            "shards", files.redacted(uri), record={"shards": {n: entry(s) for n, s in (found | new).items()}}
         )
-    return [shard for name in files if (shard := found.get(name) or new.get(name))]
+    return [shard for name in listed_files if (shard := found.get(name) or new.get(name))]
 
 
 def _units(shard: Shard, renames: Mapping[str, str]) -> list[Unit]:
@@ -155,7 +157,7 @@ def _units(shard: Shard, renames: Mapping[str, str]) -> list[Unit]:
     units = [Unit(shard, tuple(run), columns) for run in consecutive(shard.groups, (_UNIT_ROWS, _UNIT_BYTES))]
     if any(unit.rows > _MOST_UNIT_ROWS for unit in units):
         raise InputError(
-            f"{_storage.redacted(shard.file.uri)} has a row group of over {_MOST_UNIT_ROWS:,} rows. "
+            f"{files.redacted(shard.file.uri)} has a row group of over {_MOST_UNIT_ROWS:,} rows. "
             "Write it again with smaller ones."
         )
     return [unit for unit in units if unit.rows]

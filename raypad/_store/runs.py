@@ -4,12 +4,15 @@ import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from raypad import _storage
 from raypad._metrics.detail import Detail, Details
+from raypad._runtime import files
 from raypad._store.layout import read_record
 from raypad.errors import InputError
 from raypad.matching_results import MatchingRun
 from raypad.results import Run
+
+# Above this, a run folder gets no copy of the rows, which would be as large as the input.
+MOST_ROWS_COPIED = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ def new_run_name() -> str:
 
 def rows_name(model: str, dataset: str) -> str:
     """The folder under a run's `rows/` that holds one result's per-image scores."""
-    return _storage.fingerprint(model, dataset)[:12]
+    return files.fingerprint(model, dataset)[:12]
 
 
 def results_json(run: Run | MatchingRun) -> bytes:
@@ -37,18 +40,18 @@ def results_json(run: Run | MatchingRun) -> bytes:
 
 def load_run(location: str) -> StoredRun:
     """From a run's folder, its `results.json`, or a store, which stands for its latest run."""
-    folder = _storage.absolute(location).removesuffix("/results.json")
-    if _storage.stat(f"{folder}/store.json") and (names := complete_runs(folder)):
+    folder = files.absolute(location).removesuffix("/results.json")
+    if files.stat(f"{folder}/store.json") and (names := complete_runs(folder)):
         folder = f"{folder}/runs/{names[-1]}"
     results, details = read_record(f"{folder}/results.json"), read_record(f"{folder}/details.json")
     if results and results.get("kind") != "pad":
-        raise InputError(f"{_storage.redacted(folder)} is a matching run, whose report.html is there already.")
+        raise InputError(f"{files.redacted(folder)} is a matching run, whose report.html is there already.")
     if results is None or details is None:
-        raise InputError(f"{_storage.redacted(folder)} is not a finished run. Give STORE/runs/<run>, or a STORE.")
+        raise InputError(f"{files.redacted(folder)} is not a finished run. Give STORE/runs/<run>, or a STORE.")
     return StoredRun(Run.model_validate(results), Details.model_validate(details).results, folder)
 
 
 def complete_runs(store: str) -> list[str]:
     """Their names, oldest first."""
-    names = _storage.list_files(f"{store}/runs")
+    names = files.list_files(f"{store}/runs")
     return [name.partition("/")[0] for name in names if name.partition("/")[2] == "results.json"]

@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from raypad import _storage
 from raypad._datasets.packing import DIGEST
-from raypad._datasets.tables import Piece, column_name
+from raypad._datasets.tables import Piece
 from raypad._models.protocol import Outcome
+from raypad._runtime import files
+from raypad._runtime.text import column_name
 from raypad._store.layout import FORMAT, Store
 from raypad._store.plan import Unit
 
@@ -34,10 +35,10 @@ def table_uri(store: Store, model: str, unit: Unit) -> str:
     return f"{store.scores(model)}/{unit.fingerprint}.arrow"
 
 
-def stored(store: Store, model: str) -> dict[str, _storage.File]:
+def stored(store: Store, model: str) -> dict[str, files.File]:
     """The model's tables by unit fingerprint."""
-    files = _storage.list_files(store.scores(model))
-    return {name.removesuffix(".arrow"): file for name, file in files.items() if name.endswith(".arrow")}
+    listed_files = files.list_files(store.scores(model))
+    return {name.removesuffix(".arrow"): file for name, file in listed_files.items() if name.endswith(".arrow")}
 
 
 def commit(uri: str, described: pa.Table, outcomes: Sequence[Outcome], *, replace: bool) -> None:
@@ -48,18 +49,18 @@ def commit(uri: str, described: pa.Table, outcomes: Sequence[Outcome], *, replac
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
         writer.write_table(table)
-    _storage.write(uri, sink.getvalue().to_pybytes(), replace=replace)
+    files.write(uri, sink.getvalue().to_pybytes(), replace=replace)
 
 
-def outcomes_in(file: _storage.File) -> list[Outcome] | None:
+def outcomes_in(file: files.File) -> list[Outcome] | None:
     """None if the table is damaged."""
-    with suppress(_storage.DamagedError), _storage.opened(file) as stream:
+    with suppress(files.DamagedError), files.opened(file) as stream:
         table = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
         return list(map(Outcome, *(table[name].to_pylist() for name in OUTCOME_COLUMNS)))
     return None
 
 
-def piece(file: _storage.File, unit: Unit) -> Piece:
+def piece(file: files.File, unit: Unit) -> Piece:
     """The table as the reduce reads it."""
     columns = {kept_name(name): kept_name(written) for name, written in unit.columns.items() if name != "image"}
     return Piece(file, "arrow", unit.rows, {DIGEST: DIGEST} | columns | {name: name for name in OUTCOME_COLUMNS})

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-from raypad import _storage
+from raypad._runtime import files
 from raypad._store.layout import Store, read_record, write_record
 from raypad._store.plan import Dataset, Unit
 
@@ -20,7 +20,7 @@ class Usage:
 
 def shard_version(unit: Unit) -> tuple[str, str]:
     file = unit.shard.file
-    return _storage.redacted(file.uri), f"{file.size}:{file.version}"
+    return files.redacted(file.uri), f"{file.size}:{file.version}"
 
 
 def record_usage(
@@ -43,4 +43,4 @@ def usage_of(store: str, run: str) -> Usage | None:
 
 def planned_runs(store: str) -> list[str]:
     """Finished or not, oldest first."""
-    return [name.removesuffix(".json") for name in _storage.list_files(f"{store}/plans") if name.endswith(".json")]
+    return [name.removesuffix(".json") for name in files.list_files(f"{store}/plans") if name.endswith(".json")]

@@ -10,12 +10,12 @@ import ray.data
 from raypad._datasets.packing import digest
 from raypad._images.aligning import crop, given_corners
 from raypad._images.learned_finder import Finder
-from raypad._images.photos import Photo, decode_on_cpu
+from raypad._images.samples import Photo, decode_on_cpu
 from raypad._scoring.tasks import Job
 from raypad._scoring.unit_rows import UnitRows
 from raypad._store.plan import Unit
-from raypad._training.course import Course
 from raypad._training.selection import Example
+from raypad._training.tasks import Course
 
 _BLOCK_ROWS = 64
 

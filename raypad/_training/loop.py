@@ -19,7 +19,7 @@ from torch import distributed
 from raypad._models import network
 from raypad._models.allocator import keep_freed_memory
 from raypad._models.training_record import Epoch
-from raypad._training.course import Course
+from raypad._training.tasks import Course
 from raypad.method import Method
 
 STATE = "state.pt"

@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import model_validator
 
-from raypad._methods import NAMES
-from raypad._options import Location, Many, Options, Pair, Share, TableOptions, option
+from raypad._models.methods import NAMES
+from raypad._runtime.options import Location, Many, Options, Pair, Share, TableOptions, option
 
 
 class Recipe(TableOptions):

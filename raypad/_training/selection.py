@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
-from raypad import _storage
-from raypad._console import counted, say, some
 from raypad._datasets import shards
-from raypad._datasets.labels import BONA_FIDE, UNKNOWN, folded, is_bona_fide, label_of
+from raypad._datasets.labels import BONA_FIDE, UNKNOWN, is_bona_fide, label_of
 from raypad._datasets.tables import require_columns
-from raypad._names import named
-from raypad._options import pairs
 from raypad._reduction.request import conditions
+from raypad._runtime import files
+from raypad._runtime.console import counted, say, some
+from raypad._runtime.names import named
+from raypad._runtime.options import pairs
+from raypad._runtime.text import folded
 from raypad._store.plan import Unit, plan_dataset
 from raypad._training.options import Recipe
 from raypad.errors import InputError
@@ -50,9 +51,7 @@ class Selection:
 
     @property
     def fingerprint(self) -> str:
-        return _storage.fingerprint(
-            [unit.fingerprint for unit in self.units], self.classes, self.train, self.validation
-        )
+        return files.fingerprint([unit.fingerprint for unit in self.units], self.classes, self.train, self.validation)
 
 
 def select(recipe: Recipe) -> Selection:
@@ -98,8 +97,8 @@ def _rows(name: str, units: Sequence[Unit], first: int, taken: Mapping[str, str]
     meaning = cache(partial(label_of, label_map=dict(pairs(recipe.label_map))))
     where = {column: set(map(folded, values)) for column, values in conditions(recipe.where).items()}
     seen, nameless = set(), 0
-    for number, (unit, described) in enumerate(zip(units, _storage.in_threads(_described, units), strict=True), first):
-        require_columns(["label", *where], unit.columns, _storage.redacted(unit.shard.file.uri))
+    for number, (unit, described) in enumerate(zip(units, files.in_threads(_described, units), strict=True), first):
+        require_columns(["label", *where], unit.columns, files.redacted(unit.shard.file.uri))
         for at, row in enumerate(described):
             split = folded(row.get("split", ""))
             if split == "test" or any(
@@ -135,7 +134,7 @@ def _validating_subjects(rows: Sequence[_Row], recipe: Recipe) -> set[str]:
         if row.subject not in settled:
             classes[row.subject].add(row.name)
     strata = defaultdict(list)
-    for subject in sorted(classes, key=lambda subject: _storage.fingerprint(recipe.seed, subject)):
+    for subject in sorted(classes, key=lambda subject: files.fingerprint(recipe.seed, subject)):
         strata[frozenset(classes[subject])].append(subject)
     return told[True].union(
         *(alike[: min(math.ceil(len(alike) * recipe.validation - 1e-9), len(alike) - 1)] for alike in strata.values())

@@ -11,18 +11,18 @@ import ray.data
 import ray.train
 from pyarrow import fs
 
-from raypad import _storage
-from raypad._cluster.connection import Cluster
-from raypad._cluster.pools import beside_driver, polling, quiet_data
-from raypad._cluster.workers import own_errors
-from raypad._console import counted, progress, say, some
 from raypad._models.training_record import Epoch
-from raypad._training.course import Course
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import counted, progress, say, some
+from raypad._runtime.ray_jobs import beside_driver, polling, quiet_data
+from raypad._runtime.workers import own_errors
 from raypad._training.crops import crops
-from raypad._training.journal import Journal
 from raypad._training.loop import Lesson, read_state, train_loop
+from raypad._training.progress import Journal
 from raypad._training.rendezvous import Rendezvous
 from raypad._training.selection import Selection
+from raypad._training.tasks import Course
 from raypad._training.trainer import Trainer
 from raypad.errors import InputError, RunError
 from raypad.method import Method
@@ -116,7 +116,7 @@ def _fit(lesson: Lesson, crew: Crew, datasets: dict[str, Any], checkpoints: str,
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")  # A worker waits for this with each report.
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     folder, _, name = checkpoints.rpartition("/")
-    filesystem, path = _storage.filesystem(folder)
+    filesystem, path = files.filesystem(folder)
     trainer = Trainer(
         train_loop,
         train_loop_config={"lesson": ray.put(lesson)},  # A handle, so that the controller need not import timm.
@@ -130,7 +130,7 @@ def _fit(lesson: Lesson, crew: Crew, datasets: dict[str, Any], checkpoints: str,
         run_config=ray.train.RunConfig(
             name=name,
             storage_path=path,
-            storage_filesystem=None if _storage.is_local(folder) else fs.PyFileSystem(fs.FSSpecHandler(filesystem)),
+            storage_filesystem=None if files.is_local(folder) else fs.PyFileSystem(fs.FSSpecHandler(filesystem)),
             failure_config=ray.train.FailureConfig(max_failures=_MOST_FAILURES),
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
         ),

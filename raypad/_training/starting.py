@@ -14,18 +14,17 @@ import timm
 import torch
 from safetensors import SafetensorError
 
-from raypad import _storage
-from raypad._console import some
 from raypad._images.learned_finder import Marker
-from raypad._methods import NAMES
-from raypad._methods.classifier import Classifier
 from raypad._models import building
-from raypad._models.method_kind import MethodModel
-from raypad._models.timm_kind import TimmModel, TorchNetwork
-from raypad._runners.attempts import one_line
+from raypad._models.kinds.method import MethodModel
+from raypad._models.kinds.timm import TimmModel, TorchNetwork
+from raypad._models.methods import NAMES
+from raypad._runtime import files
+from raypad._runtime.console import some
+from raypad._scoring.runners.attempts import one_line
 from raypad._training.options import Schedule
 from raypad.errors import InputError
-from raypad.method import Method
+from raypad.method import Classifier, Method
 
 _OWN_METHOD, FINDER = "method.py", "finder.safetensors"
 
@@ -45,7 +44,7 @@ def start(schedule: Schedule, labels: Sequence[str], seed: int) -> Start:
         return _start(kind, schedule, labels, seed, {})
     if not schedule.method.endswith(".py"):
         raise InputError(f"--method cannot be {schedule.method!r}. Give a .py file, or one of {', '.join(NAMES)}.")
-    source = _storage.read_given(schedule.method)
+    source = files.read_given(schedule.method)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, _OWN_METHOD).write_bytes(source)
         try:
@@ -54,9 +53,7 @@ def start(schedule: Schedule, labels: Sequence[str], seed: int) -> Start:
         except InputError:
             raise
         except Exception as error:  # The user's code may raise anything.
-            raise InputError(
-                f"The method {_storage.redacted(schedule.method)} does not run. {one_line(error)}"
-            ) from None
+            raise InputError(f"The method {files.redacted(schedule.method)} does not run. {one_line(error)}") from None
     return started
 
 
@@ -119,9 +116,9 @@ def _backbone(name: str | None, schedule: Schedule, options: Mapping[str, Any]) 
 
 
 def _given_weights(location: str) -> dict[str, torch.Tensor]:
-    place = _storage.redacted(location)
+    place = files.redacted(location)
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "weights").with_suffix(Path(place).suffix)).write_bytes(_storage.read_given(location))
+        (path := Path(folder, "weights").with_suffix(Path(place).suffix)).write_bytes(files.read_given(location))
         try:
             return building.read_weights(path)
         except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, TypeError, AttributeError):
@@ -134,7 +131,7 @@ def given_finder(location: str) -> dict[str, torch.Tensor]:
         Marker().load_state_dict(weights)
     except RuntimeError:
         raise InputError(
-            f"{_storage.redacted(location)} is no card finder. Give the {FINDER} that `--finder learn` wrote."
+            f"{files.redacted(location)} is no card finder. Give the {FINDER} that `--finder learn` wrote."
         ) from None
     return weights
 
@@ -150,7 +147,7 @@ def _load_body(built: Any, location: str, name: str) -> None:
     keys = sorted(key for key in own.keys() | given.keys() if not key.endswith("num_batches_tracked"))
     if odd := [key for key in keys if key not in own or key not in given or own[key].shape != given[key].shape]:
         raise InputError(
-            f"{_storage.redacted(location)} does not fit {name}, at {some(odd, len(odd))}. Check --architecture."
+            f"{files.redacted(location)} does not fit {name}, at {some(odd, len(odd))}. Check --architecture."
         )
     built.load_state_dict(given, strict=False)
 

@@ -5,12 +5,12 @@ import shutil
 import sys
 from pathlib import Path
 
-from raypad import _storage
-from raypad._cluster.connection import Cluster
-from raypad._console import say
-from raypad._options import Location, Options, option
-from raypad._sandbox.walls import require_bubblewrap
-from raypad._specimens.scenes import write_specimens
+from raypad._datasets.synthetic.scenes import write_specimens
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import say
+from raypad._runtime.options import Location, Options, option
+from raypad._scoring.sandbox.bubblewrap import require_bubblewrap
 from raypad.errors import InputError
 from raypad.evaluate import EvaluateConfig, evaluate
 from raypad.ingest import IngestConfig, ingest
@@ -39,10 +39,10 @@ class DemoConfig(Options):
 
 
 def demo(config: DemoConfig) -> Run:
-    if not _storage.is_local(config.out):
-        raise InputError(f"The demo writes to a local folder, not to {_storage.redacted(config.out)}.")
-    out = Path(_storage.output(config.out))
-    _storage.write(str(out / "SYNTHETIC.txt"), b"Every image here is drawn. Its figures say nothing of real cards.\n")
+    if not files.is_local(config.out):
+        raise InputError(f"The demo writes to a local folder, not to {files.redacted(config.out)}.")
+    out = Path(files.output(config.out))
+    files.write(str(out / "SYNTHETIC.txt"), b"Every image here is drawn. Its figures say nothing of real cards.\n")
     for name, first in (("training", config.subjects), ("dataset", 0)):
         manifest = write_specimens(out / "photos" / name, range(first, first + config.subjects))
         ingest(IngestConfig(source=manifest, out=out / name, shard_mb=8))
@@ -81,7 +81,7 @@ def _can_confine() -> bool:
 
 
 def _where_next(config: DemoConfig, run: Run) -> str:
-    store = f"{_storage.absolute(config.out)}/store"
+    store = f"{files.absolute(config.out)}/store"
     mlflow = Path(sys.executable).with_name("mlflow")
     lines = [
         "These figures are synthetic: they show that the pipeline works, and say nothing about real cards.",

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from raypad import _storage
+from raypad._runtime import files
 from tests.support import servers
 from tests.support.commands import run_apart
 from tests.support.data import grey_rows, python_model, stored_rows, timm_model, write_dataset
@@ -70,7 +70,7 @@ def test_a_ray_job_takes_minio_to_mlflow(cluster, bucket, mlflow_server):
 
     client = MlflowClient(mlflow_server)
     (logged,) = client.search_runs([client.get_experiment_by_name("job").experiment_id])
-    stored = json.loads(_storage.read(f"{bucket}/store/runs/{logged.data.tags['raypad.run']}/results.json"))
+    stored = json.loads(files.read(f"{bucket}/store/runs/{logged.data.tags['raypad.run']}/results.json"))
     (result,) = stored["results"]
     keys = {name: key for key, name in json.loads(logged.data.tags["raypad.keys"]).items()} | {"CHL": "CHL"}
     for country in names.values():

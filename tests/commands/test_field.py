@@ -24,7 +24,7 @@ TEAMS = {
 
 
 def test_every_method_trains_and_one_sweep_ranks_them(cli, cluster, tmp_path):
-    from raypad._specimens.scenes import write_specimens
+    from raypad._datasets.synthetic.scenes import write_specimens
 
     assert cli("ingest", write_specimens(tmp_path / "photos", range(2)), "--out", tmp_path / "d").code == 0
     (tmp_path / "own.py").write_text(OWN)

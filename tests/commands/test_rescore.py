@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import yaml
 
-from raypad import _storage
+from raypad._runtime import files
 from tests.support.commands import command, rates_of
 from tests.support.data import grey, grey_rows, python_model, write_dataset, write_shard
 from tests.support.servers import kill_tree, wait_until
@@ -65,7 +65,7 @@ def test_a_shard_with_a_new_species_is_scored_named_and_trips_a_gate(cli, cluste
         "gates": [{"rate": "apcer", "at": "pinned_eer", "species": "*", "worse_by": "5%"}],
     }
     write_shard(f"{bucket}/new/june.parquet", attacks("pvc", 20, 6) + attacks("pvc", 250, 2))
-    _storage.write(f"{bucket}/new/july.parquet", b"PAR1 still on its way")
+    files.write(f"{bucket}/new/july.parquet", b"PAR1 still on its way")
     assert tick("--max-new-images", 7).refused("8 images", "--max-new-images")
 
     with webhook() as (url, posts):
@@ -103,17 +103,17 @@ def test_a_shard_with_a_new_species_is_scored_named_and_trips_a_gate(cli, cluste
         assert not {line.rpartition("|")[2].strip() for line in idle.stderr.splitlines()} & {"ray", "torch", "mlflow"}
         assert len(tracked()[1]) == 4
     assert [post["gates"] for post in posts] == [[failed]]
-    stored = _storage.list_files(f"{bucket}/store/runs/{ran.json['run']}")
-    assert not any(b"HOOKSECRET" in _storage.read(file.uri) for file in stored.values())
-    assert all(text in _storage.read_text(stored["report.html"].uri) for text in ("New species: pvc", "run by run"))
+    stored = files.list_files(f"{bucket}/store/runs/{ran.json['run']}")
+    assert not any(b"HOOKSECRET" in files.read(file.uri) for file in stored.values())
+    assert all(text in files.read_text(stored["report.html"].uri) for text in ("New species: pvc", "run by run"))
 
-    _storage.remove(f"{bucket}/new/july.parquet")
+    files.remove(f"{bucket}/new/july.parquet")
     places = ("--dataset", f"field={bucket}/d", "--dataset", f"field={bucket}/new", "--model", f"{bucket}/m")
     scratch = cli("sweep", *places, "--out", tmp_path / "other", "--no-tracking", "--bootstrap", 0, "--json").result
     assert scratch["overall"]["species"] == ran.result["overall"]["species"]
     assert scratch["overall"]["pooled"] == ran.result["overall"]["pooled"]
 
-    _storage.remove(f"{bucket}/new/june.parquet")
+    files.remove(f"{bucket}/new/june.parquet")
     mended = tick()
     assert (mended.code, "1 shard removed: 'june.parquet'" in mended.out) == (0, True)
 

@@ -1,8 +1,8 @@
 import csv
 import io
 
-from raypad import _storage
-from raypad._names import expanded, unions
+from raypad._runtime import files
+from raypad._runtime.names import expanded, unions
 from tests.support.commands import rates_of
 from tests.support.data import grey_rows, python_model, write_dataset, write_files
 
@@ -42,12 +42,11 @@ def test_three_by_three_equals_nine_single_runs(cli, cluster, bucket, mlflow_ser
 
     folder = f"{bucket}/store/runs/{ran.json['run']}"
     matrix = {
-        (row["rate"], row["model"]): row
-        for row in csv.DictReader(io.StringIO(_storage.read_text(f"{folder}/matrix.csv")))
+        (row["rate"], row["model"]): row for row in csv.DictReader(io.StringIO(files.read_text(f"{folder}/matrix.csv")))
     }
     assert float(matrix["eer", "b"]["y"]) == swept["b", "y"]["overall"]["pooled"]["eer"]
     assert float(matrix["dev_hter", "c"]["z"]) == swept["c", "z"]["overall"]["at"]["dev_eer"]["hter"]
-    assert "Models by datasets" in _storage.read_text(f"{folder}/report.html")
+    assert "Models by datasets" in files.read_text(f"{folder}/report.html")
     client = MlflowClient(mlflow_server)
     runs = client.search_runs([client.get_experiment_by_name("nine").experiment_id])
     (parent,) = (run.info.run_id for run in runs if run.data.tags.get("raypad.kind") == "sweep")

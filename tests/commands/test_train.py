@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from raypad import _storage
+from raypad._runtime import files
 from tests.support.commands import command
 from tests.support.data import grey, grey_rows, write_dataset
 from tests.support.servers import kill_tree, wait_until
@@ -66,7 +66,7 @@ def test_training_survives_a_kill_and_ctrl_c_and_carries_its_thresholds(cli, clu
     wait_until(
         lambda: not cluster.actors("TrainController") + cluster.actors("RayTrainWorker"), "the actors to end", 30
     )
-    record = json.loads(_storage.read(f"{bucket}/m/training.json"))
+    record = json.loads(files.read(f"{bucket}/m/training.json"))
     assert [each["epoch"] for each in record["history"]] == list(range(1, 9))
     assert record["best"]["rates"]["av_rank"] == min(each["rates"]["av_rank"] for each in record["history"])
 
@@ -92,7 +92,7 @@ def test_training_survives_a_kill_and_ctrl_c_and_carries_its_thresholds(cli, clu
     assert [each.value for each in losses] == [each["loss"] for each in record["history"]]
 
     again = cli("train", "--dataset", f"{bucket}/d", "--out", f"{bucket}/m", *options, "--no-tracking")
-    assert (again.code, json.loads(_storage.read(f"{bucket}/m/training.json"))["history"]) == (0, record["history"])
+    assert (again.code, json.loads(files.read(f"{bucket}/m/training.json"))["history"]) == (0, record["history"])
 
 
 @pytest.mark.slow
@@ -122,7 +122,7 @@ def test_weights_that_cannot_be_had_stop_the_run(cli, tmp_path):
 
 @pytest.mark.slow
 def test_each_class_counts_alike_whatever_its_size():
-    from raypad._training.course import class_weights
+    from raypad._training.tasks import class_weights
 
     counts = [900, 90, 10]
     assert [weight * count for weight, count in zip(class_weights(counts), counts, strict=True)] == pytest.approx(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from raypad._images.photos import Photo, decode_on_cpu
+from raypad._images.samples import Photo, decode_on_cpu
 
 pytestmark = pytest.mark.slow
 

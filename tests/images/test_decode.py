@@ -6,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from raypad._images.decode import UndecodableError, decode
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 
 pillow_heif.register_heif_opener()
 

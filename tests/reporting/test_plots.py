@@ -2,9 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypad._reduction.slices import OVERALL
+from raypad._metrics.keys import OVERALL
 from raypad._reporting import plots
-from raypad._reporting.boards import boards_of, entries_of
+from raypad._reporting.leaderboard import boards_of, entries_of
 from raypad._store.runs import load_run
 from raypad.metrics import MetricsConfig, metrics
 

@@ -1,10 +1,10 @@
 import pickle
 
-from raypad._cluster.connection import Cluster
 from raypad._datasets import shards
-from raypad._images import photos
+from raypad._images import samples
 from raypad._pipeline.planning import make_plan
-from raypad._scoring.ledger import Ledger
+from raypad._runtime.cluster import Cluster
+from raypad._scoring.coordinator import Ledger
 from raypad._scoring.tasks import shared_tasks
 from raypad.evaluate import EvaluateConfig
 from tests.support.data import grey_rows, python_model, write_dataset
@@ -20,7 +20,7 @@ def test_three_models_share_one_read_and_one_decode(cluster, tmp_path, monkeypat
     config = EvaluateConfig(dataset=dataset, model=models, out=tmp_path / "store", tracking=False)
     plan = make_plan(config, {"d": [dataset]}, Cluster(None), strict=True)
     calls = []
-    for module, name in ((shards, "read_rows"), (photos, "decode")):
+    for module, name in ((shards, "read_rows"), (samples, "decode")):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *given, name=name, real=real: calls.append(name) or real(*given))
 

@@ -7,10 +7,10 @@ import pytest
 from PIL import ExifTags, Image
 
 from raypad._images.decode import decode
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Outcome, Profile
-from raypad._runners.in_process import Engine
+from raypad._scoring.runners.in_process import Engine
 from raypad.errors import InputError, RunError
 from tests.support.data import timm_model
 
@@ -22,7 +22,7 @@ REFERENCE = Profile.reference("cpu")
 
 @pytest.fixture(scope="module")
 def files():
-    from raypad._specimens.scenes import specimen
+    from raypad._datasets.synthetic.scenes import specimen
 
     made = [b"not an image"]
     for at, kind in enumerate(("JPEG", "PNG", "JPEG")):

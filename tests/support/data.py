@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from raypad import _storage
+from raypad._runtime import files
 from raypad._store.runs import rows_name
 
 LABELS = ("bona_fide", "print", "bona_fide", "screen")
@@ -37,7 +37,7 @@ def grey_rows(count, seed=0, prefix="", labels=LABELS):
 def write_shard(uri, rows, **options):
     data = io.BytesIO()
     pq.write_table(pa.Table.from_pylist(rows), data, **options)
-    _storage.write(str(uri), data.getvalue())
+    files.write(str(uri), data.getvalue())
 
 
 def write_dataset(uri, rows, shards=2):
@@ -46,9 +46,9 @@ def write_dataset(uri, rows, shards=2):
     return uri
 
 
-def write_files(uri, files):
-    for name, text in files.items():
-        _storage.write(f"{uri}/{name}", text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+def write_files(uri, contents):
+    for name, text in contents.items():
+        files.write(f"{uri}/{name}", text if isinstance(text, bytes) else textwrap.dedent(text).encode())
     return uri
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pyarrow.parquet as pq
 
-from raypad import _storage
+from raypad._runtime import files
 from raypad._store.runs import complete_runs, rows_name
 from raypad.metrics import rates
 from tests.support.commands import command, rates_of
@@ -51,7 +51,7 @@ class Job:
         return self.started("evaluate", *places, *joined, "--device", "cpu", "--no-tracking", "--bootstrap", 200, *more)
 
     def tables(self):
-        return [name for name in _storage.list_files(f"{self.store}/scores") if name.endswith(".arrow")]
+        return [name for name in files.list_files(f"{self.store}/scores") if name.endswith(".arrow")]
 
     def until_scored(self, driver, most=14):
         """Waits for a seeded number of further tables."""
@@ -75,7 +75,7 @@ class Job:
         runs = complete_runs(self.store)
         assert runs
         for run in runs:
-            (result,) = json.loads(_storage.read(f"{self.store}/runs/{run}/results.json"))["results"]
+            (result,) = json.loads(files.read(f"{self.store}/runs/{run}/results.json"))["results"]
             assert rates_of(result) == self.expected
             table = read_all(f"{self.store}/runs/{run}/rows/{rows_name('m', 'd')}")
             found = sorted(zip(table["filename"].to_pylist(), table["score"].to_pylist(), strict=True))
@@ -83,12 +83,12 @@ class Job:
 
 
 def read_all(prefix):
-    filesystem, path = _storage.filesystem(prefix)
+    filesystem, path = files.filesystem(prefix)
     return pq.read_table(path, filesystem=filesystem)
 
 
 def until_files(prefix, count, process):
-    wait_until(lambda: len(_storage.list_files(prefix)) >= count or process.poll() is not None, prefix, pause=0.002)
+    wait_until(lambda: len(files.list_files(prefix)) >= count or process.poll() is not None, prefix, pause=0.002)
 
 
 def kill_actors(job):
@@ -123,7 +123,7 @@ def kill_the_driver(job):
                 job.kills["driver, scoring"] += driver.poll() is None
     job.finish()
     for part in ("plans", "runs", "runs"):
-        before = len(_storage.list_files(f"{job.store}/{part}"))
+        before = len(files.list_files(f"{job.store}/{part}"))
         with job.evaluating("--engine", "ray") as driver:
             # A plan is written just before the reduce, and the rows during it.
             goal = before + (job.random.randint(1, 4) if part == "runs" else 1)
@@ -148,7 +148,7 @@ def check_ingested(job, dataset):
 def kill_an_ingest(job):
     ingest = ("ingest", delivery(job), "--out", dataset := f"{job.store}-data", "--shard-mb", 0.0001)
     for _ in range(5):
-        goal = len(_storage.list_files(dataset)) + job.random.randint(1, 25)
+        goal = len(files.list_files(dataset)) + job.random.randint(1, 25)
         with job.started(*ingest) as process:
             until_files(dataset, goal, process)
             job.kills["ingest"] += process.poll() is None
@@ -184,7 +184,7 @@ def press_ctrl_c(job):
 def replace_a_shard(job):
     with job.evaluating("--actors", 1) as driver:
         job.until_scored(driver, most=2)
-        original = {name: _storage.read(file.uri) for name, file in _storage.list_files(f"{job.prefix}/d").items()}
+        original = {name: files.read(file.uri) for name, file in files.list_files(f"{job.prefix}/d").items()}
         write_dataset(f"{job.prefix}/d", grey_rows(240, seed=1), 24)
         assert driver.wait(100) == 1
     assert "was replaced during the run" in job.log.read_text()

@@ -5,12 +5,12 @@ from contextlib import closing, contextmanager
 
 import psutil
 
-from raypad._images.photos import Photo
+from raypad._images.samples import Photo
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Profile
-from raypad._runners.apart import Apart
-from raypad._runners.workplace import Workplace
 from raypad._scoring.options import LimitOptions
+from raypad._scoring.runners.isolated import Apart
+from raypad._scoring.runners.workspace import Workplace
 from raypad._store.fingerprints import Candidate
 from tests.support.data import grey, write_files
 

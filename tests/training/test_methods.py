@@ -20,7 +20,7 @@ def between_pixels(plane, x, y):
 def test_a_snake_convolution_equals_its_direct_computation(along_x, stride):
     import torch
 
-    from raypad._methods.asmodeus import Snake
+    from raypad._models.methods.asmodeus import Snake
 
     torch.manual_seed(0)
     snake, images = Snake(2, 3, along_x=along_x, taps=7, stride=stride), 3 * torch.randn(2, 2, 6, 9)
@@ -40,9 +40,9 @@ def test_a_snake_convolution_equals_its_direct_computation(along_x, stride):
 
 
 def aligned(country, subject, label="bona_fide"):
+    from raypad._datasets.synthetic.scenes import specimen
     from raypad._images.aligning import crop
-    from raypad._images.photos import Photo
-    from raypad._specimens.scenes import specimen
+    from raypad._images.samples import Photo
 
     image, quad = specimen(country, subject, label)
     return crop(Photo(b"", tuple(quad.ravel()), pixels=np.array(image)), 224, True).pixels
@@ -50,8 +50,8 @@ def aligned(country, subject, label="bona_fide"):
 
 @pytest.mark.parametrize("country", ["Arvenia", "Brumaland", "Corvessa", "Duskmoor"])
 def test_a_face_swap_changes_the_portrait_and_nothing_else(country):
-    from raypad._methods.idvc import swapped
-    from raypad._specimens.cards import CARD, COUNTRIES
+    from raypad._datasets.synthetic.cards import CARD, COUNTRIES
+    from raypad._models.methods.idvc import swapped
 
     card, donor = (
         aligned(each, at).permute(1, 2, 0).contiguous().numpy() for at, each in enumerate((country, "Arvenia"))
@@ -67,7 +67,7 @@ def test_a_face_swap_changes_the_portrait_and_nothing_else(country):
 def test_seams_are_lines_where_no_bona_fide_card_has_any():
     import torch
 
-    from raypad._methods.frife import Seams
+    from raypad._models.methods.frife import Seams
 
     seams = Seams()
 
@@ -84,7 +84,7 @@ def test_seams_are_lines_where_no_bona_fide_card_has_any():
 def test_the_fitted_fusion_catches_what_either_branch_catches():
     import torch
 
-    from raypad._methods.frife import Frife
+    from raypad._models.methods.frife import Frife
     from raypad.method import Setting
 
     torch.manual_seed(0)
@@ -100,7 +100,7 @@ def test_the_fitted_fusion_catches_what_either_branch_catches():
 
 
 def test_idvcs_shift_moves_a_card_a_little_and_blurs_nothing():
-    from raypad._methods.idvc import shifted
+    from raypad._models.methods.idvc import shifted
 
     card = np.zeros((200, 200, 3), np.uint8)
     card[100, 100] = 255
@@ -115,8 +115,8 @@ def test_the_finders_training_target_follows_the_card_through_augmentation():
 
     from raypad._images.geometry import iou
     from raypad._images.learned_finder import SIDE, quad_of
-    from raypad._training.course import of_cards
     from raypad._training.finder import _covered
+    from raypad._training.tasks import of_cards
 
     def mask(quad, cells=SIDE):
         return _covered(torch.tensor(quad)[None], cells)[0].numpy()

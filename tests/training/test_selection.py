@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from raypad._images.augmentation import CHANCES, augmented
-from raypad._options import read_yaml
+from raypad._runtime.options import read_yaml
 from raypad._training.options import Recipe
 from raypad._training.selection import select
 from raypad.errors import InputError

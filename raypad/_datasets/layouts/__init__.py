@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
-from raypad import _storage
-from raypad._console import counted, say, some
 from raypad._datasets.layouts import fantasyid, midv500, midv2020, midv_holo, sidtd
 from raypad._datasets.layouts.tree import Found, Tree
 from raypad._datasets.listing import Entry, is_image
+from raypad._runtime import files
+from raypad._runtime.console import counted, say, some
 from raypad.errors import InputError
 
 # Each with a path of the kind that it expects.
@@ -21,15 +21,15 @@ LAYOUTS: dict[str, tuple[Callable[[str, Tree], Found | None], str]] = {
 }
 
 
-def from_layout(layout: str, files: Mapping[str, _storage.File], uri: str) -> list[Entry]:
-    (describe, example), names = LAYOUTS[layout], list(filter(is_image, files))
+def from_layout(layout: str, listed_files: Mapping[str, files.File], uri: str) -> list[Entry]:
+    (describe, example), names = LAYOUTS[layout], list(filter(is_image, listed_files))
     # The folder's own name is part of the path, in case the user points at one document's or one split's.
     root = uri.rpartition("/")[2]
-    tree = Tree({f"{root}/{name}": file for name, file in files.items()})
-    described = dict(zip(names, _storage.in_threads(lambda name: describe(f"{root}/{name}", tree), names), strict=True))
-    if not (entries := [Entry(name, files[name], *found) for name, found in described.items() if found]):
+    tree = Tree({f"{root}/{name}": file for name, file in listed_files.items()})
+    described = dict(zip(names, files.in_threads(lambda name: describe(f"{root}/{name}", tree), names), strict=True))
+    if not (entries := [Entry(name, listed_files[name], *found) for name, found in described.items() if found]):
         raise InputError(
-            f"No image in {_storage.redacted(uri)} lies where {layout} keeps them, such as {example}. Check the folder."
+            f"No image in {files.redacted(uri)} lies where {layout} keeps them, such as {example}. Check the folder."
         )
     if others := [name for name, found in described.items() if not found]:
         say(f"Passing over {counted(len(others), 'image')} outside the layout: {some(others, len(others))}")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from raypad import _storage
-from raypad._datasets.quads import Quad, parse_quad
+from raypad._images.quads import Quad, parse_quad
+from raypad._runtime import files
 from raypad.errors import InputError
 
 
@@ -18,9 +18,9 @@ class Found(NamedTuple):
 
 
 class Tree:
-    def __init__(self, files: Mapping[str, _storage.File]) -> None:
-        self._files = files
-        self._parsed = lru_cache(64)(lambda uri: json.loads(_storage.read_text(uri).strip() or "null"))
+    def __init__(self, listed_files: Mapping[str, files.File]) -> None:
+        self._files = listed_files
+        self._parsed = lru_cache(64)(lambda uri: json.loads(files.read_text(uri).strip() or "null"))
 
     def quad(self, annotation: str, pick: Callable[[Any], object]) -> Quad | None:
         """The corners that `pick` finds in a JSON file, or None if the file is absent or empty."""
@@ -30,5 +30,5 @@ class Tree:
             return parse_quad(pick(parsed)) if (parsed := self._parsed(file.uri)) else None
         except (ValueError, LookupError, TypeError, AttributeError, StopIteration):
             raise InputError(
-                f"{_storage.redacted(file.uri)} does not hold corners as this layout does. Mend or remove it."
+                f"{files.redacted(file.uri)} does not hold corners as this layout does. Mend or remove it."
             ) from None

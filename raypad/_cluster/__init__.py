@@ -1,1 +1,0 @@
-"""Everything that knows how Ray is started and spoken to."""

@@ -1,0 +1,1 @@
+"""The kinds that a `model.yaml` can name, a file for each."""

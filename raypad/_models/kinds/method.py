@@ -1,0 +1,29 @@
+"""`kind: method`: a network that `raypad train --method` made, with the method's own score."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from raypad._models.kinds.timm import TorchNetwork
+from raypad._models.methods import NAMES
+from raypad._models.protocol import Profile, Scorer, require_file
+from raypad.errors import InputError
+
+
+class MethodModel(TorchNetwork):
+    """`method` is the name of one of raypad's, or a file in the folder."""
+
+    method: str
+
+    def check(self, files: Collection[str], place: str) -> None:
+        super().check(files, place)
+        if self.method.endswith(".py"):
+            require_file(self.method, files, place)
+        elif self.method not in NAMES:
+            raise InputError(f"In {place}: 'method' cannot be {self.method!r}. Give a .py file or {', '.join(NAMES)}.")
+
+    def load(self, folder: Path, profile: Profile) -> Scorer:
+        from raypad._models import building, network
+
+        method = building.build(building.method_class(self.method, folder), self)
+        method.load_state_dict(building.read_weights(folder / self.weights))
+        return network.scorer(self, method, folder, profile)

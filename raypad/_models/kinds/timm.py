@@ -1,0 +1,73 @@
+"""`kind: timm`: a classifier by its architecture's name and its weights."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from raypad._datasets.labels import is_bona_fide
+from raypad._models.protocol import Description, Profile, Scorer, require_file
+from raypad.errors import InputError
+
+_Positive = Annotated[float, Field(gt=0)]
+
+
+class Network(Description):
+    """What a network takes and gives."""
+
+    weights: str
+    classes: tuple[str, ...] = ()
+    size: int = Field(384, ge=8, le=4096)
+    align: bool = False
+    finder: str | None = None
+    mean: tuple[float, float, float] | None = None
+    std: tuple[_Positive, _Positive, _Positive] | None = None
+
+    @field_validator("classes")
+    @classmethod
+    def _one_is_bona_fide(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
+        if sum(map(is_bona_fide, classes)) != 1:
+            raise ValueError("exactly one class must be bona_fide")
+        return classes
+
+    @property
+    def revision(self) -> int:
+        return 1 if self.finder else 0
+
+    def check(self, files: Collection[str], place: str) -> None:
+        require_file(self.weights, files, place)
+        if self.finder:
+            require_file(self.finder, files, place)
+            if not self.align:
+                raise InputError(f"{place} names a finder, which has no use without `align: true`. Add that.")
+
+    def default_batch_size(self, profile: Profile) -> int:
+        # On one core, two images stay in the cache and run several times as fast as thirty-two.
+        return 2 if profile.device == "cpu" else 64
+
+
+class TorchNetwork(Network):
+    """`mean` and `std` default to those that timm lists for the architecture."""
+
+    higher: Literal["attack"] = "attack"
+    architecture: str | None = None
+    classes: tuple[str, ...] = Field(min_length=2)
+    weights: str = "model.safetensors"
+
+    def within(self, profile: Profile) -> Profile:
+        return profile
+
+
+class TimmModel(TorchNetwork):
+    """Its score is the log-odds of attack."""
+
+    architecture: str
+
+    def load(self, folder: Path, profile: Profile) -> Scorer:
+        from raypad._models import building, network
+        from raypad.method import Classifier
+
+        method = building.build(Classifier, self)
+        method.get_submodule("network").load_state_dict(building.read_weights(folder / self.weights))
+        return network.scorer(self, method, folder, profile)

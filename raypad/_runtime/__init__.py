@@ -1,0 +1,1 @@
+"""What every other part stands on: files, Ray, the console and options."""

@@ -1,0 +1,99 @@
+"""A model in child processes: telling one that cannot start from images that fail, and feeding it batches."""
+
+import io
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+from PIL import Image
+
+from raypad._images.samples import Photo
+from raypad._models.kinds.script import ScriptModel
+from raypad._models.kinds.service import ServiceModel
+from raypad._models.protocol import Outcome
+from raypad._scoring.runners.attempts import MISSING, StartError, bisect
+from raypad._scoring.runners.script import Script
+from raypad._scoring.runners.service import Service
+from raypad._scoring.runners.supervisor import Supervised
+from raypad._scoring.runners.workspace import Workplace
+
+_MOST_STRIKES = 8
+_TIMEOUT_STRIKES = 4
+_TRIAL_BATCH = 32
+_MOST_FRUITLESS = 4
+
+
+class Runner(Protocol):
+    def __call__(self, photos: Sequence[Photo]) -> Sequence[Outcome]:
+        """Raises BatchError where a batch fails as a whole, and StartError where nothing would succeed."""
+        ...
+
+    def close(self) -> str: ...
+
+
+def runner_for(workplace: Workplace) -> Runner:
+    match description := workplace.candidate.model.description:
+        case ScriptModel():
+            return Script(workplace, description)
+        case ServiceModel():
+            return Service(workplace, description)
+        case _:
+            return Supervised(workplace)
+
+
+class Apart:
+    """Scores undecoded photos. A model that is not yet `proven` starts with single images."""
+
+    def __init__(self, workplace: Workplace, batch_size: int, *, proven: bool = False) -> None:
+        self.workplace, self._batch_size = workplace, batch_size
+        self._runner, self._proven = runner_for(workplace), proven
+
+    def batches(self, photos: Sequence[Photo]) -> Iterator[list[Outcome]]:
+        """Outcomes in the photos' order, a batch at a time."""
+        done, size = 0, self._batch_size
+        if photos and not self._proven:
+            yield (first := self._prove(photos))
+            # A small batch shows the model's pace, which then limits the time of the large ones.
+            done, size = len(first), min(size, _TRIAL_BATCH)
+        while done < len(photos):
+            yield self._completed(photos[done : done + size])
+            done, size = done + size, self._batch_size
+
+    def __call__(self, photos: Sequence[Photo]) -> list[Outcome]:
+        return [outcome for batch in self.batches(photos) for outcome in batch]
+
+    def _prove(self, photos: Sequence[Photo]) -> list[Outcome]:
+        """Bisecting the batches of a model that fails on everything would start it twice per image."""
+        outcomes: list[Outcome] = []
+        strikes = 0
+        while not self._proven and strikes < _MOST_STRIKES and len(outcomes) < len(photos):
+            outcomes += bisect(self._runner, [photos[len(outcomes)]])
+            self._proven = outcomes[-1].score is not None
+            strikes += _TIMEOUT_STRIKES if (outcomes[-1].failure or "").startswith("timed out") else 1
+        if not self._proven and bisect(self._runner, [_test_card()])[0].score is None:
+            raise StartError(f"It gave no score for any of {len(outcomes) + 1} images ({outcomes[-1].failure}).")
+        self._proven = True
+        return outcomes
+
+    def _completed(self, photos: Sequence[Photo]) -> list[Outcome]:
+        """A script may stop at an image and still exit with 0. Those after it get another try."""
+        outcomes, fruitless = bisect(self._runner, photos), 0
+        left = [at for at, outcome in enumerate(outcomes) if outcome.failure == MISSING]
+        while left and len(photos) > 1 and fruitless < _MOST_FRUITLESS:
+            for at, outcome in zip(left, bisect(self._runner, [photos[at] for at in left]), strict=True):
+                outcomes[at] = outcome
+            still = [at for at in left if outcomes[at].failure == MISSING]
+            # The first in line had nothing before it to blame.
+            fruitless, left = fruitless + 1 if still == left else 0, still[1:] if still[:1] == left[:1] else still
+        return outcomes
+
+    def close(self) -> None:
+        self._runner.close()
+        self.workplace.close()
+
+
+def _test_card() -> Photo:
+    """A sound image, for when the dataset's first few are at fault."""
+    data = io.BytesIO()
+    Image.fromarray(np.indices((480, 640, 3)).sum(0).astype(np.uint8)).save(data, "JPEG")
+    return Photo(data.getvalue())
