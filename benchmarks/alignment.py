@@ -20,7 +20,7 @@ from raypad._images.aligning import corners
 from raypad._images.decode import decode
 from raypad._images.geometry import iou
 from raypad._images.learned_finder import Finder
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.building import read_weights
 
 Surface = Callable[[Generator, tuple[int, int]], Image.Image]
@@ -83,7 +83,7 @@ def measure(surface: Surface, scenes: int, finder: Finder | None = None) -> tupl
     found, seconds = [], 0.0
     for at in range(scenes):
         image, quad = specimen(list(COUNTRIES)[at % 4], at, LABELS[at // 4 % 4], surface=surface)
-        photo, started = Photo(b"", pixels=np.array(image)), time.perf_counter()
+        photo, started = ImageSample(b"", pixels=np.array(image)), time.perf_counter()
         found.append(iou(corners(photo, finder), quad))
         seconds += time.perf_counter() - started
     return np.array(found), seconds / scenes
@@ -99,7 +99,7 @@ if __name__ == "__main__":
     finder = Finder(read_weights(arguments.finder)) if arguments.finder else None
     if arguments.real:
         image, truth = (path.read_bytes() for path in arguments.real)
-        found = corners(Photo(b"", pixels=decode(image)), finder)
+        found = corners(ImageSample(b"", pixels=decode(image)), finder)
         print(f"the real photo: IoU {iou(found, np.array(json.loads(truth)['quad'])):.3f}")
     surfaces = {surface.__name__: surface for surface in (desk, tiles, papers, keyboard, planks)}
     if arguments.photos:

@@ -19,7 +19,7 @@ import yaml
 from PIL import Image
 
 from raypad._images.geometry import homography, rectangle
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.folder import content_digest, open_model
 from raypad._runtime.cluster import Cluster
 from raypad._scoring.options import ScoringOptions
@@ -98,16 +98,16 @@ def ceiling(stage: str, dataset: Path, folder: Path) -> float:
     """raypad's own decoder or model, on one core or the GPU, with its input at hand."""
     torch.set_num_threads(1)
     engine, profile = Engine(1, None), settle_profile(ScoringOptions(), Cluster("local"))
-    description = open_model("m", str(folder), content_digest).description.model_copy(update={"align": False})
+    description = open_model("m", str(folder), content_digest).config.model_copy(update={"align": False})
     scorer, size = engine.load(description, folder, profile), description.default_batch_size(profile)
     files = (pq.read_table(next(dataset.glob("*.parquet")))["image"].to_pylist() * BATCH)[: max(8, size)]
-    engine.decode(decoded := list(map(Photo, files)), profile)
+    engine.decode(decoded := list(map(ImageSample, files)), profile)
 
     def batches():
         until = time.perf_counter() + CEILING_SECONDS
         while time.perf_counter() < until:
             if stage == "decode":
-                engine.decode(list(map(Photo, files)), profile)
+                engine.decode(list(map(ImageSample, files)), profile)
             else:  # A photo keeps its crop, so from the second batch on this is the network alone.
                 engine.score(scorer, decoded, size)
             yield {"ended": [time.monotonic()] * len(files)}

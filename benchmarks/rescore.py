@@ -31,14 +31,14 @@ def fill(folder: Path, shards: int, models: int) -> None:
         python_model(folder / "models" / f"m{at}", f"return level + {at}")
     config = RescoreConfig(dataset=folder / "data", model=folder / "models" / "*", out=folder / "store", device="cpu")
     plan = make_plan(config, {"data": [str(folder / "data")]}, Cluster(None), strict=True)
-    for candidate in plan.candidates.values():
-        fingerprints.record_model(plan.store, candidate)
+    for resolved in plan.models.values():
+        fingerprints.record_model(plan.store, resolved)
     for unit in plan.units:
         described = pa.Table.from_pylist(rows[unit.shard.name]).drop_columns("image")
-        for at, candidate in enumerate(plan.candidates.values()):
+        for at, resolved in enumerate(plan.models.values()):
             outcomes = [Outcome(row["level"] + at) for row in rows[unit.shard.name]]
             score_tables.commit(
-                score_tables.table_uri(plan.store, candidate.fingerprint, unit), described, outcomes, replace=True
+                score_tables.table_uri(plan.store, resolved.fingerprint, unit), described, outcomes, replace=True
             )
 
 

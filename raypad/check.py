@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from raypad._datasets.synthetic.scenes import LABELS, specimen
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Outcome, Profile
 from raypad._runtime import files
@@ -19,8 +19,8 @@ from raypad._runtime.options import Location, option
 from raypad._scoring.options import LimitOptions
 from raypad._scoring.runners.attempts import BatchError, StartError
 from raypad._scoring.runners.isolated import Runner, runner_for
-from raypad._scoring.runners.workspace import Workplace
-from raypad._store.fingerprints import Candidate
+from raypad._scoring.runners.workspace import Workspace
+from raypad._store.fingerprints import ResolvedModel
 
 __all__ = ["CheckConfig", "Checked", "Verdict", "check"]
 
@@ -69,58 +69,58 @@ class Checked:
 def check(config: CheckConfig) -> Checked:
     ((name, uri),) = named([config.submission]).items()
     model = open_model(name, uri, content_digest, trusted=False, described=config.describe)
-    photos = [Photo(files.read_given(file), name=file) for file in config.image] or list(map(_drawn, LABELS))
-    how = shlex.join(getattr(model.description, "command", ())) or model.description.kind
+    samples = [ImageSample(files.read_given(file), name=file) for file in config.image] or list(map(_drawn, LABELS))
+    how = shlex.join(getattr(model.config, "command", ())) or model.config.kind
     say(f"Checking {name} ({how}). A new environment takes minutes to build.")
     try:
-        workplace = Workplace(Candidate(model, Profile.reference(config.device), config._limits(trusted=False)))
+        workspace = Workspace(ResolvedModel(model, Profile.reference(config.device), config._limits(trusted=False)))
     except StartError as error:
         return Checked(
             [Verdict("Does it build?", False, f"{error} See its log; the packages must exist for Linux.")], error.log
         )
     verdicts = [
-        Verdict("Does it build?", True, getattr(model.description, "environment", None) or "It uses raypad's Python.")
+        Verdict("Does it build?", True, getattr(model.config, "environment", None) or "It uses raypad's Python.")
     ]
-    with closing(workplace), closing(runner_for(workplace)) as runner:
+    with closing(workspace), closing(runner_for(workspace)) as runner:
         try:
-            verdicts += _verdicts(runner, photos, workplace)
+            verdicts += _verdicts(runner, samples, workspace)
         except StartError as error:
             verdicts.append(Verdict("Does it start?", False, f"{error} {_REMEDIES['crashed']}"))
-            workplace.logs.append(error.log)
-    return Checked(verdicts, "\n".join(dict.fromkeys(workplace.logs)))
+            workspace.logs.append(error.log)
+    return Checked(verdicts, "\n".join(dict.fromkeys(workspace.logs)))
 
 
-def _drawn(label: str) -> Photo:
+def _drawn(label: str) -> ImageSample:
     data = io.BytesIO()
     specimen("Arvenia", LABELS.index(label), label)[0].save(data, "JPEG", quality=92)
-    return Photo(data.getvalue(), name=label)
+    return ImageSample(data.getvalue(), name=label)
 
 
-def _verdicts(runner: Runner, photos: Sequence[Photo], workplace: Workplace) -> Iterator[Verdict]:
-    def run(batch: Sequence[Photo]) -> Sequence[Outcome]:
+def _verdicts(runner: Runner, samples: Sequence[ImageSample], workspace: Workspace) -> Iterator[Verdict]:
+    def run(batch: Sequence[ImageSample]) -> Sequence[Outcome]:
         try:
             return runner(batch)
         except BatchError as error:
             return [Outcome(failure=str(error))] * len(batch)
 
     def agreeing(question: str, others: Sequence[Outcome], remedy: str) -> Verdict:
-        for photo, a, b in zip(photos, first, others, strict=True):
+        for sample, a, b in zip(samples, first, others, strict=True):
             if a.score is None or b.score is None or not math.isclose(a.score, b.score, rel_tol=1e-3, abs_tol=1e-5):
-                return Verdict(question, False, f"{photo.name} got {a.score}, then {b.failure or b.score}. {remedy}")
+                return Verdict(question, False, f"{sample.name} got {a.score}, then {b.failure or b.score}. {remedy}")
         return Verdict(question, True, "")
 
-    first, question = run(photos), "Does it answer in the right form?"
+    first, question = run(samples), "Does it answer in the right form?"
     if failure := next((outcome.failure for outcome in first if outcome.failure), None):
         yield Verdict(question, False, f"{failure}. {_REMEDIES.get(failure.partition(':')[0], _FORM)}")
         return
-    scores = ", ".join(f"{photo.name} {outcome.score:.4g}" for photo, outcome in zip(photos, first, strict=True))
-    direction = workplace.candidate.model.description.higher.replace("_", " ")
-    faults = " ".join(dict.fromkeys(workplace.notes))
+    scores = ", ".join(f"{sample.name} {outcome.score:.4g}" for sample, outcome in zip(samples, first, strict=True))
+    direction = workspace.resolved.model.config.higher.replace("_", " ")
+    faults = " ".join(dict.fromkeys(workspace.notes))
     yield Verdict(
         question, not faults, f"{faults} {_REMEDIES['repeated']}" if faults else f"{scores}; higher is {direction}."
     )
-    yield agreeing("Does it repeat itself?", run(photos), "Use evaluation mode, and no random augmentation.")
-    alone = [outcome for photo in reversed(photos) for outcome in run([photo])][::-1]
+    yield agreeing("Does it repeat itself?", run(samples), "Use evaluation mode, and no random augmentation.")
+    alone = [outcome for sample in reversed(samples) for outcome in run([sample])][::-1]
     yield agreeing("Is a score the same alone as in a batch?", alone, "Do not normalise across the batch.")
     varied = len({outcome.score for outcome in first}) > 1
     remedy = "Constant scores are listed as N/A. Check that the weights load, and that no error is swallowed."

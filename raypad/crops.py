@@ -8,7 +8,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from raypad._images.samples import Photo, decode_on_cpu
+from raypad._images.samples import ImageSample, decode_on_cpu
 from raypad._runtime import files
 from raypad._runtime.options import Location, TableOptions, option
 from raypad._scoring.tasks import Job
@@ -42,7 +42,9 @@ def crops(config: CropsConfig) -> str:
     from raypad._training.starting import given_finder
 
     finder = Finder(given_finder(config.finder)) if config.finder else None
-    cells = [_cell(each if config.quads else Photo(each.source, name=each.name), finder) for each in _sample(config)]
+    cells = [
+        _cell(each if config.quads else ImageSample(each.source, name=each.name), finder) for each in _sample(config)
+    ]
     sheet = Image.new("RGB", (_CELL[0] * _COLUMNS, _CELL[1] * -(-len(cells) // _COLUMNS)), "white")
     for at, cell in enumerate(cells):
         sheet.paste(cell, (_CELL[0] * (at % _COLUMNS), _CELL[1] * (at // _COLUMNS)))
@@ -51,7 +53,7 @@ def crops(config: CropsConfig) -> str:
     return files.redacted(out)
 
 
-def _sample(config: CropsConfig) -> Iterator[Photo]:
+def _sample(config: CropsConfig) -> Iterator[ImageSample]:
     """From a few units, since reading one image means reading those beside it."""
     chance, units = (
         random.Random(config.seed),
@@ -64,11 +66,11 @@ def _sample(config: CropsConfig) -> Iterator[Photo]:
     chosen = set(chance.sample(rows, min(config.count, len(rows))))
     for at, unit in enumerate(units):
         last = max((row for number, row in chosen if number == at), default=-1)
-        photos = islice(UnitRows(Job(unit, ()), ()).photos(), last + 1)
+        photos = islice(UnitRows(Job(unit, ()), ()).samples(), last + 1)
         yield from (photo for row, photo in enumerate(photos) if (at, row) in chosen)
 
 
-def _cell(photo: Photo, finder: Any) -> Image.Image:
+def _cell(photo: ImageSample, finder: Any) -> Image.Image:
     from raypad._images.aligning import corners, crop
 
     cell, remark = Image.new("RGB", _CELL, "white"), None

@@ -10,7 +10,7 @@ from raypad._datasets import listing, packing
 from raypad._datasets.appending import Appender
 from raypad._datasets.labels import UNKNOWN, label_of, usual_spellings
 from raypad._datasets.layouts import LAYOUTS, from_layout
-from raypad._datasets.listing import Entry
+from raypad._datasets.listing import ListedImage
 from raypad._images.decode import MOST_BYTES
 from raypad._runtime import files
 from raypad._runtime.console import counted, progress, say, some
@@ -69,7 +69,7 @@ def ingest(config: IngestConfig) -> Ingested:
     return Ingested(sum(added), len(entries) - sum(added), sum(map(bool, added)), by_country)
 
 
-def _entries(config: IngestConfig) -> list[Entry]:
+def _entries(config: IngestConfig) -> list[ListedImage]:
     source = files.absolute(config.source)
     place = files.redacted(source)
     if config.layout not in (None, *_LAYOUTS):
@@ -91,7 +91,7 @@ def _entries(config: IngestConfig) -> list[Entry]:
     prefix = config.prefix + "/" * config.prefix[-1:].isalnum()
     meaning = cache(partial(label_of, label_map=dict(pairs(config.label_map))))
 
-    def settled(entry: Entry) -> Entry:
+    def settled(entry: ListedImage) -> ListedImage:
         if not (written := entry.columns.get("label") or config.label):
             raise InputError(f"{entry.filename!r} has no label in {place}. Give it one, or give --label.")
         if entry.file.size > MOST_BYTES:

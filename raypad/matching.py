@@ -43,7 +43,7 @@ def matching(config: MatchingConfig) -> MatchingRun:
     if bool(config.genuine) != bool(config.impostor) or bool(config.scores) == bool(config.genuine):
         raise InputError("Give either SCORES, or both --genuine FILE and --impostor FILE.")
     renames, higher = config._renames(), config._as_pad()
-    sources = {model: tables.open_source(uri, renames) for model, uri in named(config.scores, files=True).items()}
+    sources = {model: tables.open_source(uri, renames) for model, uri in named(config.scores, are_files=True).items()}
     lists = [comparisons.open_list(location, renames) for location in (config.genuine, config.impostor) if location]
     shared = config.model_dump(include=set(SliceOptions.model_fields) - {"label_map"})
     asked = request_from(RateOptions(**shared), list(sources) or ["matcher"])

@@ -14,7 +14,7 @@ from raypad._reduction.reduce import Extras
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores, parts_of
 from raypad._reporting.figures import format_of
-from raypad._reporting.leaderboard import boards_of, entries_of
+from raypad._reporting.leaderboard import entries_of, leaderboards_of
 from raypad._reporting.tracking import tracker_for
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
@@ -45,7 +45,7 @@ class MetricsConfig(RunOptions):
 
 def metrics(config: MetricsConfig) -> Run:
     """Without `out`, nothing is stored or tracked."""
-    if not (locations := named(config.scores, files=True)):
+    if not (locations := named(config.scores, are_files=True)):
         raise InputError("Give at least one file of scores.")
     models, renames = list(locations), config._renames()
     require_models(config.baseline, models, "--baseline")
@@ -56,7 +56,7 @@ def metrics(config: MetricsConfig) -> Run:
     labels, dev_labels = (open_labels(table, renames) for table in (config.labels, config.dev_labels))
     sources = {model: tables.open_source(uri, renames) for model, uri in locations.items()}
     developments = {model: tables.open_source(uri, renames) for model, uri in _developments(config, models).items()}
-    dataset = config.name or (next(iter(named([config.labels], files=True))) if config.labels else "scores")
+    dataset = config.name or (next(iter(named([config.labels], are_files=True))) if config.labels else "scores")
     store, run = open_store(config.out) if config.out else None, new_run_name()
 
     with Cluster(config.address) as cluster:
@@ -74,7 +74,9 @@ def metrics(config: MetricsConfig) -> Run:
             for model, source in sources.items()
         ]
         extras = Extras(figures=bool(store or config.plot), rows_to=f"{store.run(run)}/rows" if store else None)
-        ranked = compare.leaderboard(compare.assess_all(compared, request, workers, extras, carried), config.baseline)
+        ranked = compare.leaderboard(
+            compare.reduce_models(compared, request, workers, extras, carried), config.baseline
+        )
 
     gates = failure_gates([each.result for each in ranked], config.max_failures)
     findings = Findings(run, ranked, list(compare.comparisons(ranked)), gates)
@@ -86,8 +88,8 @@ def metrics(config: MetricsConfig) -> Run:
 def _plot(findings: Findings, config: MetricsConfig, file: str) -> None:
     from raypad._reporting.exports import det_figure
 
-    stored = StoredRun(record(findings, config), [each.detail for each in findings.assessments], None)
-    figure = det_figure(boards_of(entries_of([stored])), config.axes, format_of(file))
+    stored = StoredRun(record(findings, config), [each.detail for each in findings.reductions], None)
+    figure = det_figure(leaderboards_of(entries_of([stored])), config.axes, format_of(file))
     files.write(files.output(file), figure)
     say(f"The DET curves are in {files.redacted(file)}")
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from raypad._reporting import exports, page
 from raypad._reporting.escaping import as_key
-from raypad._reporting.leaderboard import Board, boards_of, entries_of, made_public
+from raypad._reporting.leaderboard import Leaderboard, entries_of, leaderboards_of, made_public
 from raypad._reporting.thumbnails import thumbnails
 from raypad._runtime import files
 from raypad._runtime.options import Location, Many, Options, Statement, option
@@ -34,7 +34,7 @@ def report(config: ReportConfig) -> str:
         raise InputError("--public shows no images, so it contradicts --thumbnails. Leave one out.")
     out = files.output(config.out)
     entries = entries_of([load_run(location) for location in config.runs])
-    boards = boards_of(list(map(made_public, entries)) if config.public else entries)
+    boards = leaderboards_of(list(map(made_public, entries)) if config.public else entries)
     pictures = thumbnails(entries) if config.thumbnails else None
     statement = config.report.model_dump(exclude_none=True)
     written = {
@@ -54,7 +54,7 @@ def report(config: ReportConfig) -> str:
     return f"{files.redacted(out)}/report.html"
 
 
-def _for_papers(boards: Sequence[Board], config: ReportConfig) -> exports.Files:
+def _for_papers(boards: Sequence[Leaderboard], config: ReportConfig) -> exports.Files:
     if len(boards) > 1:
         yield "matrix.csv", exports.matrix(boards)
     for board in boards:

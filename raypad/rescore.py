@@ -63,7 +63,7 @@ def _tick(config: RescoreConfig, url: str | None) -> Run:
             return last
         history.keep_profile(plan.profile)
         backlogs = plan.begin(pinned.run.run if pinned else None)
-        most = max(backlogs[each.fingerprint].images.total() for each in plan.candidates.values())
+        most = max(backlogs[each.fingerprint].images.total() for each in plan.models.values())
         if config.max_new_images is not None and most > config.max_new_images:
             raise InputError(
                 f"A model lacks {counted(most, 'image')}, and --max-new-images allows {config.max_new_images:,}. "
@@ -87,7 +87,7 @@ def _tick(config: RescoreConfig, url: str | None) -> Run:
     if fault:
         raise TrackingError(str(fault), run)
     # A model that did not start may do so next time.
-    settled = not any(each.conduct.broken for each in tables.scored.values())
+    settled = not any(each.model_status.broken for each in tables.scored.values())
     history.add(run, plan.state if settled else "")
     return run
 
@@ -125,7 +125,7 @@ def _plan(config: RescoreConfig, cluster: Cluster, history: History, *, writable
 def _pinned(config: RescoreConfig, plan: Plan) -> Earlier | None:
     require_models(
         [rule.model for rule in config.gates if rule.model],
-        [*plan.candidates, *plan.bad_models, *plan.bad_submissions],
+        [*plan.models, *plan.bad_models, *plan.bad_submissions],
         "A gate",
     )
     if unknown := {rule.dataset for rule in config.gates} - {None, *unions(config.dataset)}:

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import yaml
 
 from raypad._models import training_record
-from raypad._models.kinds.timm import TorchNetwork
+from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.training_record import Epoch, TrainingRecord
 from raypad._pipeline.publishing import without_secrets
 from raypad._reporting.tracking import tracker_for
-from raypad._reporting.training_log import Curves
+from raypad._reporting.training_log import TrainingLog
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.options import Location, ServiceOptions, option
@@ -51,7 +51,7 @@ def train(config: TrainConfig) -> Trained:
         raise InputError(f"{files.redacted(out)} holds files that `raypad train` did not write. Choose another --out.")
     tracker, selection = tracker_for(config, out.rpartition("/")[0] if files.is_local(out) else out), select(config)
     recorded = without_secrets(config.model_dump(mode="json", exclude_none=True))
-    curves = Curves(tracker, f"train {out.rpartition('/')[2]}", recorded | {"out": files.redacted(out)})
+    curves = TrainingLog(tracker, f"train {out.rpartition('/')[2]}", recorded | {"out": files.redacted(out)})
 
     if config.finder == "learn" and not any("quad" in unit.columns for unit in selection.units):
         raise InputError("--finder learn needs the cards' corners, and no dataset has a quad column. Add one.")
@@ -62,16 +62,20 @@ def train(config: TrainConfig) -> Trained:
     finder = starting.given_finder(config.finder) if config.finder and config.finder != "learn" else None
     with Cluster(config.address) as cluster:
         on_gpus = settle_device(ScoringOptions(device=config.device), cluster) == "cuda"
-        crew = stage.crew_for(cluster, on_gpus, config.workers)
+        scaling = stage.scaling_for(cluster, on_gpus, config.workers)
 
-        def learn(lesson: tasks.Course, network: Any, curves: Curves, *extra_files: bytes) -> stage.Learnt:
+        def learn(
+            lesson: tasks.TrainingTask, network: Any, curves: TrainingLog, *extra_files: bytes
+        ) -> stage.TrainingOutcome:
             given = starting.digest(network.state_dict(), *extra_files), starting.digest(lesson.finder or {})
-            causes = config.seed, selection.fingerprint, crew.workers, given
+            causes = config.seed, selection.fingerprint, scaling.workers, given
             checkpoints = _checkpoints(config.checkpoints or f"{out}-checkpoints", lesson.schedule, causes)
-            return stage.learn(selection, lesson, network, crew, config.seed, checkpoints, curves.update)
+            return stage.learn(selection, lesson, network, scaling, config.seed, checkpoints, curves.update)
 
         if config.finder == "learn":
-            finder = _inner(learn(*tasks.of_cards(config.finder_epochs, config.seed), Curves(None, "", {})).weights)
+            finder = _inner(
+                learn(*tasks.of_cards(config.finder_epochs, config.seed), TrainingLog(None, "", {})).weights
+            )
         try:
             attacks = tasks.of_attacks(config, start.model, selection, finder)
             learnt = learn(attacks, start.network, curves, *start.files.values())
@@ -107,7 +111,11 @@ def _inner(weights: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _write(
-    out: str, model: TorchNetwork, weights: Mapping[str, Any], extra_files: Mapping[str, bytes], record: TrainingRecord
+    out: str,
+    model: TorchNetworkConfig,
+    weights: Mapping[str, Any],
+    extra_files: Mapping[str, bytes],
+    record: TrainingRecord,
 ) -> None:
     """A folder is a model while it has `model.yaml`, so that goes first and comes last."""
     import safetensors.torch

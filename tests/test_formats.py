@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Profile
 from raypad._scoring.runners.in_process import Engine
-from raypad._store.fingerprints import Candidate, Limits
+from raypad._store.fingerprints import Limits, ResolvedModel
 from tests.support.data import stored_rows
 
 
@@ -49,7 +49,7 @@ def test_its_scores_are_not_reused_for_a_model_with_a_learned_finder(old):
     with (old / "trained" / "model.yaml").open("a") as described:
         described.write("finder: finder.safetensors\n")
     model = open_model("trained", str(old / "trained"), content_digest)
-    assert Candidate(model, Profile.reference("cpu"), Limits(30, 300)).causes["scoring_version"] > then
+    assert ResolvedModel(model, Profile.reference("cpu"), Limits(30, 300)).causes["scoring_version"] > then
 
 
 def test_its_run_is_reported_and_its_dataset_added_to(cli, old):
@@ -66,10 +66,8 @@ def test_its_trained_model_still_gives_its_scores(old):
     import pyarrow.parquet as pq
 
     rows, engine, profile = pq.read_table(old / "d").to_pylist(), Engine(1, None), Profile.reference("cpu")
-    scorer = engine.load(
-        open_model("trained", str(old / "trained"), content_digest).description, old / "trained", profile
-    )
-    engine.decode(photos := [Photo(row["image"]) for row in rows], profile)
+    scorer = engine.load(open_model("trained", str(old / "trained"), content_digest).config, old / "trained", profile)
+    engine.decode(photos := [ImageSample(row["image"]) for row in rows], profile)
     then = stored_rows(next((old / "store" / "runs").iterdir()), "trained")
     assert [each.score for each in engine.score(scorer, photos, 8)] == pytest.approx(
         [then[row["filename"]]["score"] for row in rows], abs=1e-3

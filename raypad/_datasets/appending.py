@@ -10,7 +10,7 @@ from typing import Any
 
 from raypad._datasets import packing, shards
 from raypad._datasets.labels import UNKNOWN
-from raypad._datasets.listing import Entry
+from raypad._datasets.listing import ListedImage
 from raypad._images.quads import parse_quad
 from raypad._runtime import files
 from raypad._runtime.console import counted, progress, some
@@ -30,7 +30,7 @@ class Appender:
         )
         self.rows = {row["filename"]: row for rows in files.in_threads(_rows_of, listed.items()) for row in rows}
 
-    def new_among(self, entries: Sequence[Entry]) -> list[Entry]:
+    def new_among(self, entries: Sequence[ListedImage]) -> list[ListedImage]:
         """Refuses if any of the others is not exactly as the dataset has it."""
         if known := [entry for entry in entries if entry.filename in self.rows]:
             conflicts = []
@@ -41,7 +41,7 @@ class Appender:
             self._refuse(conflicts, "Nothing was added.")
         return [entry for entry in entries if entry.filename not in self.rows]
 
-    def add(self, entries: Sequence[Entry]) -> int:
+    def add(self, entries: Sequence[ListedImage]) -> int:
         """Write one shard, and say how many of the images it got. The others were added by someone else."""
         data = packing.as_shard(entries)
         with self._turn:
@@ -62,7 +62,7 @@ class Appender:
                 if file := files.stat(f"{self._uri}/{name}"):
                     self.rows |= {row["filename"]: row for row in _rows_of((name, file))}
 
-    def _differences(self, entry: Entry) -> str:
+    def _differences(self, entry: ListedImage) -> str:
         old, blank = self.rows[entry.filename], {"country": UNKNOWN}
         changed = [
             name

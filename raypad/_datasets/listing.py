@@ -16,7 +16,7 @@ _IMAGE_ENDINGS = {"jpg", "jpeg", "jfif", "png", "tif", "tiff", "webp", "bmp", "g
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedImage:
     """An image and what is said of it. `columns` has `label`, as it was written."""
 
     filename: str
@@ -29,7 +29,7 @@ def is_image(name: str) -> bool:
     return name.rpartition(".")[2].lower() in _IMAGE_ENDINGS and not files.is_hidden(name)
 
 
-def from_manifest(uri: str, renames: Mapping[str, str], *, labelled: bool) -> list[Entry]:
+def from_manifest(uri: str, renames: Mapping[str, str], *, labelled: bool) -> list[ListedImage]:
     source = tables.open_source(uri, renames)
     source.require("filename", *["label"] * labelled)
     table = tables.read(source.pieces, [name for name in source.columns if name != "image"])
@@ -57,11 +57,13 @@ def from_manifest(uri: str, renames: Mapping[str, str], *, labelled: bool) -> li
             raise InputError(
                 f"The quad of {name!r} in {source.location} is {quad!r}. It must be eight numbers, or empty."
             ) from None
-        entries.append(Entry(files.redacted(name), file, {key: cells[row] for key, cells in text.items()}, corners))
+        entries.append(
+            ListedImage(files.redacted(name), file, {key: cells[row] for key, cells in text.items()}, corners)
+        )
     return entries
 
 
-def from_folders(listed_files: Mapping[str, files.File], layout: str | None, place: str) -> list[Entry]:
+def from_folders(listed_files: Mapping[str, files.File], layout: str | None, place: str) -> list[ListedImage]:
     """`layout` is `label` or `country/label`. Deeper folders are part of the filename only."""
     folders = {name: PurePosixPath(name).parts[:-1] for name in listed_files if is_image(name)}
     roles = (layout or _evident_layout(set(folders.values()), place)).split("/")
@@ -70,7 +72,9 @@ def from_folders(listed_files: Mapping[str, files.File], layout: str | None, pla
             f"In {place}, {some(shallow, len(shallow))} should lie in <{'>/<'.join(roles)}>/ folders. "
             "Move them, or ingest a manifest."
         )
-    return [Entry(name, listed_files[name], dict(zip(roles, parts, strict=False))) for name, parts in folders.items()]
+    return [
+        ListedImage(name, listed_files[name], dict(zip(roles, parts, strict=False))) for name, parts in folders.items()
+    ]
 
 
 def _evident_layout(folders: set[tuple[str, ...]], place: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypad._datasets.listing import Entry
+from raypad._datasets.listing import ListedImage
 from raypad._datasets.tables import consecutive
 from raypad._runtime import files
 from raypad.errors import RunError
@@ -21,14 +21,14 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def read_image(entry: Entry) -> bytes:
+def read_image(entry: ListedImage) -> bytes:
     try:
         return files.read(entry.file.uri)
     except FileNotFoundError:
         raise RunError(f"{files.redacted(entry.file.uri)} was deleted during the ingest. Run again.") from None
 
 
-def into_shards(entries: Sequence[Entry], shard_bytes: int) -> list[list[Entry]]:
+def into_shards(entries: Sequence[ListedImage], shard_bytes: int) -> list[list[ListedImage]]:
     """Spread each label evenly from the first shard to the last, in an order that says nothing of the names."""
     by_label = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: digest(entry.filename.encode())):
@@ -38,7 +38,7 @@ def into_shards(entries: Sequence[Entry], shard_bytes: int) -> list[list[Entry]]
     return [mixed[run.start : run.stop] for run in consecutive([(e.file.size,) for e in mixed], (shard_bytes,))]
 
 
-def as_shard(entries: Sequence[Entry]) -> bytes:
+def as_shard(entries: Sequence[ListedImage]) -> bytes:
     described = list(dict.fromkeys(name for entry in entries for name in entry.columns if name != DIGEST))
     fields = {"filename": pa.string(), "image": pa.large_binary(), **dict.fromkeys([*described, DIGEST], pa.string())}
     if any(entry.quad for entry in entries):

@@ -10,7 +10,7 @@ from torchvision.transforms.v2 import functional
 
 from raypad._images.finding import SEARCH_SIDE, find_card, is_card_shaped
 from raypad._images.geometry import homography, rectangle
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 
 
 class Crop(NamedTuple):
@@ -25,48 +25,48 @@ class CardFinder(Protocol):
 
     key: bytes
 
-    def corners(self, photos: Sequence[Photo]) -> list[np.ndarray | None]: ...
+    def corners(self, samples: Sequence[ImageSample]) -> list[np.ndarray | None]: ...
 
 
-def crop(photo: Photo, size: int, align: bool, device: str = "cpu", finder: CardFinder | None = None) -> Crop:
-    if (key := (size, align, finder and finder.key)) not in photo.derived:
-        pixels = torch.as_tensor(photo.pixels).to(device).permute(2, 0, 1)
-        quad = corners(photo, finder) if align else None
+def crop(sample: ImageSample, size: int, align: bool, device: str = "cpu", finder: CardFinder | None = None) -> Crop:
+    if (key := (size, align, finder and finder.key)) not in sample.derived:
+        pixels = torch.as_tensor(sample.pixels).to(device).permute(2, 0, 1)
+        quad = corners(sample, finder) if align else None
         missed = quad is None and not is_card_shaped(*pixels.shape[1:])
         card = pixels if quad is None else _rectified(pixels, quad, size)
-        photo.derived[key] = Crop(_resized(card, size, size), missed if align else None)
-    return photo.derived[key]  # type: ignore[no-any-return]
+        sample.derived[key] = Crop(_resized(card, size, size), missed if align else None)
+    return sample.derived[key]  # type: ignore[no-any-return]
 
 
-def search_copy(photo: Photo) -> np.ndarray | None:
+def search_copy(sample: ImageSample) -> np.ndarray | None:
     """A small copy in main memory for the detector, or None where the row's own quad is a sound one."""
-    if "search copy" not in photo.derived:
-        height, width = photo.pixels.shape[:2]
+    if "search copy" not in sample.derived:
+        height, width = sample.pixels.shape[:2]
         small, scale = None, min(1, SEARCH_SIDE / max(width, height))
-        if given_corners(photo) is None:
-            planes = _resized(torch.as_tensor(photo.pixels).permute(2, 0, 1), height * scale, width * scale)
+        if given_corners(sample) is None:
+            planes = _resized(torch.as_tensor(sample.pixels).permute(2, 0, 1), height * scale, width * scale)
             small = planes.permute(1, 2, 0).contiguous().cpu().numpy()
-        photo.derived["search copy"] = small
-    return photo.derived["search copy"]  # type: ignore[no-any-return]
+        sample.derived["search copy"] = small
+    return sample.derived["search copy"]  # type: ignore[no-any-return]
 
 
-def corners(photo: Photo, finder: CardFinder | None = None) -> np.ndarray | None:
+def corners(sample: ImageSample, finder: CardFinder | None = None) -> np.ndarray | None:
     """Once there is a `search_copy`, the detector by edges needs no device."""
     if finder:
-        return finder.corners([photo])[0]
-    if (small := search_copy(photo)) is None:
-        return given_corners(photo)
-    if "corners" not in photo.derived:
-        quad, scale = find_card(small), np.divide(photo.pixels.shape[:2], small.shape[:2])[::-1]
-        photo.derived["corners"] = None if quad is None else quad * scale
-    return photo.derived["corners"]  # type: ignore[no-any-return]
+        return finder.corners([sample])[0]
+    if (small := search_copy(sample)) is None:
+        return given_corners(sample)
+    if "corners" not in sample.derived:
+        quad, scale = find_card(small), np.divide(sample.pixels.shape[:2], small.shape[:2])[::-1]
+        sample.derived["corners"] = None if quad is None else quad * scale
+    return sample.derived["corners"]  # type: ignore[no-any-return]
 
 
-def given_corners(photo: Photo) -> np.ndarray | None:
+def given_corners(sample: ImageSample) -> np.ndarray | None:
     """The row's quad, if it is sound. Corners may leave the frame, as MIDV's do, but some of the card must be in it."""
-    if photo.quad is None:
+    if sample.quad is None:
         return None
-    quad, (height, width) = np.reshape(photo.quad, (4, 2)), photo.pixels.shape[:2]
+    quad, (height, width) = np.reshape(sample.quad, (4, 2)), sample.pixels.shape[:2]
     outline, frame = quad.astype(np.float32), rectangle(width, height).astype(np.float32)
     near = np.abs(quad).max() < 4 * max(width, height)
     return (

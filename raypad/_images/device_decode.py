@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from raypad._images.samples import Photo, decode_on_cpu
+from raypad._images.samples import ImageSample, decode_on_cpu
 from raypad.errors import InputError
 
 # By EXIF orientation: whether to swap the axes, and then which of them to reverse.
@@ -17,20 +17,20 @@ _TURNS = {2: (0, [1]), 3: (0, [0, 1]), 4: (0, [0]), 5: (1, []), 6: (1, [1]), 7: 
 _Decoded = list[torch.Tensor | None]
 
 
-def decode_on_device(photos: Sequence[Photo], decoder: str, device: str) -> None:
+def decode_on_device(samples: Sequence[ImageSample], decoder: str, device: str) -> None:
     """The caller must keep other work off the device meanwhile."""
     # Decoders use streams of their own. torchvision's has corrupted tensors that a queued forward pass still used.
     synchronize: Callable[[], None] = torch.get_device_module(device).synchronize
     synchronize()
-    decoded = _DECODERS[decoder]([photo.data for photo in photos], device)
+    decoded = _DECODERS[decoder]([sample.data for sample in samples], device)
     synchronize()
-    for photo, pixels in zip(photos, decoded, strict=True):
+    for sample, pixels in zip(samples, decoded, strict=True):
         if pixels is None:
-            decode_on_cpu(photo)
+            decode_on_cpu(sample)
         else:
-            swap, reverse = _TURNS.get(photo.header.orientation, (0, []))
+            swap, reverse = _TURNS.get(sample.header.orientation, (0, []))
             pixels = pixels.transpose(0, 1) if swap else pixels
-            photo.pixels = pixels.flip(reverse) if reverse else pixels
+            sample.pixels = pixels.flip(reverse) if reverse else pixels
 
 
 def _by_torchvision(files: Sequence[bytes], device: str) -> _Decoded:

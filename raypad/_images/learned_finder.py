@@ -12,7 +12,7 @@ from torch.nn import functional
 from raypad._images.aligning import crop, given_corners
 from raypad._images.finding import least_area, upright
 from raypad._images.geometry import cross
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 
 SIDE = 416
 _LEAST_FILL = 0.8
@@ -86,14 +86,14 @@ class Finder:
         self._marker.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
-    def corners(self, photos: Sequence[Photo]) -> list[np.ndarray | None]:
+    def corners(self, samples: Sequence[ImageSample]) -> list[np.ndarray | None]:
         """A row's own quad comes first."""
-        wanted = [photo for photo in photos if self.key not in photo.derived and given_corners(photo) is None]
+        wanted = [sample for sample in samples if self.key not in sample.derived and given_corners(sample) is None]
         if wanted:
-            frames = torch.stack([crop(photo, SIDE, False, self._device).pixels for photo in wanted])
+            frames = torch.stack([crop(sample, SIDE, False, self._device).pixels for sample in wanted])
             marks = self._marker(frames.contiguous(memory_format=torch.channels_last) / 255).cpu().numpy()
-            for photo, logits in zip(wanted, marks, strict=True):
-                height, width = photo.pixels.shape[:2]
+            for sample, logits in zip(wanted, marks, strict=True):
+                height, width = sample.pixels.shape[:2]
                 quad = quad_of(logits, least_area(width, height))
-                photo.derived[self.key] = None if quad is None else upright(quad * (width, height))
-        return [photo.derived[self.key] if self.key in photo.derived else given_corners(photo) for photo in photos]
+                sample.derived[self.key] = None if quad is None else upright(quad * (width, height))
+        return [sample.derived[self.key] if self.key in sample.derived else given_corners(sample) for sample in samples]

@@ -14,7 +14,7 @@ from raypad._images.quads import Quad
 _BATCH_PIXELS = 200_000_000
 
 
-class Header(NamedTuple):
+class ImageHeader(NamedTuple):
     """`suits_device` is for a whole, plain JPEG. It rests on the bytes alone, so an image always gets one decoder."""
 
     area: int = 0
@@ -23,7 +23,7 @@ class Header(NamedTuple):
 
 
 @dataclass
-class Photo:
+class ImageSample:
     """Once decoded it has `pixels` (H x W x RGB, uint8: an array, or a tensor on the device) or a `failure`.
 
     Models that want the same resized copy share it through `derived`.
@@ -41,40 +41,40 @@ class Photo:
         return self.source() if callable(self.source) else self.source
 
     @cached_property
-    def header(self) -> Header:
+    def header(self) -> ImageHeader:
         try:
             image = open_header(data := self.data)
         except UndecodableError:
-            return Header()
+            return ImageHeader()
         plain = image.format == "JPEG" and image.mode == "RGB" and not image.info.get("progressive")
         # A GPU decoder fills in a JPEG that was cut short, where Pillow refuses it.
         if plain and data.rstrip(b"\0").endswith(b"\xff\xd9"):
             with suppress(Exception):  # Damaged EXIF data is left to the CPU's decoder, which names the fault.
-                return Header(image.width * image.height, True, image.getexif().get(ExifTags.Base.Orientation, 1))
-        return Header(image.width * image.height)
+                return ImageHeader(image.width * image.height, True, image.getexif().get(ExifTags.Base.Orientation, 1))
+        return ImageHeader(image.width * image.height)
 
     def array(self) -> Pixels:
         """A copy in main memory, which the caller may change."""
         return self.pixels.copy() if hasattr(self.pixels, "copy") else self.pixels.cpu().contiguous().numpy().copy()  # type: ignore[no-any-return]
 
 
-def batches(photos: Iterable[Photo], size: int) -> Iterator[list[Photo]]:
+def batches(samples: Iterable[ImageSample], size: int) -> Iterator[list[ImageSample]]:
     """Up to `size` at a time, and fewer where their pixels would crowd memory."""
-    batch: list[Photo] = []
+    batch: list[ImageSample] = []
     pixels = 0
-    for photo in photos:
-        area = photo.header.area
+    for sample in samples:
+        area = sample.header.area
         if batch and (len(batch) == size or pixels + area > _BATCH_PIXELS):
             yield batch
             batch, pixels = [], 0
-        batch.append(photo)
+        batch.append(sample)
         pixels += area
     if batch:
         yield batch
 
 
-def decode_on_cpu(photo: Photo) -> None:
+def decode_on_cpu(sample: ImageSample) -> None:
     try:
-        photo.pixels = decode(photo.data)
+        sample.pixels = decode(sample.data)
     except UndecodableError as error:
-        photo.failure = str(error)
+        sample.failure = str(error)

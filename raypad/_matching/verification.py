@@ -14,7 +14,7 @@ from raypad._matching.transactions import transactions
 from raypad._matching.whole_system import Cards, whole_system
 from raypad._metrics.detail import Detail
 from raypad._metrics.thresholds import at_threshold
-from raypad._reduction.reduce import Extras, Fixed, assess
+from raypad._reduction.reduce import Extras, FixedThreshold, reduce_scores
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
 from raypad._runtime.workers import Workers
@@ -40,7 +40,7 @@ def verify(
             f"--pad, --attempts and --policy need the column 'transaction', which {scores.provenance['scores']} lacks."
         )
     # FMR and FNMR leave out what was not acquired. FAR and FRR reject it.
-    attempts = assess(scores, request, workers, Extras(figures=True), {}, pa.array([], pa.large_string()))
+    attempts = reduce_scores(scores, request, workers, Extras(figures=True), {}, pa.array([], pa.large_string()))
     renamed = {name: name for name in attempts.result.thresholds if not name.startswith("bpcer")}
     renamed |= {f"bpcer{ap}": f"fmr{rate}" for rate, ap in options._aps().items() if attempts.operating}
     thresholds = {new: attempts.result.thresholds[old] for old, new in renamed.items()}
@@ -59,10 +59,10 @@ def verify(
         decided = replace(scores, parts=parts)
         how_many = f"up to {options.attempts}" if options.attempts else "all"
         policy = f"{'any' if options.policy == 'any' else 'the mean'} of {how_many} attempts"
-    carried = {old: Fixed(cuts[new].value, "") for old, new in renamed.items()}
+    carried = {old: FixedThreshold(cuts[new].value, "") for old, new in renamed.items()}
     whole = attempts.result
     if decided is not scores or attempts.result.images.failed:
-        whole = assess(decided, request, workers, Extras(), carried, None).result
+        whole = reduce_scores(decided, request, workers, Extras(), carried, None).result
 
     def described(ours: Slice, theirs: Slice | None) -> MatchSlice:
         return _slice(ours, theirs, renamed, options, fte)

@@ -15,7 +15,7 @@ from raypad._matching.comparisons import Cut, costs_of, is_genuine
 from raypad._matching.options import MatchOptions
 from raypad._metrics.thresholds import proportion
 from raypad._reduction.compare import of_table
-from raypad._reduction.rows import Selection, select
+from raypad._reduction.rows import RowSelection, select
 from raypad._reduction.scores import Scores
 from raypad._runtime.console import some
 from raypad._runtime.options import pairs
@@ -44,7 +44,9 @@ def read_cards(location: str, options: MatchOptions) -> Cards:
         raise InputError(
             f"{source.location} has several rows for {some(twice.to_pylist(), len(twice))}. Keep one each."
         )
-    rows = select(table, Selection((), {}, dict(pairs(options.label_map)), options.pad_higher, None, source.location))
+    rows = select(
+        table, RowSelection((), {}, dict(pairs(options.label_map)), options.pad_higher, None, source.location)
+    )
     labels, threshold = [cell.label for cell in rows.cells], options.pad_threshold
     if threshold is None:
         understood = {

@@ -5,18 +5,18 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 
-class _Record(BaseModel):
+class _DetailRecord(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Trace(_Record):
+class Trace(_DetailRecord):
     """Points of a true curve, thinned for plotting."""
 
     attacks_accepted: list[int]
     bona_fide_rejected: list[int]
 
 
-class SliceDetail(_Record):
+class SliceDetail(_DetailRecord):
     """`av_rank` holds the pooled value of each bootstrap replicate, and `subjects` those of the smaller class."""
 
     pooled: Trace | None = None
@@ -25,14 +25,14 @@ class SliceDetail(_Record):
     subjects: int = 0
 
 
-class Histogram(_Record):
+class Histogram(_DetailRecord):
     """Finite scores of each label, on the user's scale."""
 
     edges: list[float]
     counts: dict[str, list[int]]
 
 
-class Example(_Record):
+class Example(_DetailRecord):
     """An image that scored most like the other class."""
 
     filename: str
@@ -40,7 +40,7 @@ class Example(_Record):
     score: float
 
 
-class Past(_Record):
+class Past(_DetailRecord):
     """The overall pooled rates of one `rescore` run."""
 
     run: str
@@ -49,7 +49,7 @@ class Past(_Record):
     rates: dict[str, float]
 
 
-class Detail(_Record):
+class Detail(_DetailRecord):
     overall: SliceDetail = SliceDetail()
     by: dict[str, dict[str, SliceDetail]] = {}
     histogram: Histogram | None = None
@@ -57,7 +57,7 @@ class Detail(_Record):
     history: list[Past] = []
 
 
-class Details(_Record):
+class Details(_DetailRecord):
     """One for each of a run's results, in their order."""
 
     format: Literal[1] = 1

@@ -12,11 +12,11 @@ import safetensors.torch
 import timm
 import torch
 
-from raypad._models.kinds.timm import TorchNetwork
+from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.methods import NAMES
 from raypad.method import Method, Setting
 
-_Model = TypeVar("_Model", bound=TorchNetwork)
+_Model = TypeVar("_Model", bound=TorchNetworkConfig)
 
 
 def read_weights(path: Path) -> dict[str, torch.Tensor]:
@@ -61,6 +61,6 @@ def method_class(method: str, folder: Path) -> type[Method]:
     return found[0]
 
 
-def build(kind: type[Method], model: TorchNetwork, make: Callable[..., Any] | None = None) -> Method:
+def build(kind: type[Method], model: TorchNetworkConfig, make: Callable[..., Any] | None = None) -> Method:
     """`make` gives the backbone. By default that has no starting weights."""
     return kind(Setting(model.classes, model.size, make or partial(backbone, model.architecture, model.size)))

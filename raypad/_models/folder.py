@@ -9,26 +9,26 @@ from pydantic import ValidationError
 
 from raypad._models import training_record
 from raypad._models.contents import CHUNK_BYTES, Contents, list_contents
-from raypad._models.kinds.method import MethodModel
-from raypad._models.kinds.onnx import OnnxModel
-from raypad._models.kinds.python import PythonModel
-from raypad._models.kinds.script import Program, ScriptModel
-from raypad._models.kinds.service import ServiceModel
-from raypad._models.kinds.timm import TimmModel
-from raypad._models.protocol import Description
+from raypad._models.kinds.method import MethodConfig
+from raypad._models.kinds.onnx import OnnxConfig
+from raypad._models.kinds.python import PythonConfig
+from raypad._models.kinds.script import ProgramConfig, ScriptConfig
+from raypad._models.kinds.service import ServiceConfig
+from raypad._models.kinds.timm import TimmConfig
+from raypad._models.protocol import ModelConfig
 from raypad._models.submission import infer
 from raypad._models.training_record import TrainingRecord
 from raypad._runtime import files
 from raypad._runtime.options import read_yaml, validated
 from raypad.errors import InputError
 
-KINDS: dict[str, type[Description]] = {
-    "timm": TimmModel,
-    "method": MethodModel,
-    "python": PythonModel,
-    "onnx": OnnxModel,
-    "script": ScriptModel,
-    "service": ServiceModel,
+KINDS: dict[str, type[ModelConfig]] = {
+    "timm": TimmConfig,
+    "method": MethodConfig,
+    "python": PythonConfig,
+    "onnx": OnnxConfig,
+    "script": ScriptConfig,
+    "service": ServiceConfig,
 }
 
 
@@ -38,16 +38,16 @@ class Model:
 
     name: str
     location: str
-    description: Description
+    config: ModelConfig
     contents: Contents
     digest: str
     trusted: bool
     training: TrainingRecord | None = None
 
     @property
-    def runs_apart(self) -> bool:
+    def is_isolated(self) -> bool:
         """Whether it always runs in a child process, rather than in the actor."""
-        return not self.trusted or isinstance(self.description, Program)
+        return not self.trusted or isinstance(self.config, ProgramConfig)
 
 
 def content_digest(file: files.File) -> str:
@@ -72,7 +72,7 @@ def open_model(
         raise InputError(f"There is no model.yaml in {location}. Add one, or give a team's folder as --submission.")
     description = infer(contents, name, location) if text is None else _described(text, place)
     description.check(contents.members, place)
-    if isinstance(description, ServiceModel) and description.url and not trusted:
+    if isinstance(description, ServiceConfig) and description.url and not trusted:
         raise InputError(f"{place} names a url, which would send the images out of the sandbox. It needs a command.")
     training = None
     if trusted and isinstance(file := contents.members.get(training_record.FILE), files.File):
@@ -84,7 +84,7 @@ def open_model(
     return Model(name, location, description, contents, files.fingerprint(digests), trusted, training)
 
 
-def _described(text: str, place: str) -> Description:
+def _described(text: str, place: str) -> ModelConfig:
     values = read_yaml(text, place)
     if (kind := KINDS.get(str(values.get("kind")))) is None:
         raise InputError(f"In {place}: 'kind' cannot be {values.get('kind')!r}. It is one of {', '.join(KINDS)}.")

@@ -8,17 +8,17 @@ import torch
 
 from raypad._images.aligning import crop
 from raypad._images.learned_finder import Finder
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.allocator import keep_freed_memory
 from raypad._models.building import read_weights, with_statistics
-from raypad._models.kinds.timm import Network, TorchNetwork
+from raypad._models.kinds.timm import NetworkConfig, TorchNetworkConfig
 from raypad._models.protocol import Outcome, Profile, Scorer, scored
 from raypad.method import Method
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
 
 
-def normaliser(model: Network, device: str | torch.device) -> Forward:
+def normaliser(model: NetworkConfig, device: str | torch.device) -> Forward:
     """Of uint8 batches."""
     given = model.mean or (0, 0, 0), model.std or (1, 1, 1)
     centre, spread = (torch.tensor(values, device=device).view(1, 3, 1, 1) for values in given)
@@ -34,7 +34,7 @@ def outputs(forward: Forward, images: torch.Tensor, *, half: bool) -> torch.Tens
         return forward(images).float()
 
 
-def on_crops(model: Network, folder: Path, profile: Profile, score: Forward) -> Scorer:
+def on_crops(model: NetworkConfig, folder: Path, profile: Profile, score: Forward) -> Scorer:
     """A scorer from a function of normalised batches."""
     if profile.device == "cpu":
         keep_freed_memory()
@@ -43,17 +43,17 @@ def on_crops(model: Network, folder: Path, profile: Profile, score: Forward) -> 
     normalised = normaliser(model, profile.device)
 
     @torch.inference_mode()
-    def scorer(photos: Sequence[Photo]) -> list[Outcome]:
+    def scorer(samples: Sequence[ImageSample]) -> list[Outcome]:
         if finder:
-            finder.corners(photos)  # In one batch.
-        crops = [crop(photo, model.size, model.align, profile.device, finder) for photo in photos]
+            finder.corners(samples)  # In one batch.
+        crops = [crop(sample, model.size, model.align, profile.device, finder) for sample in samples]
         values = score(normalised(torch.stack([each.pixels for each in crops]))).tolist()
         return [scored(value)._replace(whole_frame=each.whole_frame) for value, each in zip(values, crops, strict=True)]
 
     return scorer
 
 
-def scorer(model: TorchNetwork, method: Method, folder: Path, profile: Profile) -> Scorer:
+def scorer(model: TorchNetworkConfig, method: Method, folder: Path, profile: Profile) -> Scorer:
     method.eval().to(profile.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     half = profile.precision == "float16"
     forward = _compiled(method, model, profile) if profile.compiled else method
@@ -63,7 +63,7 @@ def scorer(model: TorchNetwork, method: Method, folder: Path, profile: Profile) 
 
 
 @torch.inference_mode()
-def _compiled(method: Method, model: TorchNetwork, profile: Profile) -> Forward:
+def _compiled(method: Method, model: TorchNetworkConfig, profile: Profile) -> Forward:
     """It is compiled now, under the start's time limit, and for one shape: a short batch is padded."""
     size = model.batch_size or model.default_batch_size(profile)
     held = torch.zeros(size, model.size, model.size, 3, device=profile.device).permute(0, 3, 1, 2)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._runtime.options import Higher, Options
 from raypad.errors import InputError
 
@@ -46,10 +46,10 @@ def scored(score: float) -> Outcome:
     return Outcome(score) if math.isfinite(score) else Outcome(failure=f"not finite: the model gave {score}")
 
 
-Scorer = Callable[[Sequence[Photo]], Sequence[Outcome]]
+Scorer = Callable[[Sequence[ImageSample]], Sequence[Outcome]]
 
 
-class Description(Options):
+class ModelConfig(Options):
     """A `model.yaml`. Reading one imports no torch."""
 
     kind: str

@@ -3,7 +3,7 @@
 import re
 
 from raypad._models.contents import Contents
-from raypad._models.kinds.script import ScriptModel
+from raypad._models.kinds.script import ScriptConfig
 from raypad._runtime.console import some
 from raypad.errors import InputError
 
@@ -11,7 +11,7 @@ from raypad.errors import InputError
 _ENVIRONMENTS = ("environment.yml", "enviroment.yml", "environment.yaml", "enviroment.yaml")
 
 
-def infer(contents: Contents, name: str, place: str) -> ScriptModel:
+def infer(contents: Contents, name: str, place: str) -> ScriptConfig:
     def one(kind: str, found: list[str]) -> str | None:
         nearest = [path for path in found if path.count("/") == min(other.count("/") for other in found)]
         if len(nearest) > 1:
@@ -35,4 +35,4 @@ def infer(contents: Contents, name: str, place: str) -> ScriptModel:
         raise InputError(f"{place} has neither a model.yaml nor a Python script. Check the path.")
     conda = one("conda files", called(*_ENVIRONMENTS) or holding((".yml", ".yaml"), rb"^dependencies:"))
     environment = conda or one("requirements files", called("requirements.txt"))
-    return ScriptModel(kind="script", command=("python", f"./{script}"), environment=environment)
+    return ScriptConfig(kind="script", command=("python", f"./{script}"), environment=environment)

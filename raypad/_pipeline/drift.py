@@ -7,13 +7,13 @@ import numpy as np
 from raypad._runtime import files
 from raypad._runtime.console import counted
 from raypad._store import score_tables
-from raypad._store.plan import Head
+from raypad._store.plan import UnitHead
 from raypad.results import Drift, Gate, Result
 
 Tables = Mapping[str, files.File]
 
 
-def measure(result: Result, sample: Sequence[Head], fast: Tables, reference: Tables) -> Drift:
+def measure(result: Result, sample: Sequence[UnitHead], fast: Tables, reference: Tables) -> Drift:
     ours = np.concatenate([_scores(fast[head.whole.fingerprint])[: head.rows] for head in sample])
     theirs = np.concatenate([_scores(reference[head.fingerprint]) for head in sample])
     return compare(ours, theirs, [each.value for each in result.thresholds.values() if each.value is not None])

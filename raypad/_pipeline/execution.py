@@ -12,7 +12,7 @@ from raypad._pipeline.planning import Plan, set_aside
 from raypad._pipeline.publishing import Findings, failure_gates
 from raypad._reduction import compare
 from raypad._reduction.label_join import join_labels
-from raypad._reduction.reduce import Assessment, Extras, Fixed, not_started
+from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, not_started
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores, parts_of
 from raypad._runtime import files
@@ -20,7 +20,7 @@ from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import say
 from raypad._runtime.workers import Workers
 from raypad._scoring import stage
-from raypad._scoring.coordinator import Pace
+from raypad._scoring.coordinator import Throughput
 from raypad._scoring.stage import Scored
 from raypad._scoring.tasks import Backlog
 from raypad._store import fingerprints, score_tables
@@ -29,11 +29,11 @@ from raypad.errors import InputError
 from raypad.results import Execution, Gate
 
 # From a model and a dataset to further thresholds to give rates at.
-Further = Callable[[str, str], Mapping[str, Fixed]]
+Further = Callable[[str, str], Mapping[str, FixedThreshold]]
 
 
 @dataclass(frozen=True)
-class Tables:
+class ScoreTables:
     """A plan's scores as they lie in the store. Both mappings are by model fingerprint."""
 
     plan: Plan
@@ -51,15 +51,15 @@ class Tables:
         partial: bool = False,
     ) -> Scores:
         """A `partial` dataset is some of the shards that `labels` was written for."""
-        candidate = self.plan.candidates[model]
-        tables = self.scored[candidate.fingerprint].tables
+        resolved = self.plan.models[model]
+        tables = self.scored[resolved.fingerprint].tables
         pieces = [score_tables.piece(tables[unit.fingerprint], unit) for unit in dataset.units]
         columns = [name for name in request.wanted if any(name in piece.columns for piece in pieces)]
-        training = candidate.model.training
+        training = resolved.model.training
         columns += [DIGEST] * bool(training)
         parts = parts_of(pieces, columns, workers)
         scores = Scores(
-            model, dataset.name, candidate.model.description.higher, parts, columns, dataset.rows,
+            model, dataset.name, resolved.model.config.higher, parts, columns, dataset.rows,
             self.provenance(model, dataset), self._execution(model, dataset),
             seen=training.seen_hashes() if training else None,
         )  # fmt: skip
@@ -78,78 +78,82 @@ class Tables:
 
     def provenance(self, model: str, dataset: Dataset) -> dict[str, str]:
         found = {"dataset": dataset.location, "dataset_fingerprint": dataset.fingerprint}
-        if candidate := self.plan.candidates.get(model):
-            found |= {"model": candidate.model.location, "model_fingerprint": candidate.fingerprint}
-            found |= {"kind": candidate.model.description.kind, **candidate.profile.stated()}
-            if not candidate.model.trusted:
-                found["sandbox"] = "bubblewrap" if candidate.limits.confined else "none"
-            if candidate.model.training and candidate.model.training.mlflow_run:
-                found["training_run"] = candidate.model.training.mlflow_run
+        if resolved := self.plan.models.get(model):
+            found |= {"model": resolved.model.location, "model_fingerprint": resolved.fingerprint}
+            found |= {"kind": resolved.model.config.kind, **resolved.profile.stated()}
+            if not resolved.model.trusted:
+                found["sandbox"] = "bubblewrap" if resolved.limits.confined else "none"
+            if resolved.model.training and resolved.model.training.mlflow_run:
+                found["training_run"] = resolved.model.training.mlflow_run
         return found
 
     def _execution(self, model: str, dataset: Dataset) -> Execution:
-        candidate = self.plan.candidates[model]
-        left, seconds = self.backlogs[candidate.fingerprint].images, self.scored[candidate.fingerprint].seconds
+        resolved = self.plan.models[model]
+        left, seconds = self.backlogs[resolved.fingerprint].images, self.scored[resolved.fingerprint].seconds
         fresh = sum(left[unit.fingerprint] for unit in dataset.units)
-        changes = fingerprints.library_changes(self.plan.store, candidate) if fresh < dataset.rows else []
-        pace = self.scored[candidate.fingerprint].pace if fresh else Pace()
+        changes = fingerprints.library_changes(self.plan.store, resolved) if fresh < dataset.rows else []
+        throughput = self.scored[resolved.fingerprint].throughput if fresh else Throughput()
         return Execution(
             scored=fresh,
             reused=dataset.rows - fresh,
             seconds=seconds if fresh else 0,
             images_per_second=left.total() / seconds if fresh else None,
-            steady_images_per_second=pace.steady,
-            time_shares={stage: spent / sum(pace.seconds.values()) for stage, spent in pace.seconds.items()},
-            notes=self.scored[candidate.fingerprint].conduct.notes + changes,
+            steady_images_per_second=throughput.steady,
+            time_shares={
+                stage: spent / sum(throughput.seconds.values()) for stage, spent in throughput.seconds.items()
+            },
+            notes=self.scored[resolved.fingerprint].model_status.notes + changes,
         )
 
-    def with_drift(self, assessment: Assessment, dataset: Dataset) -> Assessment:
-        result = assessment.result
+    def with_drift(self, reduction: Reduction, dataset: Dataset) -> Reduction:
+        result = reduction.result
         if (reference := self.plan.references.get(result.model)) is None:
-            return assessment
-        fast, slow = self.scored[self.plan.candidates[result.model].fingerprint], self.scored[reference.fingerprint]
-        if slow.conduct.broken:
+            return reduction
+        fast, slow = self.scored[self.plan.models[result.model].fingerprint], self.scored[reference.fingerprint]
+        if slow.model_status.broken:
             found: dict[str, object] = {"notes": [*result.notes, "Its drift is unknown: reference mode did not start."]}
         else:
-            found = {"drift": drift.measure(result, dataset.sample, fast.tables, slow.tables)}
-        return replace(assessment, result=result.model_copy(update=found))
+            found = {"drift": drift.measure(result, dataset.drift_sample, fast.tables, slow.tables)}
+        return replace(reduction, result=result.model_copy(update=found))
 
 
-def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> Tables:
-    units = [*plan.sample, *plan.units]
+def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> ScoreTables:
+    units = [*plan.drift_sample, *plan.units]
     scored = stage.score(
         cluster, plan.store, plan.runners, units, backlogs, plan.options, strict=plan.strict, hidden=plan.secrets
     )
-    return Tables(plan, backlogs, scored)
+    return ScoreTables(plan, backlogs, scored)
 
 
-def reduce(tables: Tables, cluster: Cluster, fixed: Further = lambda model, dataset: {}) -> tuple[Findings, Tables]:
+def reduce(
+    tables: ScoreTables, cluster: Cluster, fixed: Further = lambda model, dataset: {}
+) -> tuple[Findings, ScoreTables]:
     """Also gives the tables that were used, which are new ones if some turned out damaged."""
     try:
         return _reduce(tables, cluster, fixed), tables
     except files.DamagedError:
         damaged = tables.plan.backlogs(audit=True)
-        if not any(left.images for model, left in damaged.items() if not tables.scored[model].conduct.broken):
+        if not any(left.images for model, left in damaged.items() if not tables.scored[model].model_status.broken):
             raise
     say("Some score tables are damaged. Scoring their units again.")
     mended = score(tables.plan, cluster, damaged)
     both = {model: replace(left, images=left.images | tables.backlogs[model].images) for model, left in damaged.items()}
     seconds = {model: each.seconds + tables.scored[model].seconds for model, each in mended.scored.items()}
-    tables = Tables(tables.plan, both, {m: replace(each, seconds=seconds[m]) for m, each in mended.scored.items()})
+    tables = ScoreTables(tables.plan, both, {m: replace(each, seconds=seconds[m]) for m, each in mended.scored.items()})
     return _reduce(tables, cluster, fixed), tables
 
 
-def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
+def _reduce(tables: ScoreTables, cluster: Cluster, fixed: Further) -> Findings:
     plan, options = tables.plan, tables.plan.options
-    conduct = {name: tables.scored[each.fingerprint].conduct for name, each in plan.candidates.items()}
-    absent = dict(plan.bad_models) | {name: each.broken for name, each in conduct.items() if each.broken}
+    model_status = {name: tables.scored[each.fingerprint].model_status for name, each in plan.models.items()}
+    absent = dict(plan.bad_models) | {name: each.broken for name, each in model_status.items() if each.broken}
     # The reason may quote a stranger's files, so it goes to the log.
     absent |= dict.fromkeys(plan.bad_submissions, "Its folder cannot be used, as its log explains.")
-    models = [name for name in plan.candidates if name not in absent]
+    models = [name for name in plan.models if name not in absent]
     workers = plan.workers(cluster)
 
     labelled = 0
-    carried = {model: _validation_thresholds(plan.candidates[model].model.training) for model in models}
+    carried = {model: _validation_thresholds(plan.models[model].model.training) for model in models}
     if plan.development:
         _require_whole(plan.development, tables)
         request, labels = compare.for_development(plan.request, options.dev_where), plan.dev_labels or plan.labels
@@ -158,7 +162,7 @@ def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
             labelled += 0 if plan.dev_labels else development.labelled
             carried[model] = compare.carry(development, request, workers)
 
-    assessments: list[Assessment] = []
+    reductions: list[Reduction] = []
     extras = Extras(figures=True, rows_to=f"{plan.store.run(plan.run)}/rows")
     for dataset in plan.datasets:
         with set_aside(dataset.name, plan.bad_datasets, plan.strict):
@@ -166,38 +170,40 @@ def _reduce(tables: Tables, cluster: Cluster, fixed: Further) -> Findings:
             compared = [tables.scores(model, dataset, plan.request, plan.labels, workers) for model in models]
             labelled += sum(scores.labelled for scores in compared)
             thresholds = {model: {**carried[model], **fixed(model, dataset.name)} for model in models}
-            assessed = compare.assess_all(compared, plan.request, workers, extras, thresholds)
-            assessments += [tables.with_drift(each, dataset) for each in assessed]
-            assessments += [
+            assessed = compare.reduce_models(compared, plan.request, workers, extras, thresholds)
+            reductions += [tables.with_drift(each, dataset) for each in assessed]
+            reductions += [
                 not_started(model, dataset.name, dataset.rows, reason, tables.provenance(model, dataset), plan.request)
                 for model, reason in absent.items()
             ]
-    if not assessments:
+    if not reductions:
         raise InputError("None of the datasets can be used, for the reasons above.")
     if plan.labels and models and not labelled:
         raise InputError(f"No filename of {plan.labels.location} is in any dataset. Write them the same way in both.")
-    ranked = compare.leaderboard(assessments, options.baseline)
+    ranked = compare.leaderboard(reductions, options.baseline)
     started = [each.result for each in ranked if each.result.model not in absent]
     # A team's failure to start is a result. That of the user's own model is a fault.
-    trusted = [*plan.bad_models, *(name for name, each in plan.candidates.items() if each.model.trusted)]
+    trusted = [*plan.bad_models, *(name for name, each in plan.models.items() if each.model.trusted)]
     own = {name: why for name, why in absent.items() if name in trusted}
     gates = [*failure_gates(started, options.max_failures), *drift.gates(started, options.max_drift)]
     gates += _left_out(own, plan.bad_datasets)
-    logs = {name: "\n".join(each.logs) for name, each in conduct.items() if any(each.logs)} | dict(plan.bad_submissions)
+    logs = {name: "\n".join(each.logs) for name, each in model_status.items() if any(each.logs)} | dict(
+        plan.bad_submissions
+    )
     return Findings(plan.run, ranked, list(compare.comparisons(ranked)), gates, logs)
 
 
-def _require_whole(dataset: Dataset, tables: Tables) -> None:
-    unreadable = {unit: why for each in tables.scored.values() for unit, why in each.conduct.unreadable.items()}
-    for unit in (*dataset.units, *dataset.sample):
+def _require_whole(dataset: Dataset, tables: ScoreTables) -> None:
+    unreadable = {unit: why for each in tables.scored.values() for unit, why in each.model_status.unreadable.items()}
+    for unit in (*dataset.units, *dataset.drift_sample):
         if why := unreadable.get(unit.fingerprint):
             raise InputError(why)
 
 
-def _validation_thresholds(training: TrainingRecord | None) -> dict[str, Fixed]:
+def _validation_thresholds(training: TrainingRecord | None) -> dict[str, FixedThreshold]:
     """A log-odds threshold that is not finite rejects only failures."""
     return {
-        f"dev_{name}": Fixed(math.inf if value is None else value, "the validation images of its training")
+        f"dev_{name}": FixedThreshold(math.inf if value is None else value, "the validation images of its training")
         for name, value in (training.best.thresholds if training else {}).items()
     }
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from raypad._metrics.keys import GROUPS
-from raypad._reduction.reduce import Fixed
+from raypad._reduction.reduce import FixedThreshold
 from raypad._reduction.request import Request
 from raypad._reporting.formatting import percent, rate_name
 from raypad._runtime.options import Options, Pair, Share, pairs
@@ -64,9 +64,9 @@ class GateRule(Options):
         return self.model in (None, result.model) and self.dataset in (None, result.dataset)
 
 
-def stated_thresholds(rules: Sequence[GateRule], model: str) -> dict[str, Fixed]:
+def stated_thresholds(rules: Sequence[GateRule], model: str) -> dict[str, FixedThreshold]:
     return {
-        name: Fixed(float(str(rule.at)), "a gate")
+        name: FixedThreshold(float(str(rule.at)), "a gate")
         for rule in rules
         if rule.model in (None, model) and (name := rule._threshold() or "").startswith("gate_")
     }

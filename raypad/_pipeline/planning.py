@@ -23,7 +23,7 @@ from raypad._scoring.options import ScoringOptions
 from raypad._scoring.stage import settle_profile
 from raypad._scoring.tasks import Backlog, backlog
 from raypad._store import fingerprints
-from raypad._store.fingerprints import Candidate
+from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store, open_store
 from raypad._store.plan import Dataset, Unit, WasWhole, plan_dataset
 from raypad._store.runs import new_run_name
@@ -59,7 +59,7 @@ class Plan:
     labels: tables.Source | None
     dev_labels: tables.Source | None
     profile: Profile
-    candidates: Mapping[str, Candidate]
+    models: Mapping[str, ResolvedModel]
     bad_models: Mapping[str, str]
     bad_submissions: Mapping[str, str]
     bad_datasets: dict[str, str]
@@ -74,31 +74,29 @@ class Plan:
         """The local paths that no submission may see, wherever they lie."""
         places = [uri for dataset in (*self.datasets, self.development) if dataset for uri in dataset.prefixes]
         places += [table.location for table in (self.labels, self.dev_labels) if table]
-        places += [self.store.uri, *(candidate.model.location for candidate in self.candidates.values())]
+        places += [self.store.uri, *(resolved.model.location for resolved in self.models.values())]
         return list(filter(files.is_local, places))
 
     @cached_property
-    def references(self) -> dict[str, Candidate]:
+    def references(self) -> dict[str, ResolvedModel]:
         """By name, the models that fast mode could move, as they are run on the `sample`."""
-        return {
-            name: each.reference for name, each in self.candidates.items() if each.reference.profile != each.profile
-        }
+        return {name: each.reference for name, each in self.models.items() if each.reference.profile != each.profile}
 
     @cached_property
-    def sample(self) -> list[Unit]:
-        return [head for dataset in self.datasets for head in dataset.sample] if self.references else []
+    def drift_sample(self) -> list[Unit]:
+        return [head for dataset in self.datasets for head in dataset.drift_sample] if self.references else []
 
     @cached_property
-    def runners(self) -> dict[str, Candidate]:
+    def runners(self) -> dict[str, ResolvedModel]:
         """The models and their references, by fingerprint."""
-        return {each.fingerprint: each for each in (*self.candidates.values(), *self.references.values())}
+        return {each.fingerprint: each for each in (*self.models.values(), *self.references.values())}
 
     @cached_property
     def state(self) -> str:
         """A fingerprint of all that was found: with the same options, the same state gives the same results."""
         return files.fingerprint(
             {each.name: each.fingerprint for each in (*self.datasets, self.development) if each},
-            {name: candidate.fingerprint for name, candidate in self.candidates.items()},
+            {name: resolved.fingerprint for name, resolved in self.models.items()},
             [table and table.fingerprint for table in (self.labels, self.dev_labels)],
             self.bad_models,
             self.bad_submissions,
@@ -106,21 +104,21 @@ class Plan:
         )
 
     def workers(self, cluster: Cluster) -> Workers:
-        rows, tables = max(each.rows for each in self.datasets), len(self.units) * len(self.candidates)
+        rows, tables = max(each.rows for each in self.datasets), len(self.units) * len(self.models)
         return cluster.workers(self.options.engine, rows, tables)
 
     def begin(self, pinned: str | None = None) -> dict[str, Backlog]:
         """Claim the run's tables against pruning, then see which of them are missing."""
-        record_usage(self.store, self.run, self.runners, [*self.units, *self.sample], self.datasets, pinned)
+        record_usage(self.store, self.run, self.runners, [*self.units, *self.drift_sample], self.datasets, pinned)
         return self.backlogs()
 
     def backlogs(self, *, audit: bool = False) -> dict[str, Backlog]:
         """By model fingerprint."""
         retry = self.options.retry_failed and not audit
         return {
-            candidate.fingerprint: backlog(self.store, candidate, units, audit=audit, retry=retry)
-            for candidates, units in ((self.candidates, self.units), (self.references, self.sample))
-            for candidate in candidates.values()
+            resolved.fingerprint: backlog(self.store, resolved, units, audit=audit, retry=retry)
+            for candidates, units in ((self.models, self.units), (self.references, self.drift_sample))
+            for resolved in candidates.values()
         }
 
 
@@ -206,8 +204,8 @@ def make_plan(
     candidates = {}
     for name, model in models.items():
         # A sandbox may lack a compiler, and that must not cost a team its result.
-        reaching = model.description.within(profile if model.trusted else replace(profile, compiled=False))
-        candidates[name] = Candidate(model, reaching, options._limits(trusted=model.trusted))
+        reaching = model.config.within(profile if model.trusted else replace(profile, compiled=False))
+        candidates[name] = ResolvedModel(model, reaching, options._limits(trusted=model.trusted))
     return Plan(
         new_run_name(), options, strict, store, tracker, request, datasets, development, labels, dev_labels, profile,
         candidates, bad_models, bad_submissions, bad_datasets,
@@ -236,14 +234,14 @@ def _refuse_repeats(uri: str, units: Sequence[Unit], store: Store, cluster: Clus
 
 def pending(plan: Plan) -> list[Pending]:
     backlogs, found = plan.backlogs(), []
-    for name, candidate in plan.candidates.items():
-        left = backlogs[candidate.fingerprint]
+    for name, resolved in plan.models.items():
+        left = backlogs[resolved.fingerprint]
         for dataset in {each.name: each for each in (*plan.datasets, plan.development) if each}.values():
             todo = [unit for unit in dataset.units if left.images[unit.fingerprint]]
             unscored = {unit.shard.file.uri for unit in todo if unit.fingerprint not in left.tables}
             reasons = [f"{counted(len(unscored), 'shard')} new, replaced or unfinished"] * bool(unscored)
             reasons += ["failed images are tried again"] * any(unit.fingerprint in left.tables for unit in todo)
-            reason = fingerprints.why_unknown(plan.store, candidate) or " and ".join(reasons) or "all are in the store"
+            reason = fingerprints.why_unknown(plan.store, resolved) or " and ".join(reasons) or "all are in the store"
             images = sum(left.images[unit.fingerprint] for unit in todo)
             found.append(Pending(name, dataset.name, images, dataset.rows, reason))
     return found

@@ -9,9 +9,9 @@ import pyarrow as pa
 import yaml
 
 from raypad._metrics.detail import Details
-from raypad._reduction.reduce import Assessment
+from raypad._reduction.reduce import Reduction
 from raypad._reporting.escaping import as_csv, as_key
-from raypad._reporting.leaderboard import boards_of, entries_of
+from raypad._reporting.leaderboard import entries_of, leaderboards_of
 from raypad._reporting.tracking import Tracker
 from raypad._runtime import files
 from raypad._runtime.console import say
@@ -27,7 +27,7 @@ class Findings:
     """`logs` holds what models printed, which goes to the run folder and nowhere else."""
 
     run: str
-    assessments: Sequence[Assessment]
+    reductions: Sequence[Reduction]
     comparisons: Sequence[Comparison]
     gates: Sequence[Gate]
     logs: Mapping[str, str] = field(default_factory=dict)
@@ -57,7 +57,7 @@ def record(findings: Findings, config: RunOptions) -> Run:
         run=findings.run,
         status="ok" if all(gate.passed for gate in findings.gates) else "gate_failed",
         gates=list(findings.gates),
-        results=[assessment.result for assessment in findings.assessments],
+        results=[reduction.result for reduction in findings.reductions],
         comparisons=list(findings.comparisons),
         changes=list(findings.changes),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -75,8 +75,8 @@ def publish(
         return run
     from raypad._reporting import exports, page
 
-    details = Details(results=[assessment.detail for assessment in findings.assessments])
-    boards = boards_of(entries_of([StoredRun(run, details.results, None)]))
+    details = Details(results=[reduction.detail for reduction in findings.reductions])
+    boards = leaderboards_of(entries_of([StoredRun(run, details.results, None)]))
     tracked = {
         "config.yaml": yaml.safe_dump(run.config, allow_unicode=True, sort_keys=False).encode(),
         "failures.csv": as_csv(_listed(findings, "failures", ["filename", "label", "failure"])),
@@ -86,7 +86,7 @@ def publish(
     }
     private = {f"logs/{as_key(model)}.log": log.encode() for model, log in findings.logs.items()}
     private["details.json"] = details.model_dump_json().encode()
-    if any(assessment.unmatched for assessment in findings.assessments):
+    if any(reduction.unmatched for reduction in findings.reductions):
         private["unmatched.csv"] = as_csv(_listed(findings, "unmatched", ["filename", "problem"]))
     folder = store.run(run.run)
     for name, data in (private | tracked).items():
@@ -101,11 +101,11 @@ def publish(
 
 def _listed(findings: Findings, kind: str, columns: list[str]) -> Iterator[Sequence[object]]:
     yield ["model", "dataset", *columns]
-    for assessment in findings.assessments:
-        table: pa.Table | None = getattr(assessment, kind)
+    for reduction in findings.reductions:
+        table: pa.Table | None = getattr(reduction, kind)
         for batch in table.select(columns).to_batches(10_000) if table else ():
             for row in batch.to_pylist():
-                yield [assessment.result.model, assessment.result.dataset, *row.values()]
+                yield [reduction.result.model, reduction.result.dataset, *row.values()]
 
 
 def without_secrets(value: Any) -> Any:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from raypad._datasets import tables
 from raypad._metrics import ranking
 from raypad._reduction.label_join import failed_anywhere
-from raypad._reduction.reduce import Assessment, Extras, Fixed, assess
+from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, reduce_scores
 from raypad._reduction.request import Request, conditions, request_from
 from raypad._reduction.scores import Scores
 from raypad._runtime.options import Higher, RateOptions
@@ -24,10 +24,10 @@ def for_development(request: Request, where: Sequence[str]) -> Request:
     return replace(request, breakdowns=(), groups={}, where=conditions(where), thresholds={}, bootstrap=0)
 
 
-def carry(development: Scores, request: Request, workers: Workers) -> dict[str, Fixed]:
+def carry(development: Scores, request: Request, workers: Workers) -> dict[str, FixedThreshold]:
     """The thresholds of the development set's pooled operating points."""
     excluded = pa.array([], pa.large_string()) if request.exclude else None
-    found = assess(development, request, workers, Extras(), {}, excluded)
+    found = reduce_scores(development, request, workers, Extras(), {}, excluded)
     if found.result.images.failed == found.result.images.total:  # The model's fault, which its own result will show.
         return {}
     if not found.operating:
@@ -37,35 +37,35 @@ def carry(development: Scores, request: Request, workers: Workers) -> dict[str, 
         )
     images = found.result.images
     source = f"development set {development.dataset} ({images.total:,} images, {images.failed:,} failed)"
-    return {f"dev_{name}": Fixed(value, source) for name, value in found.operating.items()}
+    return {f"dev_{name}": FixedThreshold(value, source) for name, value in found.operating.items()}
 
 
-def assess_all(
+def reduce_models(
     compared: Sequence[Scores],
     request: Request,
     workers: Workers,
     extras: Extras,
-    carried: Mapping[str, Mapping[str, Fixed]],
-) -> list[Assessment]:
+    carried: Mapping[str, Mapping[str, FixedThreshold]],
+) -> list[Reduction]:
     excluded = None
     if request.exclude:
         excluded = failed_anywhere(compared, workers) if len(compared) > 1 else pa.array([], pa.large_string())
-    assessments = []
+    reductions = []
     for scores in compared:
         copied = extras.rows_to and scores.rows <= MOST_ROWS_COPIED
         rows_to = f"{extras.rows_to}/{rows_name(scores.model, scores.dataset)}" if copied else None
         own = replace(extras, rows_to=rows_to)
-        assessments.append(assess(scores, request, workers, own, carried.get(scores.model, {}), excluded))
-    return assessments
+        reductions.append(reduce_scores(scores, request, workers, own, carried.get(scores.model, {}), excluded))
+    return reductions
 
 
-def leaderboard(assessments: Sequence[Assessment], baselines: Collection[str]) -> list[Assessment]:
+def leaderboard(reductions: Sequence[Reduction], baselines: Collection[str]) -> list[Reduction]:
     """Ranked, and in order within each dataset."""
-    results = [each.result.model_copy(update={"baseline": each.result.model in baselines}) for each in assessments]
+    results = [each.result.model_copy(update={"baseline": each.result.model in baselines}) for each in reductions]
     ranks = ranking.ranks(results, [result.overall for result in results])
     ranked = [
-        replace(assessment, result=result.model_copy(update={"rank": rank}))
-        for assessment, result, rank in zip(assessments, results, ranks, strict=True)
+        replace(reduction, result=result.model_copy(update={"rank": rank}))
+        for reduction, result, rank in zip(reductions, results, ranks, strict=True)
     ]
     datasets = [result.dataset for result in results]
     return sorted(
@@ -74,8 +74,8 @@ def leaderboard(assessments: Sequence[Assessment], baselines: Collection[str]) -
     )
 
 
-def comparisons(assessments: Sequence[Assessment]) -> Iterator[Comparison]:
-    for a, b in combinations([each for each in assessments if each.replicates and not each.result.unranked], 2):
+def comparisons(reductions: Sequence[Reduction]) -> Iterator[Comparison]:
+    for a, b in combinations([each for each in reductions if each.replicates and not each.result.unranked], 2):
         ours, theirs = a.result.overall.pooled, b.result.overall.pooled
         if ours and theirs and ranking.comparable(a.result, b.result):
             subjects = min(a.detail.overall.subjects, b.detail.overall.subjects)
@@ -90,4 +90,4 @@ def of_table(table: Any, higher: Higher = "attack", request: Request | None = No
     table, request = pa.table(table), request or request_from(RateOptions(by=(), bootstrap=0), [])
     parts = [table.slice(start, tables.PART_ROWS) for start in range(0, len(table) or 1, tables.PART_ROWS)]
     given = Scores("model", "scores", higher, parts, table.column_names, len(table))
-    return leaderboard(assess_all([given], request, InProcess(), Extras(), {}), ())[0].result
+    return leaderboard(reduce_models([given], request, InProcess(), Extras(), {}), ())[0].result

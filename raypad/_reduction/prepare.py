@@ -16,7 +16,7 @@ from raypad._datasets.tables.columns import as_text, encode, hashes
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Example
 from raypad._metrics.hashing import Hashes, mix
-from raypad._reduction.rows import FAILED, Cell, Rows, Selection, select
+from raypad._reduction.rows import FAILED, Cell, Rows, RowSelection, select
 from raypad._reduction.runs import SortedRun, sort_run
 from raypad._reduction.scores import Stored, table_of
 from raypad._runtime import files
@@ -62,7 +62,7 @@ class Tally:
             setattr(self, name, getattr(self, name) + value)
 
 
-def prepare(part: Stored | pa.Table, selection: Selection, keep: Keep) -> tuple[dict[Cell, SortedRun], Tally]:
+def prepare(part: Stored | pa.Table, selection: RowSelection, keep: Keep) -> tuple[dict[Cell, SortedRun], Tally]:
     rows = select(table_of(part), selection)
     columns = rows.table.column_names
     kept = slice(None) if rows.kept is None else rows.kept

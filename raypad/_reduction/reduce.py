@@ -19,7 +19,7 @@ from raypad._reduction.describe import Evidence, describe
 from raypad._reduction.merge import Merged, View
 from raypad._reduction.prepare import Keep, Tally, prepare, worst_of
 from raypad._reduction.request import Request
-from raypad._reduction.rows import MOST_CELLS, MOST_LISTED, NoRowsError, Selection, too_many_cells
+from raypad._reduction.rows import MOST_CELLS, MOST_LISTED, NoRowsError, RowSelection, too_many_cells
 from raypad._reduction.scores import Scores
 from raypad._reduction.slices import Members, cut_slices
 from raypad._runtime.workers import Handle, Workers
@@ -31,7 +31,7 @@ _SAMPLES_PER_RANGE = 1024
 _HISTOGRAM_BINS = 50
 
 
-class Fixed(NamedTuple):
+class FixedThreshold(NamedTuple):
     """A threshold on the user's scale, which may be infinite."""
 
     value: float
@@ -47,7 +47,7 @@ class Extras:
 
 
 @dataclass(frozen=True)
-class Assessment:
+class Reduction:
     """`operating` holds the overall pooled thresholds, and `replicates` the overall pooled rates."""
 
     result: Result
@@ -58,17 +58,17 @@ class Assessment:
     unmatched: pa.Table | None = None
 
 
-def assess(
+def reduce_scores(
     scores: Scores,
     request: Request,
     workers: Workers,
     extras: Extras,
-    carried: Mapping[str, Fixed],
+    carried: Mapping[str, FixedThreshold],
     excluded: pa.Array | None,
-) -> Assessment:
+) -> Reduction:
     place = scores.provenance.get("scores") or scores.provenance.get("dataset") or "the input"
     place += f" with {scores.provenance['labels']}" if "labels" in scores.provenance else ""
-    selection = Selection(request.by, request.where, request.label_map, scores.higher, excluded, place)
+    selection = RowSelection(request.by, request.where, request.label_map, scores.higher, excluded, place)
     runs, tally = _prepare(scores, selection, extras, workers)
     cells = sorted(tally.total)
     slices = cut_slices(
@@ -90,10 +90,14 @@ def assess(
         }
 
     given = request.thresholds.get(scores.model, ())
-    fixed = {f"given{number if number > 1 else ''}": Fixed(value, "given") for number, value in enumerate(given, 1)}
+    fixed = {
+        f"given{number if number > 1 else ''}": FixedThreshold(value, "given") for number, value in enumerate(given, 1)
+    }
     fixed |= carried
     fixed |= {
-        name: Fixed(value, "this dataset, all images pooled") for name, value in operating.items() if name not in fixed
+        name: FixedThreshold(value, "this dataset, all images pooled")
+        for name, value in operating.items()
+        if name not in fixed
     }
     cuts = np.array([cut_for(each.value, scores.higher) for each in fixed.values()])
     accepted = dict(zip(fixed, merged.below(cuts), strict=True))
@@ -147,12 +151,12 @@ def assess(
         else None,
         worst=worst_of(tally.worst, scores.higher),
     )
-    return Assessment(result, detail, operating, described[OVERALL].replicates, failures, scores.unmatched)
+    return Reduction(result, detail, operating, described[OVERALL].replicates, failures, scores.unmatched)
 
 
 def not_started(
     model: str, dataset: str, images: int, reason: str, provenance: Mapping[str, str], request: Request
-) -> Assessment:
+) -> Reduction:
     note = f"Did not start. {reason}"
     result = Result(
         model=model,
@@ -165,10 +169,10 @@ def not_started(
         images=Images(total=images, failed=images, reasons={"did not start": images}),
         overall=Slice(bona_fide=0, attacks=0, failed=images, notes=["Did not start."]),
     )
-    return Assessment(result, Detail(), {}, {})
+    return Reduction(result, Detail(), {}, {})
 
 
-def _prepare(scores: Scores, selection: Selection, extras: Extras, workers: Workers) -> tuple[list[Handle], Tally]:
+def _prepare(scores: Scores, selection: RowSelection, extras: Extras, workers: Workers) -> tuple[list[Handle], Tally]:
     stride, failures = max(1, merge.RANGE_SCORES // _SAMPLES_PER_RANGE), MOST_LISTED // len(scores.parts)
     shared = workers.put(selection)
     prepared = []

@@ -10,7 +10,7 @@ from raypad._datasets.tables.columns import as_text, hashes
 from raypad._metrics.bootstrap import Sample
 from raypad._metrics.curve import Counts, Floats
 from raypad._metrics.hashing import Hashes, mix
-from raypad._reduction.rows import Cell, Selection, select
+from raypad._reduction.rows import Cell, RowSelection, select
 from raypad._reduction.scores import Stored, table_of
 from raypad._runtime.workers import Handle, Workers
 
@@ -30,7 +30,7 @@ class _Images:
     subjects: Hashes
 
 
-def _images(part: Stored | pa.Table, index: int, selection: Selection, numbers: Mapping[Cell, int]) -> _Images:
+def _images(part: Stored | pa.Table, index: int, selection: RowSelection, numbers: Mapping[Cell, int]) -> _Images:
     """An image with no subject is its own, known by its filename or else by its position."""
     rows = select(table_of(part), selection)
     subjects = mix(np.arange(len(rows.scores), dtype=np.uint64) + np.uint64(index << 40))
@@ -43,7 +43,7 @@ def _images(part: Stored | pa.Table, index: int, selection: Selection, numbers: 
     return _Images(cell[kept], rows.scores[kept], subjects[kept])
 
 
-def each_image(parts: Sequence[Handle], selection: Selection, cells: Sequence[Cell], workers: Workers) -> Sampler:
+def each_image(parts: Sequence[Handle], selection: RowSelection, cells: Sequence[Cell], workers: Workers) -> Sampler:
     numbers = {cell: number for number, cell in enumerate(cells)}
     handles = [workers.submit(_images, part, index, selection, numbers) for index, part in enumerate(parts)]
     gathered: list[_Images] = [workers.get(handle) for handle in handles]
@@ -59,7 +59,7 @@ def each_image(parts: Sequence[Handle], selection: Selection, cells: Sequence[Ce
 
 
 def _count(
-    part: Stored | pa.Table, index: int, selection: Selection, numbers: Mapping[Cell, int], edges: Floats
+    part: Stored | pa.Table, index: int, selection: RowSelection, numbers: Mapping[Cell, int], edges: Floats
 ) -> np.ndarray:
     images = _images(part, index, selection, numbers)
     group = (images.subjects % np.uint64(_GROUPS)).astype(np.int64)
@@ -69,7 +69,7 @@ def _count(
 
 
 def grouped(
-    parts: Sequence[Handle], selection: Selection, cells: Sequence[Cell], thresholds: Floats, workers: Workers
+    parts: Sequence[Handle], selection: RowSelection, cells: Sequence[Cell], thresholds: Floats, workers: Workers
 ) -> Sampler:
     """Subjects hashed into a few groups, which are as independent as they are, and scores binned at `thresholds`."""
     edges = np.unique(np.append(thresholds, -np.inf))

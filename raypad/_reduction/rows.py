@@ -35,7 +35,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection:
+class RowSelection:
     """`excluded` is None when failures are rejected, else the filenames to drop along with the model's own failures."""
 
     by: tuple[str, ...]
@@ -71,7 +71,7 @@ def filtered(table: pa.Table, where: Mapping[str, tuple[str, ...]], label_map: M
     return table
 
 
-def select(table: pa.Table, selection: Selection) -> Rows:
+def select(table: pa.Table, selection: RowSelection) -> Rows:
     table = filtered(table, selection.where, selection.label_map)
     given = table["score"].to_numpy()
     # Adding to 0.0 turns -0.0 into 0.0.
@@ -105,7 +105,7 @@ def _value(text: str) -> str:
     return tidy(text) or UNKNOWN
 
 
-def _cells(table: pa.Table, selection: Selection) -> tuple[NDArray[np.uint16], list[Cell]]:
+def _cells(table: pa.Table, selection: RowSelection) -> tuple[NDArray[np.uint16], list[Cell]]:
     try:
         cell, labels = _encoded(table, "label", partial(_label, selection.label_map))
     except InputError as error:

@@ -11,9 +11,9 @@ from raypad._metrics.keys import OVERALL
 from raypad._reporting import figures, plots, tables
 from raypad._reporting.escaping import as_csv, as_key, as_latex, as_markdown
 from raypad._reporting.formatting import HEADLINE
-from raypad._reporting.leaderboard import Board, Entry
+from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad._reporting.page import MOST_SLICES
-from raypad._reporting.tables import Field, Sheet
+from raypad._reporting.tables import Field, ReportTable
 from raypad._runtime import files
 from raypad._runtime.console import say
 from raypad._store.runs import MOST_ROWS_COPIED
@@ -22,7 +22,7 @@ from raypad.results import Rates, Result
 Files = Iterator[tuple[str, bytes]]
 
 
-def det_figure(boards: Sequence[Board], axes: plots.Axes, ending: str) -> bytes:
+def det_figure(boards: Sequence[Leaderboard], axes: plots.Axes, ending: str) -> bytes:
     """One model's species, or else the models overlaid, with a panel for each board."""
     if len(boards) == 1 and len(boards[0].scored) == 1:
         board, entry = boards[0], boards[0].scored[0]
@@ -35,7 +35,7 @@ def det_figure(boards: Sequence[Board], axes: plots.Axes, ending: str) -> bytes:
     return figures.draw(drawn, title, [ending])[ending]
 
 
-def figure_files(board: Board, axes: plots.Axes, formats: Sequence[str]) -> Files:
+def figure_files(board: Leaderboard, axes: plots.Axes, formats: Sequence[str]) -> Files:
     keys = board.rated[: MOST_SLICES + 1]
     drawn = {"det": (board.title, [plots.det_of_models(board, OVERALL, axes)])}
     if keys[1:]:
@@ -49,7 +49,7 @@ def figure_files(board: Board, axes: plots.Axes, formats: Sequence[str]) -> File
             yield from ((f"figures/{name}.{end}", data) for end, data in figures.draw(panels, title, formats).items())
 
 
-def table_files(board: Board) -> Files:
+def table_files(board: Leaderboard) -> Files:
     written = {
         "leaderboard": [tables.leaderboard(board, key) for key in board.rated],
         "composition": [tables.composition(board)],
@@ -72,7 +72,7 @@ def _numbers(rates: Rates | None) -> list[float | None]:
 _NUMBERS = [f"{name}{end}" for name in HEADLINE for end in ("", "_low", "_high")]
 
 
-def _leaderboard_rows(board: Board) -> Iterator[Sequence[object]]:
+def _leaderboard_rows(board: Leaderboard) -> Iterator[Sequence[object]]:
     yield [
         "by",
         "slice",
@@ -97,7 +97,7 @@ def _leaderboard_rows(board: Board) -> Iterator[Sequence[object]]:
             ]  # fmt: skip
 
 
-def _rate_rows(board: Board) -> Iterator[Sequence[object]]:
+def _rate_rows(board: Leaderboard) -> Iterator[Sequence[object]]:
     yield ["model", "by", "slice", "view", "species", "bona_fide", "attacks", *_NUMBERS]
     for entry in board.scored:
         slices = [((name, value), each) for name, of in entry.result.by.items() for value, each in of.items()]
@@ -108,7 +108,7 @@ def _rate_rows(board: Board) -> Iterator[Sequence[object]]:
                 yield [entry.name, *key, view, name, each.bona_fide, attacks, *_numbers(rates)]
 
 
-def matrix(boards: Sequence[Board]) -> bytes:
+def matrix(boards: Sequence[Leaderboard]) -> bytes:
     """A row per rate and model, and a column per dataset. `dev_` rates are at the development set's EER threshold."""
 
     def values(result: Result) -> dict[str, float | None]:
@@ -127,14 +127,14 @@ def _in_words(field: Field) -> str:
     return f"{field.text} ({field.small})" if field.small else field.text
 
 
-def markdown(sheet: Sheet) -> str:
+def markdown(sheet: ReportTable) -> str:
     rows = [[text for each in row for text in (_in_words(each), *[""] * (each.span - 1))] for row in sheet.rows]
     head, *body = ("| " + " | ".join(map(as_markdown, row)) + " |" for row in (sheet.headers, *rows))
     rule = "|" + "".join("---|" if at < sheet.left else "--:|" for at in range(len(sheet.headers)))
     return "\n".join([f"### {as_markdown(sheet.title)}", "", head, rule, *body, ""])
 
 
-def latex(sheet: Sheet) -> str:
+def latex(sheet: ReportTable) -> str:
     """Needs booktabs. Small print gets a row of its own, which keeps the table narrow."""
 
     def cell(field: Field) -> str:
@@ -154,7 +154,7 @@ def latex(sheet: Sheet) -> str:
     return "\n".join([r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{3pt}", *head, *lines, *end])
 
 
-def score_files(board: Board) -> Files:
+def score_files(board: Leaderboard) -> Files:
     for entry in board.entries:
         parts = files.list_files(entry.rows).values() if entry.rows else ()
         if not parts:

@@ -54,7 +54,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Board:
+class Leaderboard:
     title: str
     entries: Sequence[Entry]
 
@@ -120,7 +120,7 @@ def entries_of(runs: Sequence[StoredRun]) -> list[Entry]:
     return list(latest.values())
 
 
-def boards_of(entries: Sequence[Entry]) -> list[Board]:
+def leaderboards_of(entries: Sequence[Entry]) -> list[Leaderboard]:
     groups: list[list[Entry]] = []
     # A model that did not start fits any board, so it must not found one.
     for entry in sorted(entries, key=lambda entry: not entry.result.images.fingerprint):
@@ -133,7 +133,7 @@ def boards_of(entries: Sequence[Entry]) -> list[Board]:
     for group in groups:
         seen[dataset := group[0].result.dataset] += 1
         title = dataset if sets[dataset] == 1 else f"{dataset} (set {seen[dataset]} of {sets[dataset]})"
-        boards.append(Board(title, list(_told_apart(group))))
+        boards.append(Leaderboard(title, list(_told_apart(group))))
     return boards
 
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from raypad._reporting.formatting import HEADLINE, percent, rate_name, threshold_name
-from raypad._reporting.leaderboard import Board
+from raypad._reporting.leaderboard import Leaderboard
 from raypad._reporting.plots import Line, Plot, pen
-from raypad._reporting.tables import Field, Sheet, errors_of
+from raypad._reporting.tables import Field, ReportTable, errors_of
 from raypad.results import Change, Movement
 
 _MOST_MOVED = 12
 
 
-def changes_of(board: Board) -> list[Change]:
+def changes_of(board: Leaderboard) -> list[Change]:
     return [
         change
         for entry in board.entries
@@ -22,7 +22,7 @@ def changes_of(board: Board) -> list[Change]:
     ]
 
 
-def sheets(changes: Sequence[Change]) -> list[Sheet]:
+def sheets(changes: Sequence[Change]) -> list[ReportTable]:
     species = list(dict.fromkeys(name for each in changes for at in each.new_images.values() for name in at.species))
     caught = [
         [
@@ -36,8 +36,8 @@ def sheets(changes: Sequence[Change]) -> list[Sheet]:
     headers = ["Model", "Threshold", "BPCER", "APCER", *(f"APCER, {name}" for name in species)]
     moved = [row for each in changes for row in _moved(each)]
     both = [
-        Sheet("The new images alone, at the previous run's thresholds (%)", headers, caught, left=2),
-        Sheet("Rates that moved (%)", ["Model", "Images", *map(rate_name, HEADLINE)], moved, left=2),
+        ReportTable("The new images alone, at the previous run's thresholds (%)", headers, caught, left=2),
+        ReportTable("Rates that moved (%)", ["Model", "Images", *map(rate_name, HEADLINE)], moved, left=2),
     ]
     return [sheet for sheet in both if sheet.rows]
 
@@ -62,7 +62,7 @@ def _moved(change: Change) -> Iterator[list[Field]]:
         yield [Field(change.model), Field(title), *(field(found.get((part, view, rate))) for rate in HEADLINE)]
 
 
-def trends(board: Board) -> list[Plot]:
+def trends(board: Leaderboard) -> list[Plot]:
     """A panel for each rate, with the runs evenly spaced."""
     created = dict(sorted((past.run, past.created) for entry in board.scored for past in entry.detail.history))
     if len(created) < 2:

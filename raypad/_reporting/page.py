@@ -9,7 +9,7 @@ import numpy as np
 from raypad._metrics.curve import Floats
 from raypad._metrics.keys import OVERALL
 from raypad._reporting import formatting, over_time, plots, summaries, tables
-from raypad._reporting.leaderboard import Board
+from raypad._reporting.leaderboard import Leaderboard
 
 # Beyond this many slices of a board, a page would be too heavy to open. results.json has them all.
 MOST_SLICES = 60
@@ -47,7 +47,7 @@ def _shade(rate: float) -> str:
 
 
 def render(
-    shown: Sequence[Board],
+    shown: Sequence[Leaderboard],
     *,
     axes: plots.Axes = "normal",
     statement: Mapping[str, Any] | None = None,

@@ -14,7 +14,7 @@ from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Histogram, Trace
 from raypad._metrics.keys import SliceKey
 from raypad._metrics.rates import AV_RANK_WEIGHTS
-from raypad._reporting.leaderboard import Board, Entry, slice_title
+from raypad._reporting.leaderboard import Entry, Leaderboard, slice_title
 from raypad.results import Rates
 
 Axes = Literal["normal", "log"]
@@ -45,7 +45,7 @@ def pen(number: int) -> Pen:
     return Pen(_COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)])
 
 
-def label_pens(board: Board) -> dict[str, Pen]:
+def label_pens(board: Leaderboard) -> dict[str, Pen]:
     species = list(board.overall.species)
     others = [name for name in species if name not in _SPECIES]
     first = 1 if others == species else 3
@@ -122,11 +122,11 @@ class Scale:
         return Line(label, pen, self(np.vstack([*pieces, corners[-1]])), self(np.reshape(marks, (-1, 2))))
 
 
-def scale_for(board: Board, axes: Axes) -> Scale:
+def scale_for(board: Leaderboard, axes: Axes) -> Scale:
     return Scale(axes, max(board.overall.bona_fide, board.overall.attacks, 1))
 
 
-def det_of_models(board: Board, key: SliceKey, axes: Axes) -> Plot:
+def det_of_models(board: Leaderboard, key: SliceKey, axes: Axes) -> Plot:
     scale, lines = scale_for(board, axes), []
     for number, entry in enumerate(board.scored):
         if (trace := entry.slice_detail(key).pooled) and (rates := entry.slice(key)):
@@ -134,7 +134,7 @@ def det_of_models(board: Board, key: SliceKey, axes: Axes) -> Plot:
     return scale.plot(slice_title(key), lines)
 
 
-def det_of_species(board: Board, entry: Entry, key: SliceKey, axes: Axes) -> Plot:
+def det_of_species(board: Leaderboard, entry: Entry, key: SliceKey, axes: Axes) -> Plot:
     scale, detail, pens = scale_for(board, axes), entry.slice_detail(key), label_pens(board)
     lines = [scale.line(name, pens[name], trace, None) for name, trace in detail.species.items()]
     if detail.pooled and (rates := entry.slice(key)):
@@ -142,7 +142,7 @@ def det_of_species(board: Board, entry: Entry, key: SliceKey, axes: Axes) -> Plo
     return scale.plot(slice_title(key), lines)
 
 
-def distribution(board: Board, entry: Entry) -> Plot | None:
+def distribution(board: Leaderboard, entry: Entry) -> Plot | None:
     if entry.detail.histogram is None:
         return None
     pens = {label: (label.replace(BONA_FIDE, "bona fide"), each) for label, each in label_pens(board).items()}

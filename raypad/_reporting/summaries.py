@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from raypad._metrics.keys import OVERALL
 from raypad._reporting.formatting import percent, threshold_name
-from raypad._reporting.leaderboard import Board, Entry
+from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad._runtime.console import counted, some
 from raypad.results import Change, Drift, Result
 
@@ -18,7 +18,7 @@ _REMEDIES = {
 }
 
 
-def of_board(board: Board) -> Iterator[str]:
+def of_board(board: Leaderboard) -> Iterator[str]:
     overall, countries = board.overall, len(board.breakdowns.get("country", ()))
     origin = f", from {countries} countries" if countries > 1 else ""
     yield (

@@ -7,7 +7,7 @@ from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.keys import OVERALL, SliceKey
 from raypad._reporting import formatting
 from raypad._reporting.formatting import HEADLINE, percent, rate_name, span
-from raypad._reporting.leaderboard import Board, Entry, Standing, gap, slice_title
+from raypad._reporting.leaderboard import Entry, Leaderboard, Standing, gap, slice_title
 from raypad.results import Proportion, Rates, Slice
 
 
@@ -23,7 +23,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ReportTable:
     """The first `left` columns are text, and the rest numbers."""
 
     title: str
@@ -48,7 +48,7 @@ def errors_of(counts: Proportion | None) -> Field:
     return _heat(counts.errors / counts.total, f"{counts.errors:,} of {counts.total:,}")
 
 
-def _labelled_slices(board: Board, entry: Entry) -> Iterator[tuple[str, Slice]]:
+def _labelled_slices(board: Leaderboard, entry: Entry) -> Iterator[tuple[str, Slice]]:
     yield slice_title(OVERALL), entry.result.overall
     for breakdown in board.breakdowns:
         yield from (
@@ -56,7 +56,7 @@ def _labelled_slices(board: Board, entry: Entry) -> Iterator[tuple[str, Slice]]:
         )
 
 
-def leaderboard(board: Board, key: SliceKey) -> Sheet:
+def leaderboard(board: Leaderboard, key: SliceKey) -> ReportTable:
     def figures(standing: Standing) -> Iterator[Field]:
         result, rates, lead = standing.entry.result, standing.rates, standing.lead
         if result.unranked or not rates:
@@ -77,10 +77,10 @@ def leaderboard(board: Board, key: SliceKey) -> Sheet:
     ]
     names = map(rate_name, HEADLINE[:-1])
     headers = ["Rank", "Model", "AV_rank", *names, "Lead over next", "Worst species", "Failed", "ms per image"]
-    return Sheet(slice_title(key), headers, rows, left=2)
+    return ReportTable(slice_title(key), headers, rows, left=2)
 
 
-def gaps(board: Board) -> Sheet | None:
+def gaps(board: Leaderboard) -> ReportTable | None:
     def field(a: Entry, b: Entry) -> Field:
         if a is b or not (found := gap(a, b)):
             return Field("")
@@ -91,10 +91,10 @@ def gaps(board: Board) -> Sheet | None:
     rows = [[Field(a.name), *(field(a, b) for b in board.scored)] for a in board.scored]
     if not any(each.text for row in rows for each in row[1:]):
         return None
-    return Sheet("AV_rank of the row minus that of the column", ["", *(each.name for each in board.scored)], rows)
+    return ReportTable("AV_rank of the row minus that of the column", ["", *(each.name for each in board.scored)], rows)
 
 
-def by_slice(board: Board, breakdown: str) -> Sheet:
+def by_slice(board: Leaderboard, breakdown: str) -> ReportTable:
     """Pooled AV_rank, with a row per slice and a column per model."""
 
     def field(rates: Slice | None) -> Field:
@@ -105,18 +105,18 @@ def by_slice(board: Board, breakdown: str) -> Sheet:
         for name, value in board.rated
         if name == breakdown
     ]
-    return Sheet(f"AV_rank by {breakdown}", ["", *(entry.name for entry in board.scored)], rows)
+    return ReportTable(f"AV_rank by {breakdown}", ["", *(entry.name for entry in board.scored)], rows)
 
 
-def species(entry: Entry) -> Sheet:
+def species(entry: Entry) -> ReportTable:
     overall = entry.result.overall
     names = list(dict.fromkeys(["av_rank", *(overall.pooled.values() if overall.pooled else HEADLINE)]))
     views = [("all attacks", overall.pooled), *overall.species.items(), ("worst species", overall.worst_species)]
     rows = [[Field(name), *_rates(rates, names)] for name, rates in views]
-    return Sheet("By attack species", ["", *map(rate_name, names)], rows)
+    return ReportTable("By attack species", ["", *map(rate_name, names)], rows)
 
 
-def errors(board: Board, entry: Entry, threshold: str) -> Sheet:
+def errors(board: Leaderboard, entry: Entry, threshold: str) -> ReportTable:
     """The heat map: what one threshold lets through and turns away, in each slice."""
     names = list(entry.result.overall.species)
     rows = [
@@ -125,10 +125,10 @@ def errors(board: Board, entry: Entry, threshold: str) -> Sheet:
         for at in [rates.at[threshold]]
     ]
     headers = ["", "BPCER", "APCER, all attacks", *(f"APCER, {name}" for name in names)]
-    return Sheet(f"Errors at the {formatting.threshold_name(threshold)} threshold", headers, rows)
+    return ReportTable(f"Errors at the {formatting.threshold_name(threshold)} threshold", headers, rows)
 
 
-def thresholds(entry: Entry) -> Sheet:
+def thresholds(entry: Entry) -> ReportTable:
     result, rows = entry.result, []
     for name, at in result.overall.at.items():
         chosen = (
@@ -143,10 +143,10 @@ def thresholds(entry: Entry) -> Sheet:
         spread = [f"{uneven.fdr:.3f}", f"{uneven.garbe:.3f}"] if uneven else ["-", "-"]
         rows.append([*chosen, *counted, *map(Field, [percent(at.acer), percent(at.hter), *spread])])
     headers = ["Threshold", "Rule", "APCER", "BPCER", "ACER", "HTER", "FDR", "GARBE"]
-    return Sheet("Thresholds", headers, rows, left=2)
+    return ReportTable("Thresholds", headers, rows, left=2)
 
 
-def composition(board: Board) -> Sheet:
+def composition(board: Leaderboard) -> ReportTable:
     labels = list(board.overall.labels)
     slices = [((name, value), each) for name, of in board.breakdowns.items() for value, each in of.items()]
     rows = [
@@ -154,10 +154,10 @@ def composition(board: Board) -> Sheet:
         for key, each in [(OVERALL, board.overall), *slices]
         for total in [each.bona_fide + each.attacks]
     ]
-    return Sheet("Images", ["", *("bona fide" if name == BONA_FIDE else name for name in labels), "total"], rows)
+    return ReportTable("Images", ["", *("bona fide" if name == BONA_FIDE else name for name in labels), "total"], rows)
 
 
-def non_response(board: Board) -> Sheet:
+def non_response(board: Leaderboard) -> ReportTable:
     names = list(dict.fromkeys(name for entry in board.entries for name in entry.result.overall.apnrr))
     rows = [
         [
@@ -170,15 +170,17 @@ def non_response(board: Board) -> Sheet:
         ]
         for entry in board.entries
     ]
-    return Sheet("Non-response", ["Model", "Failures", "BPNRR", *(f"APNRR, {name}" for name in names)], rows, left=2)
+    return ReportTable(
+        "Non-response", ["Model", "Failures", "BPNRR", *(f"APNRR, {name}" for name in names)], rows, left=2
+    )
 
 
-def matrices(boards: Sequence[Board]) -> list[Sheet]:
+def matrices(boards: Sequence[Leaderboard]) -> list[ReportTable]:
     """Models by datasets: at each dataset's own thresholds, and at the one carried from a development set."""
     models = list(dict.fromkeys(each.entry.name for board in boards for each in board.standings(OVERALL)))
     results = [{entry.name: entry.result for entry in board.entries} for board in boards]
 
-    def sheet(title: str, rate: str, threshold: str | None = None) -> Sheet:
+    def sheet(title: str, rate: str, threshold: str | None = None) -> ReportTable:
         def field(overall: Slice | None) -> Field:
             if overall and threshold and (at := overall.at.get(threshold)):
                 return _heat(at.hter, f"APCER {percent(at.apcer)}, BPCER {percent(at.bpcer)}")
@@ -194,7 +196,7 @@ def matrices(boards: Sequence[Board]) -> list[Sheet]:
             ]
             for model in models
         ]
-        return Sheet(title, ["", *(board.title for board in boards)], rows)
+        return ReportTable(title, ["", *(board.title for board in boards)], rows)
 
     own = [sheet("AV_rank (%)", "av_rank"), sheet("EER, at each dataset's own threshold (%)", "eer")]
     carried = any("dev_eer" in result.thresholds for of in results for result in of.values())

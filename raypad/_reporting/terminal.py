@@ -11,7 +11,7 @@ from rich.text import Text
 from raypad._metrics.detail import Detail
 from raypad._reporting import formatting, over_time, summaries, tables
 from raypad._reporting.formatting import HEADLINE, percent, rate_name, span
-from raypad._reporting.leaderboard import boards_of, entries_of
+from raypad._reporting.leaderboard import entries_of, leaderboards_of
 from raypad._runtime.console import counted, printable
 from raypad._store.runs import StoredRun
 from raypad.results import Rates, Result, Run, Slice
@@ -45,7 +45,7 @@ def show_composition(composition: Mapping[str, Mapping[str, int]]) -> None:
     )
 
 
-def show_sheet(sheet: tables.Sheet) -> None:
+def show_sheet(sheet: tables.ReportTable) -> None:
     rows = [
         [Text.assemble(printable(each.text), (printable(f"\n{each.small}") * bool(each.small), "dim")) for each in row]
         for row in sheet.rows
@@ -68,7 +68,9 @@ def show_run(run: Run, *, detail: bool = True) -> None:
             for sheet in over_time.sheets(changes):
                 show_sheet(sheet)
     if len(datasets) > 1:
-        for sheet in tables.matrices(boards_of(entries_of([StoredRun(run, [Detail()] * len(run.results), None)]))):
+        for sheet in tables.matrices(
+            leaderboards_of(entries_of([StoredRun(run, [Detail()] * len(run.results), None)]))
+        ):
             show_sheet(sheet)
     if not detail:
         scored, reused = (sum(getattr(each.execution, name) for each in run.results) for name in ("scored", "reused"))

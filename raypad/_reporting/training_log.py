@@ -12,7 +12,7 @@ from raypad._runtime.console import say
 from raypad.errors import RunError
 
 
-class Curves:
+class TrainingLog:
     """Training does not stop for MLflow: what it missed is sent with the next epoch."""
 
     def __init__(self, tracker: Tracker | None, name: str, config: Mapping[str, Any]) -> None:

@@ -16,7 +16,7 @@ def split_name(argument: str) -> tuple[str | None, str]:
     return (name, value) if equals and name and not set(name) & set("/:") else (None, argument)
 
 
-def named(arguments: Sequence[str], *, listed_files: bool = False) -> dict[str, str]:
+def named(arguments: Sequence[str], *, are_files: bool = False) -> dict[str, str]:
     """Locations by name. A default name is the folder's name or file's stem, with as much path as tells it apart."""
     given = [(name, files.absolute(location)) for name, location in map(split_name, arguments)]
 
@@ -25,7 +25,7 @@ def named(arguments: Sequence[str], *, listed_files: bool = False) -> dict[str, 
         return "/".join(
             [
                 *folders,
-                PurePosixPath(last.removesuffix(".gz")).stem if listed_files else re.sub(r"(?i)\.zip$", "", last),
+                PurePosixPath(last.removesuffix(".gz")).stem if are_files else re.sub(r"(?i)\.zip$", "", last),
             ]
         )
 

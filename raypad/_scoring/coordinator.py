@@ -9,7 +9,7 @@ _MOST_NOTES, _MOST_LOGS = 20, 40
 
 
 @dataclass
-class Conduct:
+class ModelStatus:
     """`broken` is why a model did not start. `logs` may hold anything, and go to the run folder only.
 
     `unreadable` says, by unit, why it could not be given its images.
@@ -22,20 +22,20 @@ class Conduct:
 
 
 @dataclass(frozen=True)
-class Pace:
+class Throughput:
     """Of a pool: its actors' `seconds` by stage, and its images per second once the first batch was done."""
 
     seconds: Mapping[str, float] = field(default_factory=dict)
     steady: float | None = None
 
 
-class Ledger:
+class Coordinator:
     """Runs as a Ray actor beside the driver."""
 
     def __init__(self) -> None:
         self._open: Counter[str] = Counter()
         self._done: dict[str, int] = {}
-        self._conduct: defaultdict[str, Conduct] = defaultdict(Conduct)
+        self._statuses: defaultdict[str, ModelStatus] = defaultdict(ModelStatus)
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self._first: tuple[float, int] | None = None
         self._last = 0.0
@@ -43,7 +43,7 @@ class Ledger:
     def begin(self, work: str) -> tuple[int, set[str]]:
         """How many earlier attempts at this work never ended, and the models to leave out."""
         self._open[work] += 1
-        return self._open[work] - 1, {model for model, conduct in self._conduct.items() if conduct.broken}
+        return self._open[work] - 1, {model for model, model_status in self._statuses.items() if model_status.broken}
 
     def end(self, work: str, seconds: Mapping[str, float]) -> None:
         del self._open[work]
@@ -55,8 +55,8 @@ class Ledger:
         self._last = time.monotonic()
         self._first = self._first or (self._last, images)
 
-    def remark(self, model: str, seen: Conduct) -> None:
-        known = self._conduct[model]
+    def remark(self, model: str, seen: ModelStatus) -> None:
+        known = self._statuses[model]
         known.broken = known.broken or seen.broken
         known.unreadable |= seen.unreadable
         known.notes = list(dict.fromkeys(known.notes + seen.notes))[:_MOST_NOTES]
@@ -65,10 +65,10 @@ class Ledger:
     def images(self) -> int:
         return sum(self._done.values())
 
-    def conduct(self) -> dict[str, Conduct]:
-        return dict(self._conduct)
+    def model_status(self) -> dict[str, ModelStatus]:
+        return dict(self._statuses)
 
-    def pace(self) -> Pace:
+    def throughput(self) -> Throughput:
         since, before = self._first or (self._last, 0)
         seconds = self._last - since
-        return Pace(dict(self._seconds), (self.images() - before) / seconds if seconds >= 1 else None)
+        return Throughput(dict(self._seconds), (self.images() - before) / seconds if seconds >= 1 else None)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO
 
-from raypad._images.samples import Photo
-from raypad._scoring.runners.isolated import Apart
+from raypad._images.samples import ImageSample
+from raypad._scoring.runners.isolated import IsolatedModel
 from raypad._scoring.stopwatch import Stopwatch
 from raypad._scoring.tasks import Job
 from raypad._scoring.unit_rows import UnitRows
@@ -19,15 +19,15 @@ from raypad._store.layout import Store
 
 @dataclass(frozen=True)
 class _Waiting:
-    photo: Photo
+    sample: ImageSample
     rows: UnitRows
     row: int
 
 
-def score_bundle(
+def score_shuffled(
     jobs: Sequence[Job],
     model: str,
-    apart: Apart,
+    apart: IsolatedModel,
     store: Store,
     advance: Callable[[int], None],
     guard: Callable[[Job], AbstractContextManager[None]],
@@ -44,7 +44,7 @@ def score_bundle(
         spool.flush()
         secrets.SystemRandom().shuffle(waiting)
         done = 0
-        for outcomes in stopwatch.waiting_for("model", apart.batches([each.photo for each in waiting])):
+        for outcomes in stopwatch.waiting_for("model", apart.batches([each.sample for each in waiting])):
             for each, outcome in zip(waiting[done:], outcomes, strict=False):
                 each.rows.outcomes[model][each.row] = outcome
             advance(done := done + len(outcomes))
@@ -54,8 +54,8 @@ def score_bundle(
 
 
 def _spooled(rows: UnitRows, model: str, spool: IO[bytes]) -> Iterator[_Waiting]:
-    for row, photo in enumerate(rows.photos()):
+    for row, sample in enumerate(rows.samples()):
         if rows.outcomes[model][row] is None:
-            read = partial(os.pread, spool.fileno(), len(photo.data), spool.tell())
-            spool.write(photo.data)
-            yield _Waiting(Photo(read, photo.quad, photo.name), rows, row)
+            read = partial(os.pread, spool.fileno(), len(sample.data), spool.tell())
+            spool.write(sample.data)
+            yield _Waiting(ImageSample(read, sample.quad, sample.name), rows, row)

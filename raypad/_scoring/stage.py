@@ -11,11 +11,11 @@ from raypad._datasets.tables import consecutive
 from raypad._models.protocol import Profile
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
-from raypad._scoring.coordinator import Conduct, Pace
+from raypad._scoring.coordinator import ModelStatus, Throughput
 from raypad._scoring.options import ScoringOptions
-from raypad._scoring.tasks import Backlog, bundled_tasks, shared_tasks
+from raypad._scoring.tasks import Backlog, shared_tasks, shuffled_tasks
 from raypad._store import fingerprints, score_tables
-from raypad._store.fingerprints import Candidate
+from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store
 from raypad._store.plan import Unit
 from raypad.errors import InputError, RunError
@@ -29,8 +29,8 @@ class Scored:
 
     tables: Mapping[str, files.File]
     seconds: float
-    conduct: Conduct
-    pace: Pace = field(default_factory=Pace)
+    model_status: ModelStatus
+    throughput: Throughput = field(default_factory=Throughput)
 
 
 def settle_device(options: ScoringOptions, cluster: Cluster) -> Literal["cpu", "cuda"]:
@@ -63,7 +63,7 @@ def settle_profile(options: ScoringOptions, cluster: Cluster, kept: Profile | No
 def score(
     cluster: Cluster,
     store: Store,
-    candidates: Mapping[str, Candidate],
+    candidates: Mapping[str, ResolvedModel],
     units: Sequence[Unit],
     backlogs: Mapping[str, Backlog],
     options: ScoringOptions,
@@ -72,26 +72,28 @@ def score(
     hidden: Sequence[str],
 ) -> dict[str, Scored]:
     """Models are keyed by fingerprint. Those that fit together share each read, and the others take turns."""
-    scored = {model: Scored(left.tables, 0, Conduct()) for model, left in backlogs.items()}
+    scored = {model: Scored(left.tables, 0, ModelStatus()) for model, left in backlogs.items()}
     for turn in _turns({model: candidates[model] for model, left in backlogs.items() if left.images}, options):
         from raypad._scoring.pool import run_pool
 
         together = {model: candidates[model] for model in turn}
-        for candidate in together.values():
-            fingerprints.record_model(store, candidate)
+        for resolved in together.values():
+            fingerprints.record_model(store, resolved)
         started = time.monotonic()
-        arrange = bundled_tasks if candidates[turn[0]].model.runs_apart else shared_tasks
+        arrange = shuffled_tasks if candidates[turn[0]].model.is_isolated else shared_tasks
         tasks = arrange(units, {model: backlogs[model] for model in together})
-        conduct, pace = run_pool(cluster, store, together, tasks, options, strict=strict, hidden=hidden)
+        model_status, throughput = run_pool(cluster, store, together, tasks, options, strict=strict, hidden=hidden)
         seconds = time.monotonic() - started
         for model in together:
-            scored[model] = Scored(score_tables.stored(store, model), seconds, conduct.get(model, Conduct()), pace)
+            scored[model] = Scored(
+                score_tables.stored(store, model), seconds, model_status.get(model, ModelStatus()), throughput
+            )
 
     # Completeness rests on the plan and the store, not on Ray's word.
     for model, outcome in scored.items():
-        settled = outcome.tables.keys() | outcome.conduct.unreadable.keys()
+        settled = outcome.tables.keys() | outcome.model_status.unreadable.keys()
         wanted = backlogs[model].images.keys() | backlogs[model].tables.keys()
-        if not outcome.conduct.broken and (missing := wanted - settled):
+        if not outcome.model_status.broken and (missing := wanted - settled):
             raise RunError(
                 f"{len(missing):,} score tables of {candidates[model].model.name} did not reach "
                 f"{files.redacted(store.uri)}. Check that every node shares it, then run again."
@@ -99,13 +101,13 @@ def score(
     return scored
 
 
-def _turns(waiting: Mapping[str, Candidate], options: ScoringOptions) -> list[list[str]]:
+def _turns(waiting: Mapping[str, ResolvedModel], options: ScoringOptions) -> list[list[str]]:
     """Submissions go first, so that a node that cannot confine them is found before hours are spent."""
-    apart = [model for model, candidate in waiting.items() if candidate.model.runs_apart]
+    apart = [model for model, resolved in waiting.items() if resolved.model.is_isolated]
     modes = defaultdict(list)  # A model and its reference share a pool, which spares a start.
-    for model, candidate in waiting.items():
+    for model, resolved in waiting.items():
         if model not in apart:
-            modes[candidate.reference.fingerprint].append(model)
+            modes[resolved.reference.fingerprint].append(model)
     others = list(modes.values())
     sizes = [(1, waiting[models[0]].model.contents.size) for models in others]
     runs = consecutive(sizes, (options.models_at_once, _WEIGHTS_AT_ONCE))

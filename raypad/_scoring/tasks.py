@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from raypad._runtime import files
 from raypad._store import score_tables
-from raypad._store.fingerprints import Candidate
+from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store
 from raypad._store.plan import Unit
 
@@ -32,9 +32,9 @@ class Backlog:
     tables: Mapping[str, files.File]
 
 
-def backlog(store: Store, candidate: Candidate, units: Sequence[Unit], *, audit: bool, retry: bool) -> Backlog:
+def backlog(store: Store, resolved: ResolvedModel, units: Sequence[Unit], *, audit: bool, retry: bool) -> Backlog:
     """With `audit` or `retry` the tables are read: damaged ones are dropped, and `retry` counts failed images in."""
-    stored = score_tables.stored(store, candidate.fingerprint)
+    stored = score_tables.stored(store, resolved.fingerprint)
     tables = {unit.fingerprint: stored[unit.fingerprint] for unit in units if unit.fingerprint in stored}
     images: Counter[str] = Counter()
     if audit or retry:
@@ -70,7 +70,7 @@ def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list
     return [jobs[start : start + size] for start in range(0, len(jobs), size)]
 
 
-def bundled_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[list[Job]]:
+def shuffled_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[list[Job]]:
     """Units dealt out like cards, so that each bundle draws on the whole dataset."""
     jobs = _jobs(units, backlogs)
     rows = sum(job.unit.rows for job in jobs)

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from raypad._datasets import packing, shards
 from raypad._images.quads import parse_quad
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.protocol import Outcome
 from raypad._scoring.tasks import Job
 from raypad._store import score_tables
 from raypad._store.layout import Store
-from raypad._store.plan import Head
+from raypad._store.plan import UnitHead
 
 
 class UnitRows:
@@ -27,7 +27,7 @@ class UnitRows:
             kept = [None if outcome.score is None else outcome for outcome in earlier or ()]
             self.outcomes[model] = kept or [None] * job.unit.rows
 
-    def photos(self) -> Iterator[Photo]:
+    def samples(self) -> Iterator[ImageSample]:
         """Every row's image, in order."""
         unit = self._job.unit
         image, quad = unit.columns["image"], unit.columns.get("quad")
@@ -41,11 +41,11 @@ class UnitRows:
             quads = table[quad].to_pylist() if quad else [None] * len(table)
             names = table[unit.columns["filename"]].to_pylist()
             for data, corners, name in zip(images, quads, names, strict=True):
-                photo = Photo(data or b"", name=str(name))
+                sample = ImageSample(data or b"", name=str(name))
                 with suppress(ValueError):  # Other people's shards may hold anything. The card is then looked for.
-                    photo.quad = parse_quad(corners)
-                yield photo
-            if isinstance(unit, Head) and left <= 0:
+                    sample.quad = parse_quad(corners)
+                yield sample
+            if isinstance(unit, UnitHead) and left <= 0:
                 return
 
     def commit(self, store: Store, model: str) -> None:

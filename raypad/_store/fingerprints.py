@@ -30,7 +30,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ResolvedModel:
     """A model as it is to be run."""
 
     model: Model
@@ -43,7 +43,7 @@ class Candidate:
             "files": self.model.digest,
             "profile": self.profile.stated(),
             "limits": asdict(self.limits),
-            "scoring_version": SCORING_VERSION + self.model.description.revision,
+            "scoring_version": SCORING_VERSION + self.model.config.revision,
         }
 
     @property
@@ -51,9 +51,9 @@ class Candidate:
         return files.fingerprint(self.causes)
 
     @property
-    def reference(self) -> "Candidate":
+    def reference(self) -> "ResolvedModel":
         """The same model in reference mode."""
-        return Candidate(self.model, Profile.reference(self.profile.device), self.limits)
+        return ResolvedModel(self.model, Profile.reference(self.profile.device), self.limits)
 
 
 def remembered_digest(store: Store, file: files.File) -> str:
@@ -75,24 +75,24 @@ def versions() -> dict[str, str]:
     return found
 
 
-def record_model(store: Store, candidate: Candidate) -> None:
+def record_model(store: Store, resolved: ResolvedModel) -> None:
     """Say what a folder of score tables is. The first writer's record stays."""
-    record = {"name": candidate.model.name, "causes": candidate.causes, "versions": versions()}
-    write_record(f"{store.scores(candidate.fingerprint)}/model.json", record, replace=False)
-    store.remember("models", candidate.model.location, record={"causes": candidate.causes})
+    record = {"name": resolved.model.name, "causes": resolved.causes, "versions": versions()}
+    write_record(f"{store.scores(resolved.fingerprint)}/model.json", record, replace=False)
+    store.remember("models", resolved.model.location, record={"causes": resolved.causes})
 
 
-def library_changes(store: Store, candidate: Candidate) -> list[str]:
-    record = read_record(f"{store.scores(candidate.fingerprint)}/model.json") or {}
+def library_changes(store: Store, resolved: ResolvedModel) -> list[str]:
+    record = read_record(f"{store.scores(resolved.fingerprint)}/model.json") or {}
     then: Mapping[str, str] = record.get("versions", {})
     changed = [name for name in _SCORING_LIBRARIES if name in then and then[name] != versions().get(name)]
     return [f"Stored scores were made with {name} {then[name]}; this is {versions().get(name)}." for name in changed]
 
 
-def why_unknown(store: Store, candidate: Candidate) -> str | None:
+def why_unknown(store: Store, resolved: ResolvedModel) -> str | None:
     """Why the store has no scores under this fingerprint, if it has none."""
-    if files.stat(f"{store.scores(candidate.fingerprint)}/model.json"):
+    if files.stat(f"{store.scores(resolved.fingerprint)}/model.json"):
         return None
-    earlier = (store.recall("models", candidate.model.location) or {}).get("causes", candidate.causes)
-    changed = [cause.replace("_", " ") for cause, value in candidate.causes.items() if earlier.get(cause) != value]
+    earlier = (store.recall("models", resolved.model.location) or {}).get("causes", resolved.causes)
+    changed = [cause.replace("_", " ") for cause, value in resolved.causes.items() if earlier.get(cause) != value]
     return f"its {' and '.join(changed)} changed" if changed else "the model is new to this store"

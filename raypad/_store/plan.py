@@ -43,7 +43,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Head(Unit):
+class UnitHead(Unit):
     """The first rows of a unit."""
 
     most: int
@@ -85,10 +85,10 @@ class Dataset:
         return files.fingerprint([unit.fingerprint for unit in self.units])
 
     @cached_property
-    def sample(self) -> list[Head]:
+    def drift_sample(self) -> list[UnitHead]:
         """Drawn by fingerprint, so that it stays much the same as the dataset grows."""
         drawn = sorted(self.units, key=lambda unit: unit.fingerprint)[:_SAMPLE_UNITS]
-        return [Head(unit.shard, unit.groups, unit.columns, _SAMPLE_ROWS // len(drawn)) for unit in drawn]
+        return [UnitHead(unit.shard, unit.groups, unit.columns, _SAMPLE_ROWS // len(drawn)) for unit in drawn]
 
     @property
     def location(self) -> str:

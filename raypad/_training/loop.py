@@ -19,7 +19,7 @@ from torch import distributed
 from raypad._models import network
 from raypad._models.allocator import keep_freed_memory
 from raypad._models.training_record import Epoch
-from raypad._training.tasks import Course
+from raypad._training.tasks import TrainingTask
 from raypad.method import Method
 
 STATE = "state.pt"
@@ -27,16 +27,16 @@ _SHUFFLED_BATCHES = 8
 
 
 @dataclass(frozen=True)
-class Lesson:
+class WorkerConfig:
     """`start` is the network. Every worker takes `steps` steps an epoch, or the others would hang."""
 
-    course: Course
+    course: TrainingTask
     start: Any
     steps: int
     batch_size: int
     seed: int
     threads: int
-    journal: Any
+    training_progress: Any
 
 
 def _rate(step: int, steps: int) -> float:
@@ -45,7 +45,7 @@ def _rate(step: int, steps: int) -> float:
 
 
 def train_loop(config: Mapping[str, Any]) -> None:
-    lesson: Lesson = ray.get(config["lesson"])
+    lesson: WorkerConfig = ray.get(config["lesson"])
     context, device = ray.train.get_context(), ray.train.torch.get_device()
     schedule, leads, workers = lesson.course.schedule, context.get_world_rank() == 0, context.get_world_size()
     torch.set_num_threads(lesson.threads)
@@ -82,7 +82,7 @@ def train_loop(config: Mapping[str, Any]) -> None:
             scaler.update()
             total += loss.detach()
             if leads:
-                lesson.journal.trained.remote((step + 1) * images, history)
+                lesson.training_progress.trained.remote((step + 1) * images, history)
         distributed.all_reduce(total)
         mean_loss, seconds = float(total) / lesson.steps / workers, time.monotonic() - started
         history.append(_validated(plain, lesson, epoch + 1, mean_loss, lesson.steps * images / seconds))
@@ -98,7 +98,7 @@ def train_loop(config: Mapping[str, Any]) -> None:
         if leads:
             # A report is only queued. An epoch is announced once the controller has recorded it, to resume from.
             ray.train.get_all_reported_checkpoints()
-            ray.get(lesson.journal.trained.remote((epoch + 1) * lesson.steps * images, history))
+            ray.get(lesson.training_progress.trained.remote((epoch + 1) * lesson.steps * images, history))
 
 
 def read_state(checkpoint: Any) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def read_state(checkpoint: Any) -> dict[str, Any]:
         return dict(torch.load(Path(folder, STATE), map_location="cpu", weights_only=True))
 
 
-def _batches(method: Method, lesson: Lesson, epoch: int) -> Iterator[Any]:
+def _batches(method: Method, lesson: WorkerConfig, epoch: int) -> Iterator[Any]:
     """An image that augmentation puts in another class keeps the weight of the one that it was drawn as."""
     with ThreadPoolExecutor(lesson.threads) as pool:
 
@@ -129,7 +129,7 @@ def _batches(method: Method, lesson: Lesson, epoch: int) -> Iterator[Any]:
         yield from ({name: tensor.to(device) for name, tensor in batch.items()} for batch in batches)
 
 
-def _validated(plain: Any, lesson: Lesson, epoch: int, loss: float, speed: float) -> Epoch:
+def _validated(plain: Any, lesson: WorkerConfig, epoch: int, loss: float, speed: float) -> Epoch:
     """Ray's equal shares would drop a few images, so each worker sees all and scores its own."""
     context, device = ray.train.get_context(), ray.train.torch.get_device()
     for buffer in plain.buffers():  # Batch statistics differ by worker, and the first one's are kept.

@@ -3,7 +3,7 @@
 from raypad._models.training_record import Epoch
 
 
-class Journal:
+class TrainingProgress:
     """Runs as a Ray actor beside the driver."""
 
     def __init__(self) -> None:

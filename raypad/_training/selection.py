@@ -31,7 +31,7 @@ class _Row(NamedTuple):
     validates: bool | None
 
 
-class Example(NamedTuple):
+class TrainingExample(NamedTuple):
     """A row of a unit, its number among all examples, and its class's."""
 
     row: int
@@ -45,8 +45,8 @@ class Selection:
 
     units: Sequence[Unit]
     classes: Sequence[str]
-    train: Mapping[int, list[Example]]
-    validation: Mapping[int, list[Example]]
+    train: Mapping[int, list[TrainingExample]]
+    validation: Mapping[int, list[TrainingExample]]
     counts: Mapping[str, int]
 
     @property
@@ -70,10 +70,10 @@ def select(recipe: Recipe) -> Selection:
 
     validating = _validating_subjects(rows, recipe)
     classes = sorted({row.name for row in rows}, key=lambda name: (name != BONA_FIDE, name))
-    sides: list[dict[int, list[Example]]] = [defaultdict(list), defaultdict(list)]
+    sides: list[dict[int, list[TrainingExample]]] = [defaultdict(list), defaultdict(list)]
     counts: list[Counter[str]] = [Counter(), Counter()]
     for number, row in enumerate(rows):
-        sides[row.subject in validating][row.unit].append(Example(row.row, number, classes.index(row.name)))
+        sides[row.subject in validating][row.unit].append(TrainingExample(row.row, number, classes.index(row.name)))
         counts[row.subject in validating][row.name] += 1
     for side, of in zip(("training", "validation"), counts, strict=True):
         say(f"{side.capitalize()}: {', '.join(f'{of[name]:,} {name}' for name in classes) or 'nothing'}")

@@ -16,8 +16,8 @@ from safetensors import SafetensorError
 
 from raypad._images.learned_finder import Marker
 from raypad._models import building
-from raypad._models.kinds.method import MethodModel
-from raypad._models.kinds.timm import TimmModel, TorchNetwork
+from raypad._models.kinds.method import MethodConfig
+from raypad._models.kinds.timm import TimmConfig, TorchNetworkConfig
 from raypad._models.methods import NAMES
 from raypad._runtime import files
 from raypad._runtime.console import some
@@ -33,7 +33,7 @@ _OWN_METHOD, FINDER = "method.py", "finder.safetensors"
 class Start:
     """`files` go into the model's folder."""
 
-    model: TorchNetwork
+    model: TorchNetworkConfig
     network: Method
     files: Mapping[str, bytes]
 
@@ -65,11 +65,11 @@ def _start(kind: type[Method], schedule: Schedule, labels: Sequence[str], seed: 
         "align": schedule.align,
         "finder": FINDER if schedule.finder else None,
     }
-    model: TorchNetwork
+    model: TorchNetworkConfig
     if schedule.method:
-        model = MethodModel(kind="method", method=_OWN_METHOD if files else schedule.method, **given)
+        model = MethodConfig(kind="method", method=_OWN_METHOD if files else schedule.method, **given)
     else:
-        model = TimmModel(kind="timm", **given)
+        model = TimmConfig(kind="timm", **given)
     made = []
 
     def backbone(**options: Any) -> Any:

@@ -7,7 +7,7 @@ import torch
 
 from raypad._images.learned_finder import SIDE
 from raypad._models.building import build
-from raypad._models.kinds.timm import TorchNetwork
+from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._reduction.compare import of_table
 from raypad._training import finder
 from raypad._training.options import Schedule
@@ -20,12 +20,12 @@ Judge = Callable[[Method, torch.Tensor, torch.Tensor], tuple[dict[str, float], d
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingTask:
     """Without `class_weights`, the targets are quads. `finder` holds the weights of the one that aligns the images."""
 
     title: str
     schedule: Schedule
-    model: TorchNetwork
+    model: TorchNetworkConfig
     judge: Judge
     class_weights: Sequence[float] = ()
     finder: Weights | None = None
@@ -37,9 +37,11 @@ def class_weights(counts: Sequence[int]) -> list[float]:
     return [share * sum(counts) / count for share, count in zip(shares, counts, strict=True)]
 
 
-def of_attacks(schedule: Schedule, model: TorchNetwork, selection: Selection, aligner: Weights | None) -> Course:
+def of_attacks(
+    schedule: Schedule, model: TorchNetworkConfig, selection: Selection, aligner: Weights | None
+) -> TrainingTask:
     title = (schedule.method or schedule.architecture or "").rpartition("/")[2]
-    return Course(title, schedule, model, _rates, class_weights(list(selection.counts.values())), aligner)
+    return TrainingTask(title, schedule, model, _rates, class_weights(list(selection.counts.values())), aligner)
 
 
 def _rates(
@@ -53,9 +55,9 @@ def _rates(
     return pooled.values(), {name: point.threshold for name, point in pooled.points.items()}
 
 
-def of_cards(epochs: int, seed: int) -> tuple[Course, Method]:
+def of_cards(epochs: int, seed: int) -> tuple[TrainingTask, Method]:
     """With the network to start from."""
     schedule = Schedule(method="finder", size=SIDE, align=False, epochs=epochs, batch_size=8, learning_rate=8e-3)
-    model = TorchNetwork(kind="finder", classes=("bona_fide", "card"), size=SIDE)
+    model = TorchNetworkConfig(kind="finder", classes=("bona_fide", "card"), size=SIDE)
     torch.manual_seed(seed)
-    return Course("the card finder", schedule, model, finder.judge), build(finder.CardMarking, model)
+    return TrainingTask("the card finder", schedule, model, finder.judge), build(finder.CardMarking, model)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from raypad._images.samples import Photo, decode_on_cpu
+from raypad._images.samples import ImageSample, decode_on_cpu
 
 pytestmark = pytest.mark.slow
 
 
 def opened(path):
-    decode_on_cpu(photo := Photo(path.read_bytes()))
+    decode_on_cpu(photo := ImageSample(path.read_bytes()))
     return photo
 
 
@@ -40,7 +40,7 @@ def test_cropped_cards_pass_through_and_an_empty_frame_is_counted(shared):
         assert aligned.whole_frame is False
         assert aligned.pixels.equal(crop(photo, 64, align=False).pixels)
     for shape in ((300, 400, 3), (1, 1, 3), (5, 9000, 3)):
-        assert crop(Photo(b"", pixels=np.zeros(shape, np.uint8)), 64, align=True).whole_frame
+        assert crop(ImageSample(b"", pixels=np.zeros(shape, np.uint8)), 64, align=True).whole_frame
 
 
 def test_a_quad_is_rectified_from_its_first_corner():
@@ -48,7 +48,7 @@ def test_a_quad_is_rectified_from_its_first_corner():
 
     pixels = np.zeros((200, 300, 3), np.uint8)
     pixels[40:80, 100:260], pixels[80:120, 100:260] = (255, 0, 0), (0, 0, 255)
-    upside_down = crop(Photo(b"", (260, 120, 100, 120, 100, 40, 260, 40), pixels=pixels), 32, align=True).pixels
+    upside_down = crop(ImageSample(b"", (260, 120, 100, 120, 100, 40, 260, 40), pixels=pixels), 32, align=True).pixels
     assert upside_down[:, 1:15, 1:-1].flatten(1).unique(dim=1).T.tolist() == [[0, 0, 255]]
     assert upside_down[:, 17:-1, 1:-1].flatten(1).unique(dim=1).T.tolist() == [[255, 0, 0]]
 
@@ -74,7 +74,7 @@ def test_both_devices_warps_agree_but_for_rounding(seed):
 def test_an_impossible_quad_is_passed_over(quad):
     from raypad._images.aligning import crop
 
-    assert crop(Photo(b"", quad, pixels=np.zeros((60, 80, 3), np.uint8)), 32, align=True).whole_frame
+    assert crop(ImageSample(b"", quad, pixels=np.zeros((60, 80, 3), np.uint8)), 32, align=True).whole_frame
 
 
 @pytest.mark.parametrize("size", [64, 384])
@@ -83,7 +83,7 @@ def test_fine_stripes_become_grey_not_moire(size):
 
     stripes = np.broadcast_to((np.arange(2000) % 2 * 255).astype(np.uint8)[:, None], (1400, 2000, 3)).copy()
     quad = (130, 210, 1850, 90, 1900, 1250, 80, 1180)
-    assert crop(Photo(b"", quad, pixels=stripes), size, align=True).pixels.float().std() < 4
+    assert crop(ImageSample(b"", quad, pixels=stripes), size, align=True).pixels.float().std() < 4
 
 
 def test_the_contact_sheet(cli, shared, tmp_path):

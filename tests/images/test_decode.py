@@ -6,7 +6,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from raypad._images.decode import UndecodableError, decode
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 
 pillow_heif.register_heif_opener()
 
@@ -60,7 +60,7 @@ def test_transparency_shows_white():
     ("data", "reason"), [(b"", "empty"), (b"<html>", "not an image"), (saved(PICTURE, "JPEG")[:-30], "truncated")]
 )
 def test_what_is_no_whole_picture_fails_with_its_reason(data, reason):
-    assert not Photo(data).header.suits_device
+    assert not ImageSample(data).header.suits_device
     with pytest.raises(UndecodableError, match=reason):
         decode(data)
 
@@ -76,7 +76,7 @@ def test_a_picture_past_the_pixel_limit_is_refused_from_its_header():
 def test_the_device_decoder_turns_every_orientation_as_pillow_does():
     from raypad._images.device_decode import decode_on_device
 
-    photos = [Photo(saved(PICTURE, "JPEG", exif=turned(orientation))) for orientation in range(1, 9)]
+    photos = [ImageSample(saved(PICTURE, "JPEG", exif=turned(orientation))) for orientation in range(1, 9)]
     assert all(photo.header.suits_device for photo in photos)
     decode_on_device(photos, "torchvision", "cpu")
     for photo in photos:

@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 
 from raypad._metrics.keys import OVERALL
 from raypad._reporting import plots
-from raypad._reporting.leaderboard import boards_of, entries_of
+from raypad._reporting.leaderboard import entries_of, leaderboards_of
 from raypad._store.runs import load_run
 from raypad.metrics import MetricsConfig, metrics
 
@@ -17,7 +17,7 @@ def test_a_thinned_curve_keeps_to_the_true_one_out_to_the_last_image(tmp_path):
         pa.table({"score": np.r_[genuine, attacks], "label": np.repeat([0, 1], count)}), tmp_path / "a.parquet"
     )
     metrics(MetricsConfig(scores=tmp_path / "a.parquet", out=tmp_path / "store", tracking=False, bootstrap=0))
-    (board,) = boards_of(entries_of([load_run(str(tmp_path / "store"))]))
+    (board,) = leaderboards_of(entries_of([load_run(str(tmp_path / "store"))]))
 
     trace = board.entries[0].detail.overall.pooled
     cuts = np.r_[np.union1d(genuine, attacks), np.inf]

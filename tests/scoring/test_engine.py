@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from raypad._images.decode import decode
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Outcome, Profile
 from raypad._scoring.runners.in_process import Engine
@@ -35,10 +35,10 @@ def files():
 def scored(tmp_path_factory, files):
     """What kind of pixels each file became, and its score."""
     folder, _ = timm_model(tmp_path_factory.mktemp("m"))
-    description = open_model("m", str(folder), content_digest).description.model_copy(update={"align": True})
+    description = open_model("m", str(folder), content_digest).config.model_copy(update={"align": True})
 
     def score(profile, repeats=1):
-        engine, photos = Engine(2, None), list(map(Photo, files * repeats))
+        engine, photos = Engine(2, None), list(map(ImageSample, files * repeats))
         scorer = engine.load(description, folder, profile)
         engine.decode(photos, profile)
         assert [photo.derived.get("corners") is not None for photo in photos[:4]] == [False, True, True, True]
@@ -67,7 +67,7 @@ def test_nvimagecodec_gives_upright_pixels_and_leaves_what_it_refuses_to_pillow(
     monkeypatch.setattr(device_decode, "_nvimgcodec", device_decode._nvimgcodec.__wrapped__)
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
     Image.open(io.BytesIO(files[1])).save(turned := io.BytesIO(), "JPEG", exif=exif)
-    photos = list(map(Photo, (files[1], turned.getvalue(), files[1][:200] + b"\xff\xd9")))
+    photos = list(map(ImageSample, (files[1], turned.getvalue(), files[1][:200] + b"\xff\xd9")))
     device_decode.decode_on_device(photos, "nvimgcodec", "cpu")
     assert [type(photo.pixels).__name__ for photo in photos] == ["Tensor", "Tensor", "NoneType"]
     assert all(np.abs(photo.array().astype(int) - decode(photo.data)).mean() < 1 for photo in photos[:2])
@@ -104,7 +104,7 @@ def test_running_out_of_memory_halves_the_batch_for_good_and_fails_no_image():
             raise torch.OutOfMemoryError
         return [Outcome(photo.pixels) for photo in photos]
 
-    engine, photos = Engine(1, None), [Photo(b"", pixels=at) for at in range(8)]
+    engine, photos = Engine(1, None), [ImageSample(b"", pixels=at) for at in range(8)]
     assert [each.score for _ in range(2) for each in engine.score(scorer, photos, 8)] == [*range(8)] * 2
     assert sizes == [8, 4, *[2] * 8]
     room = 0

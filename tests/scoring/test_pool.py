@@ -17,6 +17,6 @@ pytestmark = pytest.mark.slow
     ],
 )
 def test_a_pool_is_sized_from_what_the_cluster_has_and_can_have(device, tasks, cpus, gpus, cpus_per_gpu, size):
-    from raypad._scoring.pool import Size, pool_size
+    from raypad._scoring.pool import PoolSize, pool_size
 
-    assert pool_size(ScoringOptions(), device, tasks, {"CPU": cpus, "GPU": gpus}, cpus_per_gpu) == Size(*size)
+    assert pool_size(ScoringOptions(), device, tasks, {"CPU": cpus, "GPU": gpus}, cpus_per_gpu) == PoolSize(*size)

@@ -5,13 +5,13 @@ from contextlib import closing, contextmanager
 
 import psutil
 
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Profile
 from raypad._scoring.options import LimitOptions
-from raypad._scoring.runners.isolated import Apart
-from raypad._scoring.runners.workspace import Workplace
-from raypad._store.fingerprints import Candidate
+from raypad._scoring.runners.isolated import IsolatedModel
+from raypad._scoring.runners.workspace import Workspace
+from raypad._store.fingerprints import ResolvedModel
 from tests.support.data import grey, write_files
 
 _HEAD = "import csv, io, json, os, random, socket, subprocess, sys, time\nfrom PIL import Image\n\n"
@@ -63,14 +63,14 @@ def service(folder, body="return level", port=8000, higher="attack"):
 
 
 def photos(*levels):
-    return [Photo(grey(level), name=f"{level}.png") for level in levels]
+    return [ImageSample(grey(level), name=f"{level}.png") for level in levels]
 
 
 @contextmanager
 def running(folder, *, hidden=(), trusted=False, proven=True, **limits):
     model = open_model("team", str(folder), content_digest, trusted=trusted)
-    candidate = Candidate(model, Profile.reference("cpu"), LimitOptions(**limits)._limits(trusted=trusted))
-    with closing(Apart(Workplace(candidate, hidden), 1000, proven=proven)) as apart:
+    resolved = ResolvedModel(model, Profile.reference("cpu"), LimitOptions(**limits)._limits(trusted=trusted))
+    with closing(IsolatedModel(Workspace(resolved, hidden), 1000, proven=proven)) as apart:
         yield apart
 
 

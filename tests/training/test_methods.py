@@ -42,10 +42,10 @@ def test_a_snake_convolution_equals_its_direct_computation(along_x, stride):
 def aligned(country, subject, label="bona_fide"):
     from raypad._datasets.synthetic.scenes import specimen
     from raypad._images.aligning import crop
-    from raypad._images.samples import Photo
+    from raypad._images.samples import ImageSample
 
     image, quad = specimen(country, subject, label)
-    return crop(Photo(b"", tuple(quad.ravel()), pixels=np.array(image)), 224, True).pixels
+    return crop(ImageSample(b"", tuple(quad.ravel()), pixels=np.array(image)), 224, True).pixels
 
 
 @pytest.mark.parametrize("country", ["Arvenia", "Brumaland", "Corvessa", "Duskmoor"])

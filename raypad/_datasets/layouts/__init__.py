@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 
 from raypad._datasets.layouts import fantasyid, midv500, midv2020, midv_holo, sidtd
-from raypad._datasets.layouts.tree import Found, Tree
-from raypad._datasets.listing import Entry, is_image
+from raypad._datasets.layouts.tree import LayoutImage, Tree
+from raypad._datasets.listing import ListedImage, is_image
 from raypad._runtime import files
 from raypad._runtime.console import counted, say, some
 from raypad.errors import InputError
 
 # Each with a path of the kind that it expects.
-LAYOUTS: dict[str, tuple[Callable[[str, Tree], Found | None], str]] = {
+LAYOUTS: dict[str, tuple[Callable[[str, Tree], LayoutImage | None], str]] = {
     "midv500": (midv500.describe, "43_tur_id/images/CA/CA43_01.tif"),
     "midv2019": (midv500.describe, "43_tur_id/images/DG/DG43_01.tif"),
     "midv2020": (midv2020.describe, "images/alb_id/00.jpg"),
@@ -21,13 +21,13 @@ LAYOUTS: dict[str, tuple[Callable[[str, Tree], Found | None], str]] = {
 }
 
 
-def from_layout(layout: str, listed_files: Mapping[str, files.File], uri: str) -> list[Entry]:
+def from_layout(layout: str, listed_files: Mapping[str, files.File], uri: str) -> list[ListedImage]:
     (describe, example), names = LAYOUTS[layout], list(filter(is_image, listed_files))
     # The folder's own name is part of the path, in case the user points at one document's or one split's.
     root = uri.rpartition("/")[2]
     tree = Tree({f"{root}/{name}": file for name, file in listed_files.items()})
     described = dict(zip(names, files.in_threads(lambda name: describe(f"{root}/{name}", tree), names), strict=True))
-    if not (entries := [Entry(name, listed_files[name], *found) for name, found in described.items() if found]):
+    if not (entries := [ListedImage(name, listed_files[name], *found) for name, found in described.items() if found]):
         raise InputError(
             f"No image in {files.redacted(uri)} lies where {layout} keeps them, such as {example}. Check the folder."
         )

@@ -2,11 +2,13 @@
 
 import re
 
-from raypad._datasets.layouts.tree import Found, Tree
+from raypad._datasets.layouts.tree import LayoutImage, Tree
 
 
-def describe(path: str, tree: Tree) -> Found | None:
+def describe(path: str, tree: Tree) -> LayoutImage | None:
     if not (match := re.search(r"([^/]+)/(?:bonafide|attack/([^/]+))/([^/]+)/(([^/-]+)[^/]*)\.\w+$", path)):
         return None
     split, method, device, card, design = match.groups()
-    return Found({"label": method or "bona_fide", "country": design, "subject": card, "split": split, "device": device})
+    return LayoutImage(
+        {"label": method or "bona_fide", "country": design, "subject": card, "split": split, "device": device}
+    )

@@ -2,12 +2,12 @@
 
 import re
 
-from raypad._datasets.layouts.tree import Found, Tree
+from raypad._datasets.layouts.tree import LayoutImage, Tree
 
 
-def describe(path: str, tree: Tree) -> Found | None:
+def describe(path: str, tree: Tree) -> LayoutImage | None:
     if not (match := re.fullmatch(r"((?:.*/)?(\d\d_([a-z]+)[^/]*))/images/([^/]+)/([^/]+)\.\w+", path)):
         return None
     folder, card, country, condition, frame = match.groups()
     quad = tree.quad(f"{folder}/ground_truth/{condition}/{frame}.json", lambda annotation: annotation["quad"])
-    return Found({"country": country.upper(), "subject": card, "condition": condition}, quad)
+    return LayoutImage({"country": country.upper(), "subject": card, "condition": condition}, quad)

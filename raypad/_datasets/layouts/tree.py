@@ -10,7 +10,7 @@ from raypad._runtime import files
 from raypad.errors import InputError
 
 
-class Found(NamedTuple):
+class LayoutImage(NamedTuple):
     """`columns` lacks `label` where the dataset gives none."""
 
     columns: Mapping[str, str]

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from raypad._models.kinds.timm import TorchNetwork
+from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.methods import NAMES
 from raypad._models.protocol import Profile, Scorer, require_file
 from raypad.errors import InputError
 
 
-class MethodModel(TorchNetwork):
+class MethodConfig(TorchNetworkConfig):
     """`method` is the name of one of raypad's, or a file in the folder."""
 
     method: str

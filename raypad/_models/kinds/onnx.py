@@ -5,11 +5,11 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from raypad._models.kinds.timm import Network
+from raypad._models.kinds.timm import NetworkConfig
 from raypad._models.protocol import Profile, Scorer
 
 
-class OnnxModel(Network):
+class OnnxConfig(NetworkConfig):
     """Its first output holds a logit for each of `classes`, or, with no classes, the score itself."""
 
     weights: str = "model.onnx"

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from raypad._images.samples import Photo
-from raypad._models.protocol import Description, Outcome, Profile, Scorer, require_file, scored
+from raypad._images.samples import ImageSample
+from raypad._models.protocol import ModelConfig, Outcome, Profile, Scorer, require_file, scored
 
 
-class PythonModel(Description):
+class PythonConfig(ModelConfig):
     """`entry` names `load(device)`, which returns a function from a list of RGB arrays to their scores."""
 
     entry: str = Field(pattern=r"^[^:]+\.py:\w+$")
@@ -31,9 +31,9 @@ class PythonModel(Description):
         if not callable(predict):
             raise TypeError(f"{self.entry} returned {type(predict).__name__}, not a function that scores images")
 
-        def score(photos: Sequence[Photo]) -> list[Outcome]:
+        def score(samples: Sequence[ImageSample]) -> list[Outcome]:
             with imports.active():
-                return as_outcomes(predict([photo.array() for photo in photos]), len(photos))
+                return as_outcomes(predict([sample.array() for sample in samples]), len(samples))
 
         return score
 

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from raypad._models.protocol import Description, Profile, require_file
+from raypad._models.protocol import ModelConfig, Profile, require_file
 
 Command = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: shlex.split(given) if isinstance(given, str) else given)
 ]
 
 
-class Program(Description):
+class ProgramConfig(ModelConfig):
     """A model that runs as a process of its own. With no `environment`, it gets raypad's Python."""
 
     command: Command = ()
@@ -28,7 +28,7 @@ class Program(Description):
         return Profile.reference(profile.device)
 
 
-class ScriptModel(Program):
+class ScriptConfig(ProgramConfig):
     """raypad adds `--evaluation LIST.csv --output SCORES.csv` to the command."""
 
     command: Command = Field(min_length=1)

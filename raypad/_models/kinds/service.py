@@ -4,13 +4,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from raypad._models.kinds.script import Program
+from raypad._models.kinds.script import ProgramConfig
 from raypad._models.protocol import Profile
 
 _ROUTE = r"^/[!-~]*$"
 
 
-class ServiceModel(Program):
+class ServiceConfig(ProgramConfig):
     """Either `command` starts it on `port`, or it already runs at `url`, and `version` stands for its weights.
 
     `field` is the image's in the form, and `score` the score's in the JSON answer, with dots between nested keys.

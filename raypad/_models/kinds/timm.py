@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from raypad._datasets.labels import is_bona_fide
-from raypad._models.protocol import Description, Profile, Scorer, require_file
+from raypad._models.protocol import ModelConfig, Profile, Scorer, require_file
 from raypad.errors import InputError
 
 _Positive = Annotated[float, Field(gt=0)]
 
 
-class Network(Description):
+class NetworkConfig(ModelConfig):
     """What a network takes and gives."""
 
     weights: str
@@ -47,7 +47,7 @@ class Network(Description):
         return 2 if profile.device == "cpu" else 64
 
 
-class TorchNetwork(Network):
+class TorchNetworkConfig(NetworkConfig):
     """`mean` and `std` default to those that timm lists for the architecture."""
 
     higher: Literal["attack"] = "attack"
@@ -59,7 +59,7 @@ class TorchNetwork(Network):
         return profile
 
 
-class TimmModel(TorchNetwork):
+class TimmConfig(TorchNetworkConfig):
     """Its score is the log-odds of attack."""
 
     architecture: str

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from raypad._pipeline.execution import Tables
-from raypad._reduction.compare import assess_all
-from raypad._reduction.reduce import Extras, Fixed
+from raypad._pipeline.execution import ScoreTables
+from raypad._reduction.compare import reduce_models
+from raypad._reduction.reduce import Extras, FixedThreshold
 from raypad._reduction.rows import NoRowsError
 from raypad._reporting.formatting import HEADLINE
 from raypad._runtime.workers import Workers
@@ -28,11 +28,11 @@ class Earlier:
     def result(self, model: str, dataset: str) -> Result | None:
         return next((each for each in self.run.results if (each.model, each.dataset) == (model, dataset)), None)
 
-    def thresholds(self, model: str, dataset: str, prefix: str) -> dict[str, Fixed]:
+    def thresholds(self, model: str, dataset: str, prefix: str) -> dict[str, FixedThreshold]:
         if (result := self.result(model, dataset)) is None:
             return {}
         return {
-            prefix + name: Fixed(math.inf if each.value is None else each.value, f"run {self.run.run}")
+            prefix + name: FixedThreshold(math.inf if each.value is None else each.value, f"run {self.run.run}")
             for name, each in result.thresholds.items()
             if name != "class" and not name.startswith(("pinned_", "gate_"))
         }
@@ -58,19 +58,21 @@ def earlier(store: str, name: str) -> Earlier | None:
     return Earlier(Run.model_validate(record), usage) if record and usage else None
 
 
-def on_part(tables: Tables, model: str, part: Dataset, fixed: Mapping[str, Fixed], workers: Workers) -> Result | None:
+def on_part(
+    tables: ScoreTables, model: str, part: Dataset, fixed: Mapping[str, FixedThreshold], workers: Workers
+) -> Result | None:
     """A model's rates on some of a dataset's shards, or None if they have no rows."""
     if not part.units:
         return None
     request = replace(tables.plan.request, bootstrap=0)
     scores = tables.scores(model, part, request, tables.plan.labels, workers, partial=True)
     try:
-        return assess_all([scores], request, workers, Extras(), {model: fixed})[0].result
+        return reduce_models([scores], request, workers, Extras(), {model: fixed})[0].result
     except NoRowsError:
         return None
 
 
-def change_of(now: Result, dataset: Dataset, before: Earlier, tables: Tables, workers: Workers) -> Change | None:
+def change_of(now: Result, dataset: Dataset, before: Earlier, tables: ScoreTables, workers: Workers) -> Change | None:
     if (then := before.result(now.model, now.dataset)) is None:
         return None
     old, new = before.usage.shards[dataset.name], dict(map(shard_version, dataset.units))

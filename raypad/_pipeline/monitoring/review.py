@@ -7,39 +7,39 @@ from functools import cache, partial
 
 from raypad._metrics.detail import Past
 from raypad._pipeline import gates
-from raypad._pipeline.execution import Tables
+from raypad._pipeline.execution import ScoreTables
 from raypad._pipeline.gates import GateRule
 from raypad._pipeline.monitoring import changes
 from raypad._pipeline.monitoring.changes import Earlier
 from raypad._pipeline.monitoring.history import History, headline
 from raypad._pipeline.planning import Plan
 from raypad._pipeline.publishing import Findings
-from raypad._reduction.reduce import Fixed
+from raypad._reduction.reduce import FixedThreshold
 from raypad._runtime.workers import Workers
 from raypad.results import Change
 
 
 def fixed_thresholds(
     rules: Sequence[GateRule], pinned: Earlier | None, plan: Plan, model: str, dataset: str
-) -> dict[str, Fixed]:
+) -> dict[str, FixedThreshold]:
     """A pinned threshold stays in force for new weights, as a deployed one would, but not for a reversed scale."""
     then = pinned and pinned.result(model, dataset)
-    pinned = pinned if then and then.higher == plan.candidates[model].model.description.higher else None
+    pinned = pinned if then and then.higher == plan.models[model].model.config.higher else None
     return gates.stated_thresholds(rules, model) | (pinned.thresholds(model, dataset, "pinned_") if pinned else {})
 
 
 def review(
     findings: Findings,
-    tables: Tables,
+    tables: ScoreTables,
     history: History,
     rules: Sequence[GateRule],
     pinned: Earlier | None,
     workers: Workers,
 ) -> Findings:
     datasets, load = {each.name: each for each in tables.plan.datasets}, cache(partial(changes.earlier, history.store))
-    assessments, changed, judged = [], list[Change](), list(findings.gates)
-    for assessment in findings.assessments:
-        result, past = assessment.result, history.of(assessment.result)
+    reductions, changed, judged = [], list[Change](), list(findings.gates)
+    for reduction in findings.reductions:
+        result, past = reduction.result, history.of(reduction.result)
         dataset, started = datasets[result.dataset], bool(result.overall.labels)
         if started and past and (before := load(past[-1].run)):
             changed += filter(None, [changes.change_of(result, dataset, before, tables, workers)])
@@ -49,7 +49,7 @@ def review(
             old, new = pinned.split(dataset)
             # The parts are judged at the whole's thresholds, not at ones fitted to each.
             fixed = {
-                name: Fixed(float("inf") if each.value is None else each.value, each.source)
+                name: FixedThreshold(float("inf") if each.value is None else each.value, each.source)
                 for name, each in result.thresholds.items()
                 if name != "class"
             }
@@ -67,5 +67,5 @@ def review(
             images=result.images.total,
             rates=headline(result),
         )
-        assessments.append(replace(assessment, detail=assessment.detail.model_copy(update={"history": [*past, now]})))
-    return replace(findings, assessments=assessments, gates=judged, changes=changed)
+        reductions.append(replace(reduction, detail=reduction.detail.model_copy(update={"history": [*past, now]})))
+    return replace(findings, reductions=reductions, gates=judged, changes=changed)

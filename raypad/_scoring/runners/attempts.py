@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.protocol import Outcome, Scorer
 
 MISSING = "missing: the output has no row for it"
@@ -21,16 +21,16 @@ class StartError(Exception):
         self.log = log
 
 
-def bisect(attempt: Scorer, photos: Sequence[Photo]) -> list[Outcome]:
+def bisect(attempt: Scorer, samples: Sequence[ImageSample]) -> list[Outcome]:
     """Halve a batch that fails until each part succeeds or is a single image."""
     started = time.monotonic()
     try:
-        outcomes = attempt(photos)
+        outcomes = attempt(samples)
     except BatchError as error:
-        if len(photos) > 1:
-            return bisect(attempt, photos[: len(photos) // 2]) + bisect(attempt, photos[len(photos) // 2 :])
+        if len(samples) > 1:
+            return bisect(attempt, samples[: len(samples) // 2]) + bisect(attempt, samples[len(samples) // 2 :])
         outcomes = [Outcome(failure=str(error))]
-    share = (time.monotonic() - started) / len(photos)
+    share = (time.monotonic() - started) / len(samples)
     return [outcome._replace(seconds=outcome.seconds or share) for outcome in outcomes]
 
 

@@ -20,6 +20,6 @@ def serve(descriptor: int) -> None:
         return
     connection.send_bytes(b"")
     while True:
-        photos = connection.recv()
-        engine.decode(photos, profile)
-        connection.send_bytes(json.dumps(engine.score(scorer, photos, len(photos))).encode())
+        samples = connection.recv()
+        engine.decode(samples, profile)
+        connection.send_bytes(json.dumps(engine.score(scorer, samples, len(samples))).encode())

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from raypad._images.samples import Photo, decode_on_cpu
-from raypad._models.kinds.timm import Network
-from raypad._models.protocol import Description, Outcome, Profile, Scorer
+from raypad._images.samples import ImageSample, decode_on_cpu
+from raypad._models.kinds.timm import NetworkConfig
+from raypad._models.protocol import ModelConfig, Outcome, Profile, Scorer
 from raypad._scoring.runners.attempts import BatchError, StartError, batch_seconds, bisect, one_line
 from raypad._scoring.stopwatch import Stopwatch
 from raypad._store.fingerprints import Limits
@@ -51,39 +51,43 @@ class Engine:
                 if limits:
                     faulthandler.cancel_dump_traceback_later()
 
-    def load(self, description: Description, folder: Path, profile: Profile) -> Scorer:
-        self._aligns |= isinstance(description, Network) and description.align and not description.finder
+    def load(self, description: ModelConfig, folder: Path, profile: Profile) -> Scorer:
+        self._aligns |= isinstance(description, NetworkConfig) and description.align and not description.finder
         with self._turn(None):
             try:
                 return description.load(folder, profile)
             except (Exception, SystemExit) as error:
                 raise StartError(one_line(error).replace(f"{folder}/", ""), traceback.format_exc()) from None
 
-    def decode(self, photos: Sequence[Photo], profile: Profile) -> None:
-        on_device = [profile.decoder != "pillow" and photo.header.suits_device for photo in photos]
+    def decode(self, samples: Sequence[ImageSample], profile: Profile) -> None:
+        on_device = [profile.decoder != "pillow" and sample.header.suits_device for sample in samples]
         others = self._decoders.map(
-            decode_on_cpu, [p for p, chosen in zip(photos, on_device, strict=True) if not chosen]
+            decode_on_cpu, [p for p, chosen in zip(samples, on_device, strict=True) if not chosen]
         )
-        if jpegs := [photo for photo, chosen in zip(photos, on_device, strict=True) if chosen]:
+        if jpegs := [sample for sample, chosen in zip(samples, on_device, strict=True) if chosen]:
             self._within_memory(profile, partial(self._decode_on_device, profile), jpegs, len(jpegs))
         with self.stopwatch.timing("decode"):
             list(others)
         if self._aligns:
-            self._find_cards([photo for photo in photos if not photo.failure])
+            self._find_cards([sample for sample in samples if not sample.failure])
 
-    def _decode_on_device(self, profile: Profile, photos: Sequence[Photo]) -> Sequence[Photo]:
+    def _decode_on_device(self, profile: Profile, samples: Sequence[ImageSample]) -> Sequence[ImageSample]:
         from raypad._images.device_decode import decode_on_device
 
-        with self._turn(len(photos)), self.stopwatch.timing("decode"):
-            decode_on_device(photos, profile.decoder, profile.device)
-        return photos
+        with self._turn(len(samples)), self.stopwatch.timing("decode"):
+            decode_on_device(samples, profile.decoder, profile.device)
+        return samples
 
     def _within_memory(
-        self, work: object, action: Callable[[Sequence[Photo]], Sequence[_T]], photos: Sequence[Photo], size: int
+        self,
+        work: object,
+        action: Callable[[Sequence[ImageSample]], Sequence[_T]],
+        samples: Sequence[ImageSample],
+        size: int,
     ) -> list[_T]:
         """In batches of `size`. One that runs the device out of memory halves the batches of this `work` for good."""
         done: list[_T] = []
-        while batch := photos[len(done) : len(done) + min(size, self._fitting.get(work, size))]:
+        while batch := samples[len(done) : len(done) + min(size, self._fitting.get(work, size))]:
             try:
                 done += action(batch)
             except Exception as error:
@@ -97,29 +101,29 @@ class Engine:
                 self._fitting[work] = len(batch) // 2
         return done
 
-    def _find_cards(self, photos: Sequence[Photo]) -> None:
+    def _find_cards(self, samples: Sequence[ImageSample]) -> None:
         """On the decoders' threads, so that the device does not wait for it."""
         from raypad._images.aligning import corners, search_copy
 
-        if on_device := [photo for photo in photos if hasattr(photo.pixels, "cpu")]:
+        if on_device := [sample for sample in samples if hasattr(sample.pixels, "cpu")]:
             with self._turn(len(on_device)), self.stopwatch.timing("find"):
                 list(map(search_copy, on_device))
         # A fault is met again when the image is scored, and there it fails alone.
         with self.stopwatch.timing("find"):
-            wait([self._decoders.submit(corners, photo) for photo in photos])
+            wait([self._decoders.submit(corners, sample) for sample in samples])
 
-    def score(self, scorer: Scorer, photos: Sequence[Photo], batch_size: int) -> list[Outcome]:
+    def score(self, scorer: Scorer, samples: Sequence[ImageSample], batch_size: int) -> list[Outcome]:
         """Of decoded photos."""
-        whole = [photo for photo in photos if not photo.failure]
+        whole = [sample for sample in samples if not sample.failure]
         outcomes = self._within_memory(scorer, partial(bisect, partial(self._attempt, scorer)), whole, batch_size)
         remaining = iter(outcomes)
-        return [Outcome(failure=photo.failure) if photo.failure else next(remaining) for photo in photos]
+        return [Outcome(failure=sample.failure) if sample.failure else next(remaining) for sample in samples]
 
-    def _attempt(self, scorer: Scorer, photos: Sequence[Photo]) -> Sequence[Outcome]:
-        with self._turn(len(photos)), self.stopwatch.timing("model"):
+    def _attempt(self, scorer: Scorer, samples: Sequence[ImageSample]) -> Sequence[Outcome]:
+        with self._turn(len(samples)), self.stopwatch.timing("model"):
             started = time.monotonic()
             try:
-                outcomes = scorer(photos)
+                outcomes = scorer(samples)
             except (Exception, SystemExit) as error:
                 if _is_torch(error, "OutOfMemoryError"):
                     raise
@@ -127,7 +131,7 @@ class Engine:
                     os._exit(1)  # After a CUDA fault every later call fails too, which would blame sound images.
                 raise BatchError(f"model error: {one_line(error)}") from None
             # Timed here, so that waiting for the device is not charged to the model.
-            return [outcome._replace(seconds=(time.monotonic() - started) / len(photos)) for outcome in outcomes]
+            return [outcome._replace(seconds=(time.monotonic() - started) / len(samples)) for outcome in outcomes]
 
 
 def _is_torch(error: BaseException, kind: str) -> bool:

@@ -16,11 +16,11 @@ from urllib.parse import urlsplit
 from urllib3 import encode_multipart_formdata
 
 from raypad._images.decode import ending_of
-from raypad._images.samples import Photo
-from raypad._models.kinds.service import ServiceModel
+from raypad._images.samples import ImageSample
+from raypad._models.kinds.service import ServiceConfig
 from raypad._models.protocol import Outcome, scored
 from raypad._scoring.runners.attempts import StartError
-from raypad._scoring.runners.workspace import Workplace
+from raypad._scoring.runners.workspace import Workspace
 from raypad._scoring.sandbox.processes import Child
 
 _MOST_ANSWER_BYTES = 1 << 20
@@ -30,40 +30,40 @@ _MEDIA = {"jpg": "jpeg", "tif": "tiff"}
 class Service:
     """The server starts when it is first needed, and again after it crashed or hung."""
 
-    def __init__(self, workplace: Workplace, description: ServiceModel) -> None:
-        self._workplace, self._description, self._limits = workplace, description, workplace.candidate.limits
+    def __init__(self, workspace: Workspace, description: ServiceConfig) -> None:
+        self._workspace, self._description, self._limits = workspace, description, workspace.resolved.limits
         self._child: Child | None = None
         self._ready = False
-        self._socket = str(workplace.path / "relay")
+        self._socket = str(workspace.path / "relay")
 
-    def __call__(self, photos: Sequence[Photo]) -> list[Outcome]:
+    def __call__(self, samples: Sequence[ImageSample]) -> list[Outcome]:
         """An image that fails beside others is posted again alone, since the fault may be theirs."""
         self._start()
         outcomes: list[Outcome] = []
         with ThreadPoolExecutor(self._description.concurrency) as pool:
-            seconds = self._limits.image_seconds * min(len(photos), self._description.concurrency)
+            seconds = self._limits.image_seconds * min(len(samples), self._description.concurrency)
             self._allow(seconds)
-            for outcome in pool.map(lambda photo: self._post(photo, seconds), photos):
+            for outcome in pool.map(lambda sample: self._post(sample, seconds), samples):
                 self._allow(seconds)
                 outcomes.append(outcome)
         self._allow(None)
         if not self._ready:
             ending = self._child and self._child.ending(1)
-            self._workplace.log(ending or "it stopped answering", self.close())
+            self._workspace.log(ending or "it stopped answering", self.close())
             outcomes = [each._replace(failure=ending) if each.failure and ending else each for each in outcomes]
-        if len(photos) == 1:
+        if len(samples) == 1:
             return outcomes
-        return [self([photo])[0] if each.failure else each for photo, each in zip(photos, outcomes, strict=True)]
+        return [self([sample])[0] if each.failure else each for sample, each in zip(samples, outcomes, strict=True)]
 
     def _allow(self, seconds: float | None) -> None:
         """A socket's own timeout does not stop an answer that drips."""
         if self._child:
             self._child.allow(seconds)
 
-    def _post(self, photo: Photo, seconds: float) -> Outcome:
+    def _post(self, sample: ImageSample, seconds: float) -> Outcome:
         if not self._ready:
             return Outcome(failure="not sent: the server was down")
-        ending = ending_of(data := photo.data)
+        ending = ending_of(data := sample.data)
         part = f"{secrets.token_hex(12)}.{ending}", data, f"image/{_MEDIA.get(ending, ending)}"
         body, kind = encode_multipart_formdata({self._description.field: part})
         started = time.monotonic()
@@ -77,7 +77,7 @@ class Service:
             )
         outcome = self._read(answer) if status == 200 else Outcome(failure=f"refused: HTTP {status}")
         if outcome.failure:
-            self._workplace.log(outcome.failure, answer[:2000].decode(errors="replace"))
+            self._workspace.log(outcome.failure, answer[:2000].decode(errors="replace"))
         return outcome._replace(seconds=time.monotonic() - started)
 
     def _read(self, answer: bytes) -> Outcome:
@@ -138,7 +138,7 @@ class Service:
             listener.listen(128)
             relay = [sys.executable, "-I", "-S", os.fspath(Path(__file__).with_name("relay.py"))]
             command = [*relay, str(listener.fileno()), str(port), *self._description.command]
-            self._child = self._workplace.start(command, descriptors=[listener.fileno()])
+            self._child = self._workspace.start(command, descriptors=[listener.fileno()])
 
     def close(self) -> str:
         """End the server, and give the end of what it printed."""

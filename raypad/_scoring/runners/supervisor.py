@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from raypad._images.samples import Photo
+from raypad._images.samples import ImageSample
 from raypad._models.protocol import Outcome, scored
 from raypad._scoring.runners.attempts import BatchError, StartError, batch_seconds
-from raypad._scoring.runners.workspace import Workplace
+from raypad._scoring.runners.workspace import Workspace
 from raypad._scoring.sandbox.processes import MOST_OUTPUT_BYTES, Child
 
 # Finds raypad where this process did, which in a Ray job is not among the installed packages.
@@ -24,41 +24,41 @@ _KNOWN_FAILURES = ("undecodable", "too large", "not finite")
 class Supervised:
     """A scorer of undecoded photos. Its child starts when it is first needed, and again after each failure."""
 
-    def __init__(self, workplace: Workplace) -> None:
-        self._workplace, self._candidate = workplace, workplace.candidate
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._resolved = workspace, workspace.resolved
         self._child: Child | None = None
 
-    def __call__(self, photos: Sequence[Photo]) -> list[Outcome]:
-        child, trusted = self._child or self._start(), self._candidate.model.trusted
+    def __call__(self, samples: Sequence[ImageSample]) -> list[Outcome]:
+        child, trusted = self._child or self._start(), self._resolved.model.trusted
         # A stranger gets no corners: that a row has them may tell which delivery, and so which label, it is of.
-        request = [Photo(photo.data, photo.quad if trusted else None) for photo in photos]
+        request = [ImageSample(sample.data, sample.quad if trusted else None) for sample in samples]
         started = time.monotonic()
         try:
-            answer = self._ask(child, request, batch_seconds(self._candidate.limits.image_seconds, len(photos)))
-            outcomes = _parsed(answer, len(photos))
+            answer = self._ask(child, request, batch_seconds(self._resolved.limits.image_seconds, len(samples)))
+            outcomes = _parsed(answer, len(samples))
         except BatchError as error:
-            self._workplace.log(str(error), self.close())
+            self._workspace.log(str(error), self.close())
             raise
-        share = (time.monotonic() - started) / len(photos)
+        share = (time.monotonic() - started) / len(samples)
         return outcomes if trusted else [self._in_own_words(outcome)._replace(seconds=share) for outcome in outcomes]
 
     def _in_own_words(self, outcome: Outcome) -> Outcome:
         """Failure reasons reach MLflow, so a stranger must not write them."""
         if outcome.score is not None:
             return scored(outcome.score)._replace(whole_frame=outcome.whole_frame)
-        self._workplace.log("an image failed", outcome.failure or "")
+        self._workspace.log("an image failed", outcome.failure or "")
         kind = (outcome.failure or "").partition(":")[0]
         return Outcome(failure=f"{kind if kind in _KNOWN_FAILURES else 'model error'}: see its log")
 
     def _start(self) -> Child:
         self._connection, theirs = Pipe()
-        model, paths = self._candidate.model, [str(Path(__file__).parents[3]), *filter(None, sys.path)]
+        model, paths = self._resolved.model, [str(Path(__file__).parents[3]), *filter(None, sys.path)]
         with theirs:
             command = [sys.executable, "-I", "-c", _SERVE, str(theirs.fileno()), *paths]
-            self._child = self._workplace.start(command, descriptors=[theirs.fileno()])
-        request = model.description, self._workplace.folder, self._candidate.profile
+            self._child = self._workspace.start(command, descriptors=[theirs.fileno()])
+        request = model.config, self._workspace.folder, self._resolved.profile
         try:
-            refusal = self._ask(self._child, request, self._candidate.limits.start_seconds).decode(errors="replace")
+            refusal = self._ask(self._child, request, self._resolved.limits.start_seconds).decode(errors="replace")
         except BatchError as error:
             raise StartError(f"While loading, it {error}.", self.close()) from None
         if refusal:

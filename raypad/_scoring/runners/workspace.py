@@ -6,28 +6,28 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from raypad._models.kinds.script import Program
+from raypad._models.kinds.script import ProgramConfig
 from raypad._runtime.files import DamagedError
 from raypad._scoring.runners.attempts import StartError
 from raypad._scoring.sandbox import bubblewrap, environments
 from raypad._scoring.sandbox.processes import Child, Scratch
-from raypad._store.fingerprints import Candidate
+from raypad._store.fingerprints import ResolvedModel
 
 _MOST_LOGS = 5
 
 
-class Workplace:
+class Workspace:
     """`hidden` are local paths to keep from a confined model even where they lie in a folder that it needs.
 
     `logs` are in the model's own words, and for the run folder alone. `notes` are in raypad's.
     """
 
-    def __init__(self, candidate: Candidate, hidden: Sequence[str] = (), threads: int = 1) -> None:
-        self.candidate, self._threads = candidate, threads
-        self._hidden = hidden if candidate.limits.confined else None
+    def __init__(self, resolved: ResolvedModel, hidden: Sequence[str] = (), threads: int = 1) -> None:
+        self.resolved, self._threads = resolved, threads
+        self._hidden = hidden if resolved.limits.confined else None
         self.logs: list[str] = []
         self.notes: list[str] = []
-        if candidate.limits.confined:
+        if resolved.limits.confined:
             bubblewrap.require_bubblewrap()
         self._scratch = Scratch()
         self.path, self.folder, self.home = (self._scratch.path / name for name in ("", "model", "home"))
@@ -41,16 +41,16 @@ class Workplace:
 
     def _unpack(self) -> None:
         try:
-            self.candidate.model.contents.copy_to(self.folder)
+            self.resolved.model.contents.copy_to(self.folder)
         except DamagedError as error:
             raise StartError("Its files are damaged, or zipped by a method other than Deflate.", str(error)) from None
 
     def _environment(self) -> Path | None:
-        model = self.candidate.model
-        if not isinstance(model.description, Program) or not model.description.environment:
+        model = self.resolved.model
+        if not isinstance(model.config, ProgramConfig) or not model.config.environment:
             return None
         try:
-            return environments.build(self.folder, model.description.environment, model.digest, self._hidden)
+            return environments.build(self.folder, model.config.environment, model.digest, self._hidden)
         except environments.BuildError as error:
             raise StartError(str(error), error.log) from None
 
@@ -63,7 +63,7 @@ class Workplace:
         output: IO[bytes] | None = None,
     ) -> Child:
         """Run `command` in the model's folder. If confined, it can read `shown` too, and write to `home` only."""
-        trusted, limits = self.candidate.model.trusted, self.candidate.limits
+        trusted, limits = self.resolved.model.trusted, self.resolved.limits
         programs = self._prefix / "bin" if self._prefix else Path(sys.executable).parent
         variables = dict(os.environ) if trusted else self._bare_variables()
         variables["PATH"] = f"{programs}{os.pathsep}{variables.get('PATH', os.defpath)}"
@@ -72,18 +72,18 @@ class Workplace:
             variables.pop("PYTHONPATH", None)
         if self._hidden is not None:
             gpu = None
-            if self.candidate.profile.device == "cuda":
+            if self.resolved.profile.device == "cuda":
                 gpu, variables["CUDA_VISIBLE_DEVICES"] = bubblewrap.own_gpu()
             # The prefix itself is a name that the build could have made a link of.
             readable = [*bubblewrap.own_python(), self.folder, *shown, *([self._prefix.parent] if self._prefix else [])]
             room = int((limits.memory_gb or 16) * 1e9 / 4)
-            command = [*bubblewrap.Walls(readable, self._hidden, self.home, room, gpu=gpu).prefix(), *command]
+            command = [*bubblewrap.Sandbox(readable, self._hidden, self.home, room, gpu=gpu).prefix(), *command]
         return Child(
             command, variables, self.folder, descriptors=descriptors, output=output, memory_gb=limits.memory_gb
         )
 
     def _bare_variables(self) -> dict[str, str]:
-        on_gpu = self.candidate.profile.device == "cuda"
+        on_gpu = self.resolved.profile.device == "cuda"
         return {
             "PATH": "/usr/local/bin:/usr/bin:/bin",
             "HOME": str(self.home),

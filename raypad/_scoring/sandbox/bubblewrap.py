@@ -19,7 +19,7 @@ _NETWORK_SETTINGS = ("resolv.conf", "ssl/certs", "ssl/openssl.cnf", "pki/tls/cer
 
 
 @dataclass(frozen=True)
-class Walls:
+class Sandbox:
     """`scratch` is a folder that starts empty and lives in memory. `hidden` stays so even inside what is shown."""
 
     readable: Sequence[Path]

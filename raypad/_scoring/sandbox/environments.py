@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from raypad._runtime import files
-from raypad._scoring.sandbox.bubblewrap import Walls, own_python
+from raypad._scoring.sandbox.bubblewrap import Sandbox, own_python
 from raypad._scoring.sandbox.processes import Child, Scratch
 from raypad.errors import InputError
 
@@ -88,7 +88,7 @@ def _install(source: Path, prefix: Path, scratch: Path, hidden: Sequence[str] | 
     environment |= dict.fromkeys(("HOME", "TMPDIR", "MAMBA_ROOT_PREFIX"), str(scratch))
     environment |= {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
     if hidden is not None:
-        command = [*Walls(needed, hidden, writable=[scratch, prefix.parent], network=True).prefix(), *command]
+        command = [*Sandbox(needed, hidden, writable=[scratch, prefix.parent], network=True).prefix(), *command]
     child = Child(command, environment, source.parent)
     try:
         child.allow(_BUILD_SECONDS)

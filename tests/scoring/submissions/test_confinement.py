@@ -86,19 +86,19 @@ def test_an_output_that_is_a_link_reads_nothing_outside(tmp_path):
     for sandbox, failure in ((True, "no output"), (False, "missing")):
         with running(folder, sandbox=sandbox) as apart:
             assert apart(photos(1))[0].failure.startswith(failure)
-            assert ("SECRET" in "".join(apart.workplace.logs)) != sandbox
+            assert ("SECRET" in "".join(apart.workspace.logs)) != sandbox
 
 
 def test_staged_files_tell_nothing_and_are_removed(tmp_path):
     after = "print(json.dumps([[name, os.stat(name).st_mtime] for name in names])); rows.clear()"
     with running(script(tmp_path / "team", after=after)) as apart:
         apart(photos(17, 33))
-        (first, time), (second, same_time) = json.loads(apart.workplace.logs[0].splitlines()[1])
+        (first, time), (second, same_time) = json.loads(apart.workspace.logs[0].splitlines()[1])
         assert time == same_time < 1e9
         assert [(len(Path(name).stem), Path(name).suffix, os.path.exists(name)) for name in (first, second)] == [
             (24, ".png", False)
         ] * 2
-    assert not apart.workplace.path.exists()
+    assert not apart.workspace.path.exists()
 
 
 def test_memory_and_output_are_limited(tmp_path):

@@ -42,7 +42,7 @@ def zipped(path, files):
 )
 def test_a_folder_as_teams_sent_it(tmp_path, pack, files, script, environment):
     model = opened(pack(tmp_path / "team", files))
-    assert (model.description.command, model.description.environment) == (("python", f"./{script}"), environment)
+    assert (model.config.command, model.config.environment) == (("python", f"./{script}"), environment)
     model.contents.copy_to(tmp_path / "copy")
     assert (tmp_path / "copy" / script).is_file()
 
@@ -55,7 +55,7 @@ def test_an_ambiguous_script_is_settled_without_editing_the_folder(tmp_path):
     for name in ("v1.py", "v2.py"):
         (tmp_path / "d.yaml").write_text(f"kind: script\ncommand: python {name}")
         digests.add((model := opened(folder, described=str(tmp_path / "d.yaml"))).digest)
-        assert model.description.command == ("python", name)
+        assert model.config.command == ("python", name)
     assert len(digests) == 2
 
 

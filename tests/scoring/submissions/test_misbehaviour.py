@@ -42,9 +42,9 @@ def test_repeated_and_unknown_rows_are_named(tmp_path):
             "repeated: its rows give different scores",
             3,
         ]
-        assert "'1.png'" in " ".join(apart.workplace.notes)
-        assert "stray" in " ".join(apart.workplace.logs)
-        assert "stray" not in " ".join(apart.workplace.notes)
+        assert "'1.png'" in " ".join(apart.workspace.notes)
+        assert "stray" in " ".join(apart.workspace.logs)
+        assert "stray" not in " ".join(apart.workspace.notes)
 
 
 def test_output_as_teams_write_it(tmp_path):
@@ -73,7 +73,7 @@ def test_one_that_never_scores_is_given_up_on_and_its_words_stay_in_the_log(make
         with pytest.raises(StartError) as refusal:
             apart(photos(*range(100)))
         assert "LEAK" not in str(refusal.value)
-        assert "LEAK" in refusal.value.log + "".join(apart.workplace.logs)
+        assert "LEAK" in refusal.value.log + "".join(apart.workspace.logs)
 
 
 def test_bad_first_images_do_not_condemn_a_sound_script(tmp_path):
