@@ -1,0 +1,73 @@
+"""The one reader of a dataset's images. It knows nothing of models, jobs or the store."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from raypad._datasets import shards
+from raypad._datasets.packing import DIGEST, digest
+from raypad._datasets.shards import Shard
+from raypad._images.quads import Quad, parse_quad
+from raypad._images.samples import ImageSample
+
+
+@dataclass(frozen=True)
+class ImageRows:
+    """Consecutive rows of a shard: their images, and a table of all else that the shard says of them.
+
+    `described` keeps the shard's own column names, and has each image's digest in place of its bytes.
+    """
+
+    samples: list[ImageSample]
+    described: pa.Table
+
+
+def read_images(
+    shard: Shard, groups: Sequence[int], columns: Mapping[str, str], *, limit: int | None = None
+) -> Iterator[ImageRows]:
+    """Stream these row groups in order, a few megabytes at a time, or only their first `limit` rows.
+
+    `columns` is what `Shard.columns` gives. A shard that is no longer the listed version raises a RunError.
+    """
+    remaining = limit
+    for table in shards.read_rows(shard, groups):
+        if remaining is None:
+            yield _image_rows(table, columns)
+            continue
+        yield _image_rows(table.slice(0, remaining), columns)
+        remaining -= len(table)
+        if remaining <= 0:
+            return
+
+
+def read_samples(
+    shard: Shard, groups: Sequence[int], columns: Mapping[str, str], *, limit: int | None = None
+) -> Iterator[ImageSample]:
+    """The images of `read_images`, one by one."""
+    for rows in read_images(shard, groups, columns, limit=limit):
+        yield from rows.samples
+
+
+def _image_rows(table: pa.Table, columns: Mapping[str, str]) -> ImageRows:
+    images = [image or b"" for image in table[columns["image"]].to_pylist()]
+    names = table[columns["filename"]].to_pylist()
+    quad_cells = table[columns["quad"]].to_pylist() if "quad" in columns else [None] * len(table)
+    samples = [
+        ImageSample(image, quad=_quad_or_none(quad_cell), name=str(name))
+        for image, quad_cell, name in zip(images, quad_cells, names, strict=True)
+    ]
+
+    described = table.drop_columns(columns["image"])
+    if DIGEST not in columns:
+        digests = pa.array([digest(image) for image in images], pa.string())
+        described = described.append_column(DIGEST, digests)
+    return ImageRows(samples, described)
+
+
+def _quad_or_none(cell: object) -> Quad | None:
+    """Other people's shards may hold anything in this column. Without a quad, the card is looked for."""
+    try:
+        return parse_quad(cell)
+    except ValueError:
+        return None
