@@ -40,6 +40,7 @@ class Outcome(NamedTuple):
     seconds: float = 0
     decision: int | None = None
     whole_frame: bool | None = None
+    decoder: str | None = None
 
 
 def scored(score: float) -> Outcome:

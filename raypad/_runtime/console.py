@@ -7,20 +7,28 @@ from datetime import timedelta
 from itertools import islice
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 
-_LOG_EVERY_S = 10
+_LOG_EVERY_SECONDS = 10
 
 
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would otherwise obey."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable() or character == "\n":
+        return character
+    return character.encode("unicode_escape").decode()
 
 
 def some(names: Iterable[object], total: int, most: int = 5) -> str:
     """The first few of `total` names, for a message."""
     shown = [repr(name) for name in islice(names, most)]
-    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+    listed = ", ".join(shown)
+    if total > len(shown):
+        return f"{listed} and {total - len(shown):,} more"
+    return listed
 
 
 def counted(number: int, noun: str) -> str:
@@ -31,34 +39,63 @@ def say(message: str) -> None:
     Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True).print(printable(message))
 
 
+class _Estimate:
+    """The rate is measured from the last moment at which nothing was done, which leaves start-up out of it."""
+
+    def __init__(self, total: int, unit: str) -> None:
+        self._total = total
+        self._unit = unit
+        self._idle_until = time.monotonic()
+
+    def status(self, done: int) -> str:
+        if not done:
+            self._idle_until = time.monotonic()
+            return "starting"
+        rate = done / max(time.monotonic() - self._idle_until, 1e-6)
+        status = f"{done:,}/{self._total:,} {self._unit}, {rate:,.1f} {self._unit}/s"
+        if done < self._total:
+            status += f", {timedelta(seconds=round((self._total - done) / rate))} left"
+        return status
+
+
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the number of images done: a bar on a terminal, plain lines in a log."""
+def progress(title: str, total: int, unit: str = "images") -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number done so far: a bar on a terminal, plain lines in a log."""
     console = Console(stderr=True)
+    estimate = _Estimate(total, unit)
+    display = _bar(console, title, total) if console.is_terminal else _log_lines(title)
+    with display as show:
+        yield lambda done: show(done, estimate.status(done))
+
+
+@contextmanager
+def _bar(console: Console, title: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    from rich.progress import BarColumn, Progress, TextColumn
+
     columns = TextColumn(title), BarColumn(), TextColumn("{task.description}")
-    bar = Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False)
-    task = bar.add_task("starting", total=total)
-    # The rate is measured from the last moment that nothing was done, which leaves start-up out of it.
-    idle_until = logged = time.monotonic()
-    status = "starting"
+    with Progress(*columns, console=console, redirect_stdout=False) as bar:
+        task = bar.add_task("starting", total=total)
+        yield lambda done, status: bar.update(task, completed=done, description=status)
 
-    def update(done: int) -> None:
-        nonlocal idle_until, logged, status
-        now = time.monotonic()
-        if done:
-            rate = done / max(now - idle_until, 1e-6)
-            left = timedelta(seconds=round((total - done) / rate))
-            status = f"{done:,}/{total:,} images, {rate:,.1f} images/s, {left} left"
-        else:
-            idle_until = now
-        bar.update(task, completed=done, description=status)
-        if bar.disable and now - logged >= _LOG_EVERY_S:
-            logged = now
-            say(f"{title}: {status}")
 
-    if bar.disable:
-        yield update
-        say(f"{title}: {status}")
-    else:
-        with bar:
-            yield update
+@contextmanager
+def _log_lines(title: str) -> Iterator[Callable[[int, str], None]]:
+    """A line now and then, and one at the end, but only when more is done than the last line said."""
+    logged_at = time.monotonic()
+    logged_count = 0
+    unlogged: str | None = None
+
+    def show(done: int, status: str) -> None:
+        nonlocal logged_at, logged_count, unlogged
+        if done == logged_count:
+            return
+        unlogged = f"{title}: {status}"
+        if time.monotonic() - logged_at >= _LOG_EVERY_SECONDS:
+            say(unlogged)
+            logged_at = time.monotonic()
+            logged_count = done
+            unlogged = None
+
+    yield show
+    if unlogged:
+        say(unlogged)
