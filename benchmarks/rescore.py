@@ -16,7 +16,8 @@ import pyarrow as pa
 from raypad._models.protocol import Outcome
 from raypad._pipeline.planning import make_plan
 from raypad._runtime.cluster import Cluster
-from raypad._store import fingerprints, score_tables
+from raypad._store import fingerprints
+from raypad._store.score_tables import ScoreStore
 from raypad.rescore import RescoreConfig
 from tests.support.data import grey_rows, python_model, write_shard
 
@@ -37,9 +38,7 @@ def fill(folder: Path, shards: int, models: int) -> None:
         described = pa.Table.from_pylist(rows[unit.shard.name]).drop_columns("image")
         for at, resolved in enumerate(plan.models.values()):
             outcomes = [Outcome(row["level"] + at) for row in rows[unit.shard.name]]
-            score_tables.commit(
-                score_tables.table_uri(plan.store, resolved.fingerprint, unit), described, outcomes, replace=True
-            )
+            ScoreStore(plan.store).commit(resolved.fingerprint, unit, described, outcomes)
 
 
 def tick(folder: Path, title: str) -> None:

@@ -4,24 +4,22 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from raypad._runtime import files
 from raypad._runtime.console import counted
-from raypad._store import score_tables
 from raypad._store.plan import UnitHead
+from raypad._store.score_tables import ScoreStore, ScoreTable
 from raypad.results import Drift, Gate, Result
 
-Tables = Mapping[str, files.File]
+Tables = Mapping[str, ScoreTable]
 
 
-def measure(result: Result, sample: Sequence[UnitHead], fast: Tables, reference: Tables) -> Drift:
-    ours = np.concatenate([_scores(fast[head.whole.fingerprint])[: head.rows] for head in sample])
-    theirs = np.concatenate([_scores(reference[head.fingerprint]) for head in sample])
+def measure(store: ScoreStore, result: Result, sample: Sequence[UnitHead], fast: Tables, reference: Tables) -> Drift:
+    ours = np.concatenate([_scores(store, fast[head.whole.fingerprint])[: head.rows] for head in sample])
+    theirs = np.concatenate([_scores(store, reference[head.fingerprint]) for head in sample])
     return compare(ours, theirs, [each.value for each in result.thresholds.values() if each.value is not None])
 
 
-def _scores(file: files.File) -> np.ndarray:
-    if (outcomes := score_tables.outcomes_in(file)) is None:
-        raise files.DamagedError(file.uri, "it is no Arrow table")
+def _scores(store: ScoreStore, table: ScoreTable) -> np.ndarray:
+    outcomes = store.read(table)
     return np.array([outcome.score for outcome in outcomes], float)
 
 

@@ -23,8 +23,9 @@ from raypad._scoring import stage
 from raypad._scoring.coordinator import Throughput
 from raypad._scoring.stage import Scored
 from raypad._scoring.tasks import Backlog
-from raypad._store import fingerprints, score_tables
+from raypad._store import fingerprints
 from raypad._store.plan import Dataset
+from raypad._store.score_tables import ScoreStore
 from raypad.errors import InputError
 from raypad.results import Execution, Gate
 
@@ -53,7 +54,7 @@ class ScoreTables:
         """A `partial` dataset is some of the shards that `labels` was written for."""
         resolved = self.plan.models[model]
         tables = self.scored[resolved.fingerprint].tables
-        pieces = [score_tables.piece(tables[unit.fingerprint], unit) for unit in dataset.units]
+        pieces = [ScoreStore(self.plan.store).piece(tables[unit.fingerprint], unit) for unit in dataset.units]
         columns = [name for name in request.wanted if any(name in piece.columns for piece in pieces)]
         training = resolved.model.training
         columns += [DIGEST] * bool(training)
@@ -113,7 +114,11 @@ class ScoreTables:
         if slow.model_status.broken:
             found: dict[str, object] = {"notes": [*result.notes, "Its drift is unknown: reference mode did not start."]}
         else:
-            found = {"drift": drift.measure(result, dataset.drift_sample, fast.tables, slow.tables)}
+            found = {
+                "drift": drift.measure(
+                    ScoreStore(self.plan.store), result, dataset.drift_sample, fast.tables, slow.tables
+                )
+            }
         return replace(reduction, result=result.model_copy(update=found))
 
 

@@ -27,7 +27,7 @@ from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store, open_store
 from raypad._store.plan import Dataset, Unit, WasWhole, plan_dataset
 from raypad._store.runs import new_run_name
-from raypad._store.score_tables import kept_name
+from raypad._store.score_tables import stored_column_name
 from raypad._store.usage import record_usage
 from raypad.errors import InputError
 
@@ -183,7 +183,9 @@ def make_plan(
         if not (labels and "label" in labels.columns):
             for unit in dataset.units:
                 tables.require_columns(["label"], unit.columns, files.redacted(unit.shard.file.uri))
-        request.require([*map(kept_name, dataset.columns), *(labels.columns if labels else ())], dataset.location)
+        request.require(
+            [*map(stored_column_name, dataset.columns), *(labels.columns if labels else ())], dataset.location
+        )
         for uri, units in dataset.prefixes.items():
             _refuse_repeats(uri, units, store, cluster, options)
         return dataset

@@ -11,7 +11,8 @@ import raypad
 from raypad._models.folder import Model, content_digest
 from raypad._models.protocol import Profile
 from raypad._runtime import files
-from raypad._store.layout import Store, read_record, write_record
+from raypad._store.layout import Store
+from raypad._store.score_tables import ScoreStore
 
 # Raise this when a change to raypad alters any score by more than rounding, which also differs between processors.
 SCORING_VERSION = 1
@@ -78,12 +79,12 @@ def versions() -> dict[str, str]:
 def record_model(store: Store, resolved: ResolvedModel) -> None:
     """Say what a folder of score tables is. The first writer's record stays."""
     record = {"name": resolved.model.name, "causes": resolved.causes, "versions": versions()}
-    write_record(f"{store.scores(resolved.fingerprint)}/model.json", record, replace=False)
+    ScoreStore(store).record_model(resolved.fingerprint, record)
     store.remember("models", resolved.model.location, record={"causes": resolved.causes})
 
 
 def library_changes(store: Store, resolved: ResolvedModel) -> list[str]:
-    record = read_record(f"{store.scores(resolved.fingerprint)}/model.json") or {}
+    record = ScoreStore(store).model_record(resolved.fingerprint) or {}
     then: Mapping[str, str] = record.get("versions", {})
     changed = [name for name in _SCORING_LIBRARIES if name in then and then[name] != versions().get(name)]
     return [f"Stored scores were made with {name} {then[name]}; this is {versions().get(name)}." for name in changed]
@@ -91,7 +92,7 @@ def library_changes(store: Store, resolved: ResolvedModel) -> list[str]:
 
 def why_unknown(store: Store, resolved: ResolvedModel) -> str | None:
     """Why the store has no scores under this fingerprint, if it has none."""
-    if files.stat(f"{store.scores(resolved.fingerprint)}/model.json"):
+    if ScoreStore(store).model_record(resolved.fingerprint):
         return None
     earlier = (store.recall("models", resolved.model.location) or {}).get("causes", resolved.causes)
     changed = [cause.replace("_", " ") for cause, value in resolved.causes.items() if earlier.get(cause) != value]

@@ -41,9 +41,6 @@ class Store:
     def marker(self) -> str:
         return f"{self.uri}/store.json"
 
-    def scores(self, model: str) -> str:
-        return f"{self.uri}/scores/{model}"
-
     def run(self, run: str) -> str:
         return f"{self.uri}/runs/{run}"
 
