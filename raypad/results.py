@@ -30,9 +30,13 @@ class _Record(BaseModel):
 
 
 class Point(_Record):
-    """One point of the true curve. `threshold` is None where no finite one reaches it."""
+    """One point of the true curve.
+
+    `threshold` is None where no finite one reaches the point, and `infinity` then says which infinite one does.
+    """
 
     threshold: float | None
+    infinity: Literal["+inf", "-inf"] | None = None
     apcer: float
     bpcer: float
     attacks_accepted: int
@@ -97,9 +101,14 @@ class Slice(_Record):
 
 
 class Threshold(_Record):
-    """A fixed threshold and where it came from. `score >= value` means the class that `Result.higher` names."""
+    """A fixed threshold and where it came from. `score >= value` means the class that `Result.higher` names.
+
+    JSON has no infinite numbers, so an infinite threshold has the `value` None, and its sign in `infinity`.
+    Both are None for a model's own decisions, and for an infinite threshold that the first release stored.
+    """
 
     value: float | None
+    infinity: Literal["+inf", "-inf"] | None = None
     source: str
 
 
@@ -132,6 +141,8 @@ class Execution(_Record):
     """All that a resume may change. `seconds` is the wall time of the scoring stage, start-up included.
 
     The steady rate leaves start-up out. `time_shares` divides the actors' work into read, decode, find and model.
+    `decoders` says how many of the images each decoder took, whether their scores are new or reused. It leaves out
+    images that were not decoded by raypad, and those that the first release scored.
     """
 
     scored: int = 0
@@ -141,6 +152,7 @@ class Execution(_Record):
     steady_images_per_second: float | None = None
     seconds_per_image: float | None = None
     time_shares: dict[str, float] = {}
+    decoders: dict[str, int] = {}
     notes: list[str] = []
 
 

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
+from typing import Literal
 
 from scipy.special import betaincinv
 
 from raypad._metrics.curve import Curve
-from raypad.results import AtThreshold, Differential, Point, Proportion
+from raypad.results import AtThreshold, Differential, Point, Proportion, Result, Threshold
 
 TAIL = 0.025  # of a 95% interval
 
@@ -26,9 +27,39 @@ def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def _infinity(value: float) -> Literal["+inf", "-inf"] | None:
+    if math.isfinite(value):
+        return None
+    return "+inf" if value > 0 else "-inf"
+
+
+def describe_threshold(value: float, source: str) -> Threshold:
+    """A threshold as results store it. `threshold_value` gives the number back."""
+    return Threshold(value=finite(value), infinity=_infinity(value), source=source)
+
+
+def threshold_value(result: Result, name: str) -> float:
+    """One of a result's thresholds as a number, which may be infinite. A model's own decisions have none."""
+    threshold = result.thresholds[name]
+    if threshold.value is not None:
+        return threshold.value
+    if threshold.infinity is not None:
+        return float(threshold.infinity)
+
+    # The first release stored no sign. Where higher means attack, an operating point is never -inf.
+    if result.higher == "attack":
+        return math.inf
+    # Otherwise +inf accepts no image, and -inf every image that has a score.
+    counts = result.overall.at[name]
+    accepted = counts.attacks.errors + counts.bona_fide.total - counts.bona_fide.errors
+    return -math.inf if accepted else math.inf
+
+
 def describe_point(curve: Curve, point: int, higher: str) -> Point:
+    threshold = threshold_at(curve, point, higher)
     return Point(
-        threshold=finite(threshold_at(curve, point, higher)),
+        threshold=finite(threshold),
+        infinity=_infinity(threshold),
         apcer=float(curve.apcer(point)),
         bpcer=float(curve.bpcer(point)),
         attacks_accepted=int(curve.attacks_accepted[point]),

@@ -13,7 +13,7 @@ from raypad._metrics.bootstrap import Replicates
 from raypad._metrics.curve import Curve
 from raypad._metrics.detail import Detail, Histogram
 from raypad._metrics.keys import GROUPS, OVERALL, SliceKey
-from raypad._metrics.thresholds import cut_for, differential, finite, threshold_at
+from raypad._metrics.thresholds import cut_for, describe_threshold, differential, threshold_at
 from raypad._reduction import diagnostics, merge, resample
 from raypad._reduction.describe import Evidence, describe
 from raypad._reduction.merge import Merged, View
@@ -101,7 +101,7 @@ def reduce_scores(
     }
     cuts = np.array([cut_for(each.value, scores.higher) for each in fixed.values()])
     accepted = dict(zip(fixed, merged.below(cuts), strict=True))
-    thresholds = {name: Threshold(value=finite(each.value), source=each.source) for name, each in fixed.items()}
+    thresholds = {name: describe_threshold(each.value, each.source) for name, each in fixed.items()}
     if tally.decisions.keys() & {"accept", "reject"} and "other" not in tally.decisions:
         accepted["class"] = np.array([tally.own_accepted[cell] for cell in cells])
         thresholds["class"] = Threshold(value=None, source="the model's own decisions")
