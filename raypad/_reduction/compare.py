@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from raypad._datasets import tables
-from raypad._metrics import ranking
+from raypad._metrics.keys import ThresholdKey
+from raypad._metrics.ranking import Contender, paired_gap, rank_contenders
 from raypad._reduction.label_join import failed_anywhere
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, reduce_scores
 from raypad._reduction.request import Request, conditions, request_from
@@ -37,7 +38,9 @@ def carry(development: Scores, request: Request, workers: Workers) -> dict[str, 
         )
     images = found.result.images
     source = f"development set {development.dataset} ({images.total:,} images, {images.failed:,} failed)"
-    return {f"dev_{name}": FixedThreshold(value, source) for name, value in found.operating.items()}
+    return {
+        str(ThresholdKey.development(name)): FixedThreshold(value, source) for name, value in found.operating.items()
+    }
 
 
 def reduce_models(
@@ -60,29 +63,39 @@ def reduce_models(
 
 
 def leaderboard(reductions: Sequence[Reduction], baselines: Collection[str]) -> list[Reduction]:
-    """Ranked, and in order within each dataset."""
-    results = [each.result.model_copy(update={"baseline": each.result.model in baselines}) for each in reductions]
-    ranks = ranking.ranks(results, [result.overall for result in results])
-    ranked = [
-        replace(reduction, result=result.model_copy(update={"rank": rank}))
-        for reduction, result, rank in zip(reductions, results, ranks, strict=True)
-    ]
-    datasets = [result.dataset for result in results]
-    return sorted(
-        ranked,
-        key=lambda each: (datasets.index(each.result.dataset), ranking.listing_order(each.result, each.result.overall)),
-    )
+    """The reductions with their ranks, dataset by dataset, each in the leaderboard's order."""
+    ranked = []
+    for dataset in dict.fromkeys(reduction.result.dataset for reduction in reductions):
+        entrants = [
+            _with_result(reduction, baseline=reduction.result.model in baselines)
+            for reduction in reductions
+            if reduction.result.dataset == dataset
+        ]
+        for placing in rank_contenders([_contender(entrant) for entrant in entrants]):
+            ranked.append(_with_result(entrants[placing.position], rank=placing.rank))
+    return ranked
 
 
 def comparisons(reductions: Sequence[Reduction]) -> Iterator[Comparison]:
-    for a, b in combinations([each for each in reductions if each.replicates and not each.result.unranked], 2):
-        ours, theirs = a.result.overall.pooled, b.result.overall.pooled
-        if ours and theirs and ranking.comparable(a.result, b.result):
-            subjects = min(a.detail.overall.subjects, b.detail.overall.subjects)
-            for rate, drawn in a.replicates.items():
-                gap = ours.values()[rate] - theirs.values()[rate]
-                if found := ranking.difference(a.result, b.result, rate, gap, drawn - b.replicates[rate], subjects):
-                    yield found
+    """The paired gap in each overall pooled rate, between every two models that saw the same images."""
+    contenders = [_contender(reduction) for reduction in reductions if reduction.replicates]
+    for first, second in combinations(contenders, 2):
+        for rate in first.replicates:
+            if gap := paired_gap(first, second, rate):
+                yield gap
+
+
+def _with_result(reduction: Reduction, **fields: object) -> Reduction:
+    return replace(reduction, result=reduction.result.model_copy(update=fields))
+
+
+def _contender(reduction: Reduction) -> Contender:
+    return Contender(
+        result=reduction.result,
+        rates=reduction.result.overall,
+        replicates=reduction.replicates,
+        subjects=reduction.detail.overall.subjects,
+    )
 
 
 def of_table(table: Any, higher: Higher = "attack", request: Request | None = None) -> Result:
