@@ -15,12 +15,13 @@ from raypad._reduction.rows import MOST_LISTED
 from raypad._reduction.scores import Scores, Stored, parts_of, table_of
 from raypad._runtime.console import counted, some
 from raypad._runtime.workers import Handle, Workers
+from raypad._store.score_tables import DECODER_COLUMN
 from raypad.errors import InputError
 
 _MOST_BUCKETS = 128
 _MOST_CONFIRMED = 1000
 # A label table describes images. It has no say in what the model did with them.
-_MODEL_COLUMNS = ("score", "failure", "seconds", "class", "whole_frame")
+_MODEL_COLUMNS = ("score", "failure", "seconds", "class", "whole_frame", DECODER_COLUMN)
 
 
 def bucket_count(rows: int) -> int:

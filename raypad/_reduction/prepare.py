@@ -20,6 +20,7 @@ from raypad._reduction.rows import FAILED, Cell, Rows, RowSelection, select
 from raypad._reduction.runs import SortedRun, sort_run
 from raypad._reduction.scores import Stored, table_of
 from raypad._runtime import files
+from raypad._store.score_tables import DECODER_COLUMN
 
 _WORST_PER_LABEL = 8
 _DECISIONS = {"0": "accept", "0.0": "accept", "1": "reject", "1.0": "reject", "": "none"}
@@ -46,6 +47,7 @@ class Tally:
     own_accepted: Counter[Cell] = field(default_factory=Counter)
     decisions: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
+    decoders: Counter[str] = field(default_factory=Counter)
     distinct: int = 0
     with_subject: int = 0
     whole_frames: int = 0
@@ -99,6 +101,9 @@ def prepare(part: Stored | pa.Table, selection: RowSelection, keep: Keep) -> tup
         tally.seconds = pc.sum(rows.table["seconds"].filter(pc.is_finite(rows.table["seconds"]))).as_py() or 0
     if "whole_frame" in columns and pa.types.is_boolean(rows.table["whole_frame"].type):
         tally.whole_frames = pc.sum(rows.table["whole_frame"]).as_py() or 0
+    if DECODER_COLUMN in columns:
+        for row in pc.value_counts(as_text(rows.table[DECODER_COLUMN]).drop_null()).to_pylist():
+            tally.decoders[row["values"]] = row["counts"]
     if keep.seen is not None:
         tally.seen = int(np.isin(hashes(as_text(rows.table[DIGEST])), keep.seen).sum())
     if "class" in columns:

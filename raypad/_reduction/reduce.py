@@ -132,7 +132,12 @@ def reduce_scores(
         notes=[*scores.notes, *diagnostics.notes(tally, failures)],
         provenance=dict(scores.provenance),
         images=diagnostics.images(scores, tally),
-        execution=scores.execution.model_copy(update={"seconds_per_image": tally.seconds / total.sum() or None}),
+        execution=scores.execution.model_copy(
+            update={
+                "seconds_per_image": tally.seconds / total.sum() or None,
+                "decoders": dict(sorted(tally.decoders.items())),
+            }
+        ),
         resampling=sampler and diagnostics.resampling(request, tally, grouped),
         thresholds=thresholds,
         overall=diagnostics.with_warning(described[OVERALL].rates, constant, scores.higher),

@@ -10,9 +10,20 @@ from raypad._metrics.rates import AV_RANK_WEIGHTS, Questions
 from raypad._runtime.names import per_model
 from raypad._runtime.options import RateOptions, pairs
 from raypad._runtime.text import column_name
+from raypad._store.score_tables import DECODER_COLUMN
 from raypad.errors import InputError
 
-_USED_IF_PRESENT = ("filename", "score", "label", "subject", "failure", "seconds", "class", "whole_frame")
+_USED_IF_PRESENT = (
+    "filename",
+    "score",
+    "label",
+    "subject",
+    "failure",
+    "seconds",
+    "class",
+    "whole_frame",
+    DECODER_COLUMN,
+)
 
 
 def _gathered(given: Sequence[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
