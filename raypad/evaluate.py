@@ -1,8 +1,8 @@
 """`raypad evaluate`: images and models in, exact rates out."""
 
+from raypad._pipeline.evaluation import publish
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import ModelOptions, Pending, Plan, make_plan, pending
-from raypad._pipeline.publishing import publish
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.names import named
 from raypad._runtime.options import Location, option

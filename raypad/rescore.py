@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import partial
 
 import raypad
+from raypad._pipeline.evaluation import publish
 from raypad._pipeline.execution import reduce, score
-from raypad._pipeline.gates import GateRule
+from raypad._pipeline.gates.rules import GateRule
 from raypad._pipeline.monitoring.changes import Earlier, earlier
 from raypad._pipeline.monitoring.history import History
 from raypad._pipeline.monitoring.review import fixed_thresholds, review
 from raypad._pipeline.monitoring.webhook import announce, announce_error
 from raypad._pipeline.planning import Pending, Plan, make_plan, pending
-from raypad._pipeline.publishing import publish
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import counted, say

@@ -1,8 +1,8 @@
 """`raypad sweep`: every model on every dataset."""
 
+from raypad._pipeline.evaluation import publish
 from raypad._pipeline.execution import reduce, score
 from raypad._pipeline.planning import ModelOptions, Pending, make_plan, pending
-from raypad._pipeline.publishing import publish
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.names import unions
 from raypad._runtime.options import Location, Many, option

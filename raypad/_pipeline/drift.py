@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from raypad._runtime.console import counted
 from raypad._store.plan import UnitHead
 from raypad._store.score_tables import ScoreStore, ScoreTable
-from raypad.results import Drift, Gate, Result
+from raypad.results import Drift, Result
 
 Tables = Mapping[str, ScoreTable]
 
@@ -41,20 +40,3 @@ def compare(fast: np.ndarray, reference: np.ndarray, thresholds: Iterable[float]
         mean_difference=differences.sum() / max(1, len(differences)),
         largest_difference=differences.max(initial=0),
     )
-
-
-def gates(results: Iterable[Result], limit: float) -> list[Gate]:
-    return [
-        Gate(
-            name="max_drift",
-            model=result.model,
-            dataset=result.dataset,
-            value=(share := drift.changed / drift.images),
-            limit=limit,
-            passed=share <= limit,
-            message=f"Fast mode changes the verdict on {drift.changed:,} of {counted(drift.images, 'sampled image')} "
-            f"({share:.2%}); --max-drift allows {limit:.2%}." + " Run it with --mode reference." * (share > limit),
-        )
-        for result in results
-        if (drift := result.drift)
-    ]

@@ -1,15 +1,16 @@
 """Carrying a plan out: score what is missing, then reduce every model's tables on every dataset."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables import Source
 from raypad._models.training_record import TrainingRecord
 from raypad._pipeline import drift
+from raypad._pipeline.evaluation import Evaluation
+from raypad._pipeline.gates.builtin import drift_gates, failure_gates, unusable_gates
 from raypad._pipeline.planning import Plan, set_aside
-from raypad._pipeline.publishing import Findings, failure_gates
 from raypad._reduction import compare
 from raypad._reduction.label_join import join_labels
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, not_started
@@ -27,7 +28,7 @@ from raypad._store import fingerprints
 from raypad._store.plan import Dataset
 from raypad._store.score_tables import ScoreStore
 from raypad.errors import InputError
-from raypad.results import Execution, Gate
+from raypad.results import Execution
 
 # From a model and a dataset to further thresholds to give rates at.
 Further = Callable[[str, str], Mapping[str, FixedThreshold]]
@@ -132,7 +133,7 @@ def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> Scor
 
 def reduce(
     tables: ScoreTables, cluster: Cluster, fixed: Further = lambda model, dataset: {}
-) -> tuple[Findings, ScoreTables]:
+) -> tuple[Evaluation, ScoreTables]:
     """Also gives the tables that were used, which are new ones if some turned out damaged."""
     try:
         return _reduce(tables, cluster, fixed), tables
@@ -148,7 +149,7 @@ def reduce(
     return _reduce(tables, cluster, fixed), tables
 
 
-def _reduce(tables: ScoreTables, cluster: Cluster, fixed: Further) -> Findings:
+def _reduce(tables: ScoreTables, cluster: Cluster, fixed: Further) -> Evaluation:
     plan, options = tables.plan, tables.plan.options
     model_status = {name: tables.scored[each.fingerprint].model_status for name, each in plan.models.items()}
     absent = dict(plan.bad_models) | {name: each.broken for name, each in model_status.items() if each.broken}
@@ -190,12 +191,12 @@ def _reduce(tables: ScoreTables, cluster: Cluster, fixed: Further) -> Findings:
     # A team's failure to start is a result. That of the user's own model is a fault.
     trusted = [*plan.bad_models, *(name for name, each in plan.models.items() if each.model.trusted)]
     own = {name: why for name, why in absent.items() if name in trusted}
-    gates = [*failure_gates(started, options.max_failures), *drift.gates(started, options.max_drift)]
-    gates += _left_out(own, plan.bad_datasets)
+    gates = [*failure_gates(started, options.max_failures), *drift_gates(started, options.max_drift)]
+    gates += unusable_gates(models=own, datasets=plan.bad_datasets)
     logs = {name: "\n".join(each.logs) for name, each in model_status.items() if any(each.logs)} | dict(
         plan.bad_submissions
     )
-    return Findings(plan.run, ranked, list(compare.comparisons(ranked)), gates, logs)
+    return Evaluation(plan.run, ranked, list(compare.comparisons(ranked)), gates, logs)
 
 
 def _require_whole(dataset: Dataset, tables: ScoreTables) -> None:
@@ -211,11 +212,3 @@ def _validation_thresholds(training: TrainingRecord | None) -> dict[str, FixedTh
         f"dev_{name}": FixedThreshold(math.inf if value is None else value, "the validation images of its training")
         for name, value in (training.best.thresholds if training else {}).items()
     }
-
-
-def _left_out(models: Mapping[str, str], datasets: Mapping[str, str]) -> Sequence[Gate]:
-    cells = [(name, "", reason) for name, reason in models.items()] + [("", *each) for each in datasets.items()]
-    return [
-        Gate(name="usable", model=model, dataset=dataset, value=None, limit=0, passed=False, message=reason)
-        for model, dataset, reason in cells
-    ]

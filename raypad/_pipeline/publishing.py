@@ -1,116 +1,100 @@
-"""From what a run found to its record, its folder and MLflow, in that order."""
+"""The one publisher: a run's results go to its folder, then its reports do, and then both go to MLflow.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+Each step is safe from a fault in those after it.
+"""
+
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-import pyarrow as pa
 import yaml
 
-from raypad._metrics.detail import Details
-from raypad._reduction.reduce import Reduction
-from raypad._reporting.escaping import as_csv, as_key
-from raypad._reporting.leaderboard import entries_of, leaderboards_of
 from raypad._reporting.tracking import Tracker
 from raypad._runtime import files
 from raypad._runtime.console import say
-from raypad._runtime.options import RunOptions
-from raypad._store.fingerprints import versions
+from raypad._runtime.options import Options
 from raypad._store.layout import Store
-from raypad._store.runs import StoredRun, results_json
-from raypad.results import Change, Comparison, Gate, Result, Run
+from raypad._store.runs import results_json
+from raypad.errors import RunError, TrackingError
+from raypad.matching_results import MatchingRun
+from raypad.results import Run
+
+# The contents of files, by their paths in a run's folder.
+Contents = Mapping[str, bytes]
+# The same for files that have yet to be made.
+Renderers = Mapping[str, Callable[[], bytes]]
 
 
-@dataclass(frozen=True)
-class Findings:
-    """`logs` holds what models printed, which goes to the run folder and nowhere else."""
+def publish_run(
+    run: Run | MatchingRun,
+    store: Store,
+    tracker: Tracker | None,
+    *,
+    private_files: Contents,
+    reports: Renderers,
+    log: Callable[[Tracker, Contents], None],
+) -> None:
+    """Write a run's folder, and track the run.
 
-    run: str
-    reductions: Sequence[Reduction]
-    comparisons: Sequence[Comparison]
-    gates: Sequence[Gate]
-    logs: Mapping[str, str] = field(default_factory=dict)
-    changes: Sequence[Change] = ()
-
-
-def failure_gates(results: Sequence[Result], limit: float | None) -> list[Gate]:
-    if limit is None:
-        return []
-    return [
-        Gate(
-            name="max_failures",
-            model=result.model,
-            dataset=result.dataset,
-            value=(share := result.images.failed / result.images.total),
-            limit=limit,
-            passed=share <= limit,
-            message=f"{result.images.failed:,} of {result.images.total:,} images failed ({share:.2%}); "
-            f"--max-failures allows {limit:.2%}.",
-        )
-        for result in results
-    ]
-
-
-def record(findings: Findings, config: RunOptions) -> Run:
-    return Run(
-        run=findings.run,
-        status="ok" if all(gate.passed for gate in findings.gates) else "gate_failed",
-        gates=list(findings.gates),
-        results=[reduction.result for reduction in findings.reductions],
-        comparisons=list(findings.comparisons),
-        changes=list(findings.changes),
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=versions(),
-        config=without_secrets(config.model_dump(mode="json", exclude_none=True)),
-    )
-
-
-def publish(
-    findings: Findings, config: RunOptions, store: Store | None, tracker: Tracker | None, parent: str | None = None
-) -> Run:
-    """With a `parent`, MLflow gets a run of that kind with the results as its children."""
-    run = record(findings, config)
-    if store is None:
-        return run
-    from raypad._reporting import exports, page
-
-    details = Details(results=[reduction.detail for reduction in findings.reductions])
-    boards = leaderboards_of(entries_of([StoredRun(run, details.results, None)]))
-    tracked = {
+    `private_files` are complete before the run counts as finished, and stay in its folder. `reports` are made after
+    that, in order. `log` gives the run and its artifacts to MLflow, and if that fails the error is a `TrackingError`.
+    """
+    folder = store.run(run.run)
+    artifacts = {
         "config.yaml": yaml.safe_dump(run.config, allow_unicode=True, sort_keys=False).encode(),
-        "failures.csv": as_csv(_listed(findings, "failures", ["filename", "label", "failure"])),
-        "report.html": page.render(boards),
-        **({"matrix.csv": exports.matrix(boards)} if parent else {}),
+        # This file marks the run as finished, so it follows all that a later command will read.
         "results.json": results_json(run),
     }
-    private = {f"logs/{as_key(model)}.log": log.encode() for model, log in findings.logs.items()}
-    private["details.json"] = details.model_dump_json().encode()
-    if any(reduction.unmatched for reduction in findings.reductions):
-        private["unmatched.csv"] = as_csv(_listed(findings, "unmatched", ["filename", "problem"]))
-    folder = store.run(run.run)
-    for name, data in (private | tracked).items():
-        files.write(f"{folder}/{name}", data)
+    for name, contents in {**private_files, **artifacts}.items():
+        files.write(f"{folder}/{name}", contents)
+
+    for name, render in reports.items():
+        try:
+            artifacts[name] = render()
+            files.write(f"{folder}/{name}", artifacts[name])
+        except Exception:
+            say(f"{name} could not be made, but the results are safe in {files.redacted(folder)}/results.json")
+            raise
     say(f"Results and report.html are in {files.redacted(folder)}")
-    if findings.logs:
-        say(f"What {', '.join(findings.logs)} printed is in logs/ there.")
-    if tracker:
-        tracker.log(run, details.results, tracked, parent)
-    return run
+
+    if tracker is None:
+        return
+    try:
+        log(tracker, artifacts)
+    except TrackingError:
+        raise
+    except RunError as error:
+        raise TrackingError(f"{error} The results are written. Run again to log them.", run) from None
 
 
-def _listed(findings: Findings, kind: str, columns: list[str]) -> Iterator[Sequence[object]]:
-    yield ["model", "dataset", *columns]
-    for reduction in findings.reductions:
-        table: pa.Table | None = getattr(reduction, kind)
-        for batch in table.select(columns).to_batches(10_000) if table else ():
-            for row in batch.to_pylist():
-                yield [reduction.result.model, reduction.result.dataset, *row.values()]
+def timestamp() -> str:
+    """Now, as a run's `created` gives it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def recorded_config(config: Options) -> dict[str, Any]:
+    """The options as a run records them: without the credentials that a URI may hold."""
+    options = config.model_dump(mode="json", exclude_none=True)
+    return {name: without_secrets(value) for name, value in options.items()}
 
 
 def without_secrets(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: without_secrets(each) for key, each in value.items()}
+        return {key: without_secrets(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(without_secrets, value))
-    return files.redacted(value) if isinstance(value, str) else value
+        return [without_secrets(item) for item in value]
+    if isinstance(value, str):
+        return files.redacted(value)
+    return value
+
+
+def __getattr__(name: str) -> Any:
+    """Until `metrics.py` has switched."""
+    from raypad._pipeline import evaluation
+    from raypad._pipeline.gates import builtin
+
+    if name == "failure_gates":
+        return builtin.failure_gates
+    if name in ("Findings", "record", "publish"):
+        return getattr(evaluation, {"Findings": "Evaluation", "record": "run_record"}.get(name, name))
+    raise AttributeError(name)

@@ -1,6 +1,6 @@
 import pytest
 
-from raypad._pipeline.gates import GateRule, judge
+from raypad._pipeline.gates.rules import GateRule, judge
 from raypad.metrics import rates
 
 

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from functools import cache, partial
 
 from raypad._metrics.detail import Past
-from raypad._pipeline import gates
+from raypad._pipeline.evaluation import Evaluation
 from raypad._pipeline.execution import ScoreTables
-from raypad._pipeline.gates import GateRule
+from raypad._pipeline.gates import rules as gates
+from raypad._pipeline.gates.rules import GateRule
 from raypad._pipeline.monitoring import changes
 from raypad._pipeline.monitoring.changes import Earlier
 from raypad._pipeline.monitoring.history import History, headline
 from raypad._pipeline.planning import Plan
-from raypad._pipeline.publishing import Findings
 from raypad._reduction.reduce import FixedThreshold
 from raypad._runtime.workers import Workers
 from raypad.results import Change
@@ -29,13 +29,13 @@ def fixed_thresholds(
 
 
 def review(
-    findings: Findings,
+    findings: Evaluation,
     tables: ScoreTables,
     history: History,
     rules: Sequence[GateRule],
     pinned: Earlier | None,
     workers: Workers,
-) -> Findings:
+) -> Evaluation:
     datasets, load = {each.name: each for each in tables.plan.datasets}, cache(partial(changes.earlier, history.store))
     reductions, changed, judged = [], list[Change](), list(findings.gates)
     for reduction in findings.reductions:
