@@ -1,0 +1,37 @@
+"""From the names that a file gives its columns to raypad's names for them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from raypad._runtime.text import column_name
+from raypad.errors import InputError
+
+_PANDAS_INDEX_PREFIXES = ("unnamed: ", "__index_level_")
+
+
+def name_columns(written: Sequence[str], renames: Mapping[str, str], place: str) -> dict[str, int]:
+    """The position of each column by raypad's name for it. Nameless ones, such as a pandas index, are left out."""
+    names = [column_name(name) for name in written]
+    # With `--column label=kind`, a column that is itself called `label` gives way, unless it is renamed too.
+    reassigned_roles = {role for column, role in renames.items() if column in names}
+    displaced = reassigned_roles - renames.keys()
+
+    positions: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if not name or name in displaced or name.startswith(_PANDAS_INDEX_PREFIXES):
+            continue
+        role = renames.get(name, name)
+        if role in positions:
+            raise InputError(f"{place} has two columns named {role!r}. Rename or remove one.")
+        positions[role] = position
+    return positions
+
+
+def require_columns(names: Iterable[str], columns: Collection[str], place: str) -> None:
+    """Refuse the table at `place` unless all `names` are among its `columns`."""
+    for name in names:
+        if name not in columns:
+            present = ", ".join(map(repr, columns)) or "none"
+            raise InputError(
+                f"{place} has no column {name!r}; it has {present}. "
+                f"Add it, or say which one to use with --column {name}=COLUMN."
+            )

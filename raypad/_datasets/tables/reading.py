@@ -1,0 +1,106 @@
+"""Reading the rows of a table's pieces, under raypad's column names and with its types."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raypad._datasets.tables import spreadsheets
+from raypad._datasets.tables.columns import as_filenames, as_numbers
+from raypad._datasets.tables.sources import Piece
+from raypad._runtime import files
+
+_BATCH_ROWS = 1 << 20
+_BUFFER_BYTES = 8 << 20
+# These have few distinct values, so they are read faster as dictionaries.
+_REPETITIVE_COLUMNS = ("label", "country")
+
+
+def read(pieces: Sequence[Piece], columns: Sequence[str]) -> pa.Table:
+    """All rows of the pieces as one table in memory."""
+
+    def read_piece(piece: Piece) -> list[pa.Table]:
+        return list(stream(piece, columns))
+
+    threads = 1 if all(files.is_local(piece.file.uri) for piece in pieces) else 16
+    tables = []
+    for piece_tables in files.in_threads(read_piece, pieces, threads):
+        tables.extend(piece_tables)
+    return concatenate(tables, columns)
+
+
+def stream(piece: Piece, wanted: Collection[str]) -> Iterator[pa.Table]:
+    """The piece's rows in bounded memory, with those of the `wanted` columns that it has."""
+    columns = {name: written for name, written in piece.columns.items() if name in wanted}
+    for table in _stored_rows(piece, columns):
+        present = dict(columns)
+        for name in piece.optional & columns.keys():
+            if columns[name] not in table.column_names:
+                del present[name]
+        renamed = table.select(list(present.values())).rename_columns(list(present))
+        yield typed(renamed, piece.file.uri)
+
+
+def _stored_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table]:
+    if piece.header:
+        return spreadsheets.read_rows(piece.file, piece.header)
+    if piece.format == "arrow":
+        return _arrow_rows(piece)
+    return _parquet_rows(piece, columns)
+
+
+def _arrow_rows(piece: Piece) -> Iterator[pa.Table]:
+    with files.opened(piece.file) as source:
+        arrow = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False))
+        batches = range(arrow.num_record_batches) if piece.groups is None else piece.groups
+        for batch in batches:
+            yield pa.table(arrow.get_batch(batch))
+
+
+def _parquet_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table]:
+    repetitive = [written for name, written in columns.items() if name in _REPETITIVE_COLUMNS]
+    with files.opened(piece.file) as source:
+        parquet = pq.ParquetFile(source, read_dictionary=repetitive, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+        batches = parquet.iter_batches(
+            batch_size=_BATCH_ROWS, row_groups=piece.groups, columns=list(columns.values()), use_threads=False
+        )
+        for batch in batches:
+            yield pa.table(batch)
+
+
+def typed(table: pa.Table, place: str) -> pa.Table:
+    """Give the columns that raypad computes with their one type."""
+    for index, name in enumerate(table.column_names):
+        if name == "score":
+            scores = as_numbers(table[name], f"'score' in {files.redacted(place)}")
+            table = table.set_column(index, name, scores)
+        elif name == "filename":
+            table = table.set_column(index, name, as_filenames(table[name]))
+    return table
+
+
+def concatenate(tables: Sequence[pa.Table], columns: Sequence[str]) -> pa.Table:
+    """One table with just these columns. They are null where a table lacks them, and text where tables disagree."""
+    # Thousands of score tables share a schema, and joining them first saves a cast of each.
+    merged = [pa.concat_tables(alike) for _, alike in groupby(tables, key=lambda table: table.schema)]
+    return pa.table({name: _concatenated_column(merged, name) for name in columns})
+
+
+def _concatenated_column(tables: Sequence[pa.Table], name: str) -> pa.ChunkedArray:
+    column_type = _common_type(tables, name)
+    chunks = []
+    for table in tables:
+        if name in table.column_names:
+            chunks.extend(table[name].cast(column_type).chunks)
+        else:
+            chunks.append(pa.nulls(len(table), column_type))
+    return pa.chunked_array(chunks, column_type)
+
+
+def _common_type(tables: Sequence[pa.Table], name: str) -> pa.DataType:
+    types = {table.schema.field(name).type for table in tables if name in table.column_names}
+    types.discard(pa.null())
+    if len(types) == 1:
+        return types.pop()
+    return pa.float64() if name == "score" else pa.large_string()
