@@ -14,8 +14,9 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
+from raypad._datasets.synthetic.camera import desk
 from raypad._datasets.synthetic.cards import COUNTRIES, as_image, colour
-from raypad._datasets.synthetic.scenes import LABELS, desk, specimen
+from raypad._datasets.synthetic.scenes import LABELS, specimen
 from raypad._images.aligning import corners
 from raypad._images.decode import decode
 from raypad._images.geometry import iou

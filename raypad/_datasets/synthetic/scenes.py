@@ -1,70 +1,31 @@
-"""Photographs of specimen cards: tilted, on cluttered surfaces, under uneven light."""
+"""Specimens: photos of a fictitious holder's card, or of an attack on it."""
 
 import csv
+import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.random import Generator
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from raypad._datasets.labels import BONA_FIDE
-from raypad._datasets.synthetic.cards import ATTACKS, CARD, COUNTRIES, as_image, card, colour
-from raypad._images.geometry import homography, rectangle
+from raypad._datasets.synthetic.attacks import ATTACKS
+from raypad._datasets.synthetic.camera import desk, photograph
+from raypad._datasets.synthetic.cards import COUNTRIES, card
 from raypad._runtime.console import progress
 
 PHOTO = (800, 600)
 LABELS = (BONA_FIDE, *ATTACKS)
 
-
-def desk(random: Generator, size: tuple[int, int]) -> Image.Image:
-    """A grained surface with papers, pens and cups on it."""
-    grain = random.normal(0, random.uniform(4, 20), (int(random.integers(4, 90)), int(random.integers(4, 30)), 1))
-    surface = np.asarray(as_image(grain + colour(random, 30, 190)))
-    image = Image.fromarray(cv2.resize(surface, size, interpolation=cv2.INTER_CUBIC))
-    draw = ImageDraw.Draw(image)
-    for _ in range(int(random.integers(3, 10))):
-        x, y, to_x, to_y = (random.uniform(0, 1, (2, 2)) * size).ravel().tolist()
-        reach = random.uniform(0.04, 0.2) * size[0]
-        match int(random.integers(3)):
-            case 0:
-                draw.regular_polygon((x, y, reach), 4, random.uniform(0, 90), colour(random, 40))
-            case 1:
-                draw.line((x, y, to_x, to_y), colour(random), int(random.integers(3, 14)))
-            case _:
-                draw.ellipse((x, y, x + reach, y + reach), colour(random))
-    return image
-
-
-def _pose(size: np.ndarray, random: Generator) -> np.ndarray:
-    angle, width = random.uniform(-0.3, 0.3), random.uniform(0.52, 0.72) * size[0]
-    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    quad = (rectangle(*CARD) - np.array(CARD) / 2) * width / CARD[0] @ turn
-    quad += random.uniform(-0.035, 0.035, (4, 2)) * width
-    low, high = 6 - quad.min(0), size - 6 - quad.max(0)
-    return np.asarray(quad + low + (high - low) * random.uniform(0.1, 0.9, 2))
-
-
-def photograph(face: Image.Image, background: Image.Image, random: Generator) -> tuple[Image.Image, np.ndarray]:
-    """The photo, and the card's corners in it."""
-    size, quad = background.size, _pose(np.array(background.size), random)
-    outline = Image.new("L", CARD)
-    ImageDraw.Draw(outline).rounded_rectangle((0, 0, CARD[0] - 1, CARD[1] - 1), 22, 255)
-    matrix = homography(rectangle(*CARD), quad)
-    warped, mask = (cv2.warpPerspective(np.asarray(each), matrix, size) for each in (face, outline))
-    scene = background.copy()
-    scene.paste((0, 0, 0), (2, 3), Image.fromarray(cv2.blur(mask, (7, 7)) // 3))
-    scene.paste(Image.fromarray(warped), mask=Image.fromarray(mask))
-
-    pixels = cv2.GaussianBlur(np.asarray(scene), (0, 0), random.uniform(0.3, 1)).astype(np.float32)
-    left, right = random.uniform(0.72, 1.06, 2).tolist()
-    pixels *= np.outer(np.linspace(left, right, size[0]), random.uniform(0.95, 1.05, 3)).astype(np.float32)
-    pixels += random.standard_normal((size[1], size[0], 1), np.float32) * random.uniform(1, 4)
-    return as_image(pixels), quad
+# The photos of each card holder, as a label and the number of the shot.
+_SHOTS = ((BONA_FIDE, 0), (BONA_FIDE, 1), *((attack, 0) for attack in ATTACKS))
+_MANIFEST_COLUMNS = ("filename", "label", "country", "subject", "quad")
+_MAX_THREADS = 8
 
 
 def specimen(
@@ -77,35 +38,56 @@ def specimen(
     faintest: float = 0.25,
     surface: Callable[[Generator, tuple[int, int]], Image.Image] = desk,
 ) -> tuple[Image.Image, np.ndarray]:
-    """The same arguments give the same photo. An attack's traces are between `faintest` and 1 in strength."""
-    holder = [zlib.crc32(country.encode()), subject]
-    face = card(country, np.random.default_rng(holder))
-    random = np.random.default_rng([*holder, LABELS.index(label) + 1, shot])
+    """A photo of a subject's card or of an attack on it, and the card's corners in that photo.
+
+    The same arguments give the same photo. An attack's traces are between `faintest` and 1 in strength.
+    """
+    front = _card_of(country, subject)
+    random = np.random.default_rng([*_holder_seed(country, subject), LABELS.index(label) + 1, shot])
     if label in ATTACKS:
-        face = ATTACKS[label](face, country, random, random.uniform(faintest, 1))
-    return photograph(face, surface(random, size), random)
+        strength = random.uniform(faintest, 1)
+        front = ATTACKS[label](front, country, random, strength)
+    return photograph(front, surface(random, size), random)
+
+
+def _holder_seed(country: str, subject: int) -> list[int]:
+    return [zlib.crc32(country.encode()), subject]
+
+
+@lru_cache(maxsize=2 * _MAX_THREADS)
+def _card_of(country: str, subject: int) -> Image.Image:
+    """All the photos of a holder share this image, so nothing may draw on it."""
+    return card(country, np.random.default_rng(_holder_seed(country, subject)))
 
 
 def write_specimens(folder: Path, subjects: range, *, faintest: float = 0.25) -> Path:
-    """For each country and subject, two bona fide photos and one of each attack. Gives the manifest."""
+    """Write two bona fide photos and one of each attack for each country and subject. Returns the manifest's path."""
+    holders = list(product(COUNTRIES, subjects))
+    write_holder = partial(_write_photos_of, folder=folder, faintest=faintest)
+    # NumPy, OpenCV and Pillow release the interpreter's lock, so threads use every core.
+    threads = min(_MAX_THREADS, os.cpu_count() or 1)
+    rows: list[list[str]] = []
+    with ThreadPoolExecutor(threads) as pool, progress("Drawing specimens", len(holders) * len(_SHOTS)) as update:
+        for holder_rows in pool.map(write_holder, holders):
+            rows += holder_rows
+            update(len(rows))
 
-    def shots() -> Iterator[tuple[str, int, str, int]]:
-        for country, subject, label in product(COUNTRIES, subjects, LABELS):
-            yield from ((country, subject, label, shot) for shot in range(1 + (label == BONA_FIDE)))
+    manifest = folder / "manifest.csv"
+    with manifest.open("w", newline="") as file:
+        csv.writer(file).writerows([_MANIFEST_COLUMNS, *rows])
+    return manifest
 
-    def write(which: tuple[str, int, str, int]) -> list[str]:
-        country, subject, label, shot = which
-        image, quad = specimen(*which, faintest=faintest)
-        name = f"{country}/{label}/{subject:04}-{shot}.jpg"
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        image.save(folder / name, quality=90)
-        return [name, label, country, f"{country}-{subject:04}", " ".join(f"{value:.1f}" for value in quad.ravel())]
 
-    wanted, rows = list(shots()), [["filename", "label", "country", "subject", "quad"]]
-    with ThreadPoolExecutor(4) as pool, progress("Drawing specimens", len(wanted)) as update:
-        for done, row in enumerate(pool.map(write, wanted), 1):
-            rows.append(row)
-            update(done)
-    with (folder / "manifest.csv").open("w", newline="") as manifest:
-        csv.writer(manifest).writerows(rows)
-    return folder / "manifest.csv"
+def _write_photos_of(holder: tuple[str, int], folder: Path, faintest: float) -> list[list[str]]:
+    """Write one holder's photos, and return their rows of the manifest."""
+    country, subject = holder
+    rows = []
+    for label, shot in _SHOTS:
+        image, quad = specimen(country, subject, label, shot, faintest=faintest)
+        filename = f"{country}/{label}/{subject:04}-{shot}.jpg"
+        path = folder / filename
+        path.parent.mkdir(parents=True, exist_ok=True)
+        image.save(path, quality=90)
+        corners = " ".join(f"{coordinate:.1f}" for coordinate in quad.ravel())
+        rows.append([filename, label, country, f"{country}-{subject:04}", corners])
+    return rows
