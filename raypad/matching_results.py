@@ -95,6 +95,7 @@ class WholeSystem(_Record):
     """Both checks in a row, over the transactions that have a PAD row. `unmatched` ones have none."""
 
     pad_threshold: float | None
+    pad_threshold_infinity: Literal["+inf", "-inf"] | None = None
     turned_away: Proportion
     attacks_through: Proportion
     species_through: dict[str, Proportion]

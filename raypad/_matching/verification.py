@@ -1,6 +1,5 @@
 """One matcher through the reduce, twice: as comparisons, and as transactions. Then all that needs its threshold."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -13,14 +12,14 @@ from raypad._matching.options import MatchOptions
 from raypad._matching.transactions import transactions
 from raypad._matching.whole_system import Cards, whole_system
 from raypad._metrics.detail import Detail
-from raypad._metrics.thresholds import at_threshold
+from raypad._metrics.thresholds import at_threshold, describe_threshold, threshold_value
 from raypad._reduction.reduce import Extras, FixedThreshold, reduce_scores
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
 from raypad._runtime.workers import Workers
 from raypad.errors import InputError
 from raypad.matching_results import MatchErrors, MatchingResult, MatchSlice
-from raypad.results import Slice, Threshold
+from raypad.results import Slice
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,7 @@ def verify(
     attempts = reduce_scores(scores, request, workers, Extras(figures=True), {}, pa.array([], pa.large_string()))
     renamed = {name: name for name in attempts.result.thresholds if not name.startswith("bpcer")}
     renamed |= {f"bpcer{ap}": f"fmr{rate}" for rate, ap in options._aps().items() if attempts.operating}
-    thresholds = {new: attempts.result.thresholds[old] for old, new in renamed.items()}
-    cuts = {
-        name: Cut(math.inf if each.value is None else each.value, scores.higher) for name, each in thresholds.items()
-    }
+    cuts = {new: Cut(threshold_value(attempts.result, old), scores.higher) for old, new in renamed.items()}
     chosen = next((name for name in ("given", "eer") if name in cuts), None)
 
     gathered = grouping.by_person(scores, workers) if {"transaction", "probe"} & set(scores.columns) else scores
@@ -79,8 +75,8 @@ def verify(
         policy=policy,
         fte=fte,
         thresholds={
-            name: Threshold(value=each.value, source="given" if "given" in name else "these comparisons")
-            for name, each in thresholds.items()
+            name: describe_threshold(each.value, "given" if "given" in name else "these comparisons")
+            for name, each in cuts.items()
         },
         threshold=chosen,
         overall=described(attempts.result.overall, whole.overall),

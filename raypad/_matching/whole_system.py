@@ -1,6 +1,5 @@
 """The card's check and the face's check in a row."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from raypad._datasets.labels import BONA_FIDE
 from raypad._datasets.tables.columns import as_text
 from raypad._matching.comparisons import Cut, costs_of, is_genuine
 from raypad._matching.options import MatchOptions
-from raypad._metrics.thresholds import proportion
+from raypad._metrics.thresholds import describe_threshold, proportion, threshold_value
 from raypad._reduction.compare import of_table
 from raypad._reduction.rows import RowSelection, select
 from raypad._reduction.scores import Scores
@@ -32,7 +31,7 @@ class Cards:
     label: np.ndarray
     labels: list[str]
     passed: np.ndarray
-    threshold: float | None
+    threshold: float
 
 
 def read_cards(location: str, options: MatchOptions) -> Cards:
@@ -53,12 +52,13 @@ def read_cards(location: str, options: MatchOptions) -> Cards:
             "score": table["score"],
             "label": np.array([label != BONA_FIDE for label in labels], int)[rows.cell],
         }
-        if (found := of_table(understood, options.pad_higher).thresholds.get("eer")) is None:
+        result = of_table(understood, options.pad_higher)
+        if "eer" not in result.thresholds:
             raise InputError(
                 f"{source.location} lacks bona fide cards or attacks, so it has no EER. Give --pad-threshold."
             )
-        threshold = found.value
-    passed = Cut(math.inf if threshold is None else threshold, options.pad_higher).matches(rows.scores)
+        threshold = threshold_value(result, "eer")
+    passed = Cut(threshold, options.pad_higher).matches(rows.scores)
     return Cards(names, rows.cell, labels, passed, threshold)
 
 
@@ -89,8 +89,10 @@ def whole_system(transactions: Scores, cards: Cards, cut: Cut, workers: Workers)
         return passed, passed + stopped
 
     served, customers = through([BONA_FIDE], (True,))
+    pad_threshold = describe_threshold(cards.threshold, "--pad")
     return WholeSystem(
-        pad_threshold=cards.threshold,
+        pad_threshold=pad_threshold.value,
+        pad_threshold_infinity=pad_threshold.infinity,
         turned_away=proportion(customers - served, customers),
         attacks_through=proportion(*through(species)),
         species_through={name: proportion(*through([name])) for name in species},

@@ -247,3 +247,29 @@ def test_headers_in_words_and_accents_under_an_ascii_locale(tmp_path):
     file = table(tmp_path, "Probe Subject,Reference Subject,Country,Score", "a,a,Perú,0.9", "a,b,Perú,0.1")
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert run_apart("matching", file, "--json", env=ascii_only).result["by"]["country"]["Perú"]["eer"] == 0
+
+
+@pytest.mark.parametrize(
+    ("higher", "fmr", "false_matches", "false_non_matches"),
+    [pytest.param("genuine", 0.01, 0, 1, id="matches nothing"), pytest.param("impostor", 1, 1, 0, id="matches all")],
+)
+def test_an_infinite_threshold_keeps_its_sign(cli, tmp_path, higher, fmr, false_matches, false_non_matches):
+    genuine_score = {"genuine": 0, "impostor": 2}[higher]
+    scores = table(tmp_path, "probe_subject,reference_subject,score", f"a,a,{genuine_score}", "a,b,1")
+    result = cli("matching", scores, "--higher", higher, "--fmr", fmr, "--json").result
+    name = f"fmr{float(fmr)}"
+    assert result["thresholds"][name] == {"value": None, "infinity": "+inf", "source": "these comparisons"}
+    errors = result["overall"]["at"][name]
+    assert counted(errors, "false_matches") == (false_matches, 1)
+    assert counted(errors, "false_non_matches") == (false_non_matches, 1)
+
+
+def test_an_infinite_pad_threshold_keeps_its_sign(cli, tmp_path):
+    cards = ("t1,real,1", "t2,real,", "t3,real,", "t5,print,2", "t6,print,")
+    pad = table(tmp_path, "transaction,label,score", *cards, name="pad.csv")
+    both = cli("matching", table(tmp_path, *ATTEMPTS), "--threshold", 0.5, "--pad", pad, "--json").result[
+        "whole_system"
+    ]
+    assert both["pad_threshold"] is None
+    assert both["pad_threshold_infinity"] == "+inf"
+    assert counted(both, "attacks_through") == (1, 2)
