@@ -1,16 +1,15 @@
 """`raypad matching`: verification, identification and the zoo, from comparison scores."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from functools import partial
 
 from raypad._datasets import tables
-from raypad._matching import comparisons
+from raypad._matching import comparisons, outputs
 from raypad._matching.enrolment import failure_to_enrol
 from raypad._matching.options import MatchOptions
-from raypad._matching.publish import publish
 from raypad._matching.verification import verify
 from raypad._matching.whole_system import read_cards
-from raypad._pipeline.publishing import without_secrets
+from raypad._pipeline.publishing import publish_run, recorded_config, timestamp
 from raypad._reduction.request import request_from
 from raypad._reporting.tracking import tracker_for
 from raypad._runtime import files
@@ -68,10 +67,17 @@ def matching(config: MatchingConfig) -> MatchingRun:
     run = MatchingRun(
         run=new_run_name(),
         results=[each.result for each in systems],
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        created=timestamp(),
         versions=versions(),
-        config=without_secrets(config.model_dump(mode="json", exclude_none=True)),
+        config=recorded_config(config),
     )
     if store:
-        publish(run, systems, store, tracker)
+        publish_run(
+            run,
+            store,
+            tracker,
+            private_files=outputs.user_tables(systems),
+            reports={"report.html": partial(outputs.render_report, run, systems)},
+            log=partial(outputs.log_results, run),
+        )
     return run
