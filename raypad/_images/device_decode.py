@@ -31,6 +31,7 @@ def decode_on_device(samples: Sequence[ImageSample], decoder: str, device: str) 
             swap, reverse = _TURNS.get(sample.header.orientation, (0, []))
             pixels = pixels.transpose(0, 1) if swap else pixels
             sample.pixels = pixels.flip(reverse) if reverse else pixels
+            sample.decoder = decoder
 
 
 def _by_torchvision(files: Sequence[bytes], device: str) -> _Decoded:

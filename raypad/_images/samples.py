@@ -34,6 +34,7 @@ class ImageSample:
     name: str = ""
     pixels: Any = None
     failure: str | None = None
+    decoder: str | None = None
     derived: dict[object, Any] = field(default_factory=dict)
 
     @property
@@ -76,5 +77,6 @@ def batches(samples: Iterable[ImageSample], size: int) -> Iterator[list[ImageSam
 def decode_on_cpu(sample: ImageSample) -> None:
     try:
         sample.pixels = decode(sample.data)
+        sample.decoder = "pillow"
     except UndecodableError as error:
         sample.failure = str(error)

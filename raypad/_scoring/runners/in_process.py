@@ -117,7 +117,10 @@ class Engine:
         whole = [sample for sample in samples if not sample.failure]
         outcomes = self._within_memory(scorer, partial(bisect, partial(self._attempt, scorer)), whole, batch_size)
         remaining = iter(outcomes)
-        return [Outcome(failure=sample.failure) if sample.failure else next(remaining) for sample in samples]
+        return [
+            Outcome(failure=sample.failure) if sample.failure else next(remaining)._replace(decoder=sample.decoder)
+            for sample in samples
+        ]
 
     def _attempt(self, scorer: Scorer, samples: Sequence[ImageSample]) -> Sequence[Outcome]:
         with self._turn(len(samples)), self.stopwatch.timing("model"):
