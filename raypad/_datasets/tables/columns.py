@@ -16,10 +16,13 @@ _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 
 
 def as_text(column: Any) -> Any:
-    """One array of strings, in which what is empty is null."""
+    """One array of trimmed strings, in which what is empty is null."""
     text = column.cast(pa.large_string())
-    text = pc.utf8_trim_whitespace(text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text)
-    return pc.if_else(pc.equal(pc.binary_length(text), 0), None, text)
+    if isinstance(text, pa.ChunkedArray):
+        text = text.combine_chunks()
+    text = pc.utf8_trim_whitespace(text)
+    is_empty = pc.equal(pc.binary_length(text), 0)
+    return pc.if_else(is_empty, None, text)
 
 
 def as_filenames(column: Any) -> Any:
@@ -27,45 +30,65 @@ def as_filenames(column: Any) -> Any:
     names = pc.replace_substring(as_text(column), "\\", "/")
     if pc.any(pc.starts_with(names, "./")).as_py():
         names = pc.replace_substring_regex(names, r"^(\./)+", "")
-    return names if pc.all(pc.string_is_ascii(names)).as_py() else pc.utf8_normalize(names, "NFC")
+    if pc.all(pc.string_is_ascii(names)).as_py():
+        return names
+    return pc.utf8_normalize(names, "NFC")
 
 
 def as_numbers(column: Any, place: str) -> Any:
     """float64, with null where a cell is empty."""
-    kind = column.type
-    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+    column_type = column.type
+    if pa.types.is_floating(column_type) or pa.types.is_integer(column_type) or pa.types.is_boolean(column_type):
         return column.cast(pa.float64(), safe=False)
-    if pa.types.is_nested(kind):
-        raise InputError(f"{place} holds {kind}. It must hold one number per row.")
+    if pa.types.is_nested(column_type):
+        raise InputError(f"{place} holds {column_type}. It must hold one number per row.")
     written = as_text(column)
     try:
         return written.cast(pa.float64())
     except pa.ArrowInvalid:
-        text = pc.replace_substring(pc.utf8_lower(written), "\N{MINUS SIGN}", "-")
+        return _lenient_numbers(written, place)
+
+
+def _lenient_numbers(written: Any, place: str) -> Any:
+    """Numbers with decimal commas or typographic minus signs, and words such as `n/a` for a missing one."""
+    text = pc.replace_substring(pc.utf8_lower(written), "\N{MINUS SIGN}", "-")
     text = pc.if_else(pc.is_in(text, pa.array(_NO_NUMBER)), None, text)
     # Beside numbers with points, a comma could as well separate thousands.
     if not pc.any(pc.match_substring(text, ".")).as_py():
         text = pc.replace_substring(text, ",", ".")
-    if len(wrong := written.filter(pc.invert(pc.match_substring_regex(text, _NUMBER)))):
+    not_numbers = written.filter(pc.invert(pc.match_substring_regex(text, _NUMBER)))
+    if len(not_numbers):
         raise InputError(
-            f"{place} holds {wrong[0].as_py()!r}, which is not a plain number. Write numbers with one kind of "
+            f"{place} holds {not_numbers[0].as_py()!r}, which is not a plain number. Write numbers with one kind of "
             "decimal mark and no units or thousands separators, and leave a missing one empty."
         )
     return text.cast(pa.float64())
 
 
 def encode(column: Any, meaning: Callable[[str], str]) -> tuple[NDArray[np.int32], list[str]]:
-    """A code per row and the `meaning` of each code, asked once for each value. A null is asked as ''."""
+    """A code for each row, and the `meaning` of each code.
+
+    `meaning` is called once for each distinct value, and with '' for null.
+    """
     if pa.types.is_nested(column.type):
         raise InputError(f"A column of {column.type} cannot name slices. Choose one of text or numbers.")
-    column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
+    if pa.types.is_null(column.type):
+        column = column.cast(pa.string())
     encoded = pc.dictionary_encode(column).combine_chunks()
-    values = [*encoded.dictionary.cast(pa.large_string()).to_pylist(), None]
+    values = encoded.dictionary.cast(pa.large_string()).to_pylist()
+    null_code = len(values)
+    values.append(None)
+
     indices = encoded.indices
-    codes = (indices.cast(pa.int32()).fill_null(len(values) - 1) if indices.null_count else indices).to_numpy()
+    if indices.null_count:
+        indices = indices.cast(pa.int32()).fill_null(null_code)
+    codes = indices.to_numpy()
+
+    # A dictionary may keep values whose rows were filtered out, and `meaning` must not refuse those.
     used = np.zeros(len(values), bool)
-    used[codes] = True  # A dictionary may keep values whose rows were filtered out.
-    return codes, [meaning(value or "") if use else "" for value, use in zip(values, used, strict=True)]
+    used[codes] = True
+    meanings = [meaning(value or "") if is_used else "" for value, is_used in zip(values, used, strict=True)]
+    return codes, meanings
 
 
 def hashes(text: Any) -> NDArray[np.uint64]:
