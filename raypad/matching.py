@@ -1,21 +1,24 @@
 """`raypad matching`: verification, identification and the zoo, from comparison scores."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from raypad._datasets import tables
 from raypad._matching import comparisons, outputs
 from raypad._matching.enrolment import failure_to_enrol
+from raypad._matching.evaluation import evaluate_matcher
 from raypad._matching.options import MatchOptions
-from raypad._matching.verification import verify
-from raypad._matching.whole_system import read_cards
+from raypad._matching.whole_system import read_pad_decisions
 from raypad._pipeline.publishing import publish_run, recorded_config, timestamp
-from raypad._reduction.request import request_from
+from raypad._reduction.request import Request, request_from
+from raypad._reduction.scores import Scores
 from raypad._reporting.tracking import tracker_for
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.names import named
 from raypad._runtime.options import Location, Many, RateOptions, RecordOptions, SliceOptions, option
+from raypad._runtime.workers import Workers
 from raypad._store.fingerprints import versions
 from raypad._store.layout import open_store
 from raypad._store.runs import new_run_name
@@ -23,6 +26,9 @@ from raypad.errors import InputError
 from raypad.matching_results import MatchingRun
 
 __all__ = ["MatchingConfig", "matching"]
+
+# Two plain lists have no name to give their matcher.
+_MODEL_OF_LISTS = "matcher"
 
 
 class MatchingConfig(RecordOptions, MatchOptions):
@@ -38,35 +44,31 @@ class MatchingConfig(RecordOptions, MatchOptions):
 
 
 def matching(config: MatchingConfig) -> MatchingRun:
-    """Without `out`, nothing is stored or tracked."""
-    if bool(config.genuine) != bool(config.impostor) or bool(config.scores) == bool(config.genuine):
-        raise InputError("Give either SCORES, or both --genuine FILE and --impostor FILE.")
-    renames, higher = config._renames(), config._as_pad()
-    sources = {model: tables.open_source(uri, renames) for model, uri in named(config.scores, are_files=True).items()}
+    """Evaluate each matcher. Without `out`, nothing is stored or tracked."""
+    _require_one_kind_of_input(config)
+    renames = config._renames()
+    locations = named(config.scores, are_files=True)
+    score_tables = {model: tables.open_source(location, renames) for model, location in locations.items()}
     lists = [comparisons.open_list(location, renames) for location in (config.genuine, config.impostor) if location]
-    shared = config.model_dump(include=set(SliceOptions.model_fields) - {"label_map"})
-    asked = request_from(RateOptions(**shared), list(sources) or ["matcher"])
-    # Rows are selected as they are read, so that every part of the evaluation sees the same ones.
-    request = replace(
-        asked, where={}, questions=replace(asked.questions, aps=(*asked.questions.aps, *config._aps().values()))
-    )
+    request = _request_for(config, models=list(score_tables) or [_MODEL_OF_LISTS])
     fte = failure_to_enrol(config.enrolment, renames) if config.enrolment else None
-    cards = read_cards(config.pad, config) if config.pad else None
+    pad = read_pad_decisions(config.pad, config) if config.pad else None
     tracker = tracker_for(config, files.output(config.out)) if config.out else None
     store = open_store(config.out) if config.out else None
 
     with Cluster(config.address) as cluster:
-        largest = max([*sources.values(), *lists], key=lambda source: source.rows)
+        largest = max([*score_tables.values(), *lists], key=lambda source: source.rows)
         workers = cluster.workers(config.engine, largest.rows, len(largest.pieces))
-        compared = [
-            comparisons.from_table(model, config.name, each, higher, asked, workers) for model, each in sources.items()
+        matchers = _read_comparisons(config, score_tables, lists, request, workers)
+        # `--where` was applied in reading, so that every part of the evaluation sees the same rows.
+        request = replace(request, where={})
+        evaluations = [
+            evaluate_matcher(scores, config, request=request, fte=fte, pad=pad, workers=workers) for scores in matchers
         ]
-        compared += [comparisons.from_lists("matcher", config.name, lists, higher, asked, workers)] if lists else []
-        systems = [verify(scores, config, request, fte, cards, workers) for scores in compared]
 
     run = MatchingRun(
         run=new_run_name(),
-        results=[each.result for each in systems],
+        results=[evaluation.result for evaluation in evaluations],
         created=timestamp(),
         versions=versions(),
         config=recorded_config(config),
@@ -76,8 +78,53 @@ def matching(config: MatchingConfig) -> MatchingRun:
             run,
             store,
             tracker,
-            private_files=outputs.user_tables(systems),
-            reports={"report.html": partial(outputs.render_report, run, systems)},
+            private_files=outputs.user_tables(evaluations),
+            reports={"report.html": partial(outputs.render_report, run, evaluations)},
             log=partial(outputs.log_results, run),
         )
     return run
+
+
+def _require_one_kind_of_input(config: MatchingConfig) -> None:
+    only_tables = config.scores and not config.genuine and not config.impostor
+    only_lists = config.genuine and config.impostor and not config.scores
+    if not only_tables and not only_lists:
+        raise InputError("Give either SCORES, or both --genuine FILE and --impostor FILE.")
+
+
+def _request_for(config: MatchingConfig, models: list[str]) -> Request:
+    """What to ask of the reduce: the user's slices and thresholds, and each FMR as a limit on APCER."""
+    # `--label-map` is for the table of `--pad`. The comparisons are labelled by raypad.
+    slice_options = config.model_dump(include=set(SliceOptions.model_fields) - {"label_map"})
+    request = request_from(RateOptions(**slice_options), models)
+    aps = (*request.questions.aps, *config._ap_by_fmr().values())
+    return replace(request, questions=replace(request.questions, aps=aps))
+
+
+def _read_comparisons(
+    config: MatchingConfig,
+    score_tables: Mapping[str, tables.Source],
+    lists: Sequence[tables.Source],
+    request: Request,
+    workers: Workers,
+) -> list[Scores]:
+    """Each matcher's scores: those of the genuine and the impostor list, or else those of each table."""
+    higher = config._higher_for_reduce()
+    if lists:
+        genuine, impostor = lists
+        scores = comparisons.from_lists(
+            genuine,
+            impostor,
+            model=_MODEL_OF_LISTS,
+            dataset=config.name,
+            higher=higher,
+            request=request,
+            workers=workers,
+        )
+        return [scores]
+    return [
+        comparisons.from_table(
+            source, model=model, dataset=config.name, higher=higher, request=request, workers=workers
+        )
+        for model, source in score_tables.items()
+    ]

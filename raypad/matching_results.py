@@ -1,4 +1,7 @@
-"""What `raypad matching` found: its `results.json` as types. Thresholds are on the matcher's own scale."""
+"""What `raypad matching` found: its `results.json` as types.
+
+Rates are shares from 0 to 1, and None where there is nothing to count. Thresholds are on the matcher's own scale.
+"""
 
 from typing import Any, Literal
 
@@ -19,7 +22,12 @@ __all__ = [
 
 
 class MatchErrors(_Record):
-    """At one threshold. FMR and FNMR are of comparisons that gave a score; FAR and FRR of all transactions."""
+    """The errors at one threshold.
+
+    The false match and false non-match rates (`fmr`, `fnmr`) are of the comparisons that gave a score. The false
+    accept and false reject rates (`far`, `frr`) are of all transactions. Their generalised forms (`gfar`, `gfrr`)
+    allow for people who could not enrol, and need `--enrolment`.
+    """
 
     fmr: float | None
     fnmr: float | None
@@ -34,9 +42,10 @@ class MatchErrors(_Record):
 
 
 class MatchSlice(_Record):
-    """`genuine` and `impostor` count the comparisons that gave a score.
+    """The rates of the comparisons that share a value, such as a country, or of all of them.
 
-    `fnmr_at_fmr` is keyed by FMR, and `intervals` by that or by `eer` and `transaction_eer`.
+    `genuine` and `impostor` count the comparisons that gave a score, and `fta` (failure to acquire) is the share that
+    gave none. `fnmr_at_fmr` is keyed by FMR, `intervals` by FMR, `eer` or `transaction_eer`, and `at` by threshold.
     """
 
     genuine: int
@@ -51,7 +60,7 @@ class MatchSlice(_Record):
 
 
 class QualityStep(_Record):
-    """Genuine attempts when those under `quality` count as not acquired."""
+    """The rates of genuine attempts if every sample below `quality` is refused, and so counts as not acquired."""
 
     quality: float
     fta: float
@@ -59,14 +68,17 @@ class QualityStep(_Record):
 
 
 class OpenSet(_Record):
-    """At one threshold. `fnir` is by rank."""
+    """The false positive and false negative identification rates at one threshold. `fnir` is keyed by rank."""
 
     fpir: float | None
     fnir: dict[int, float]
 
 
 class Identification(_Record):
-    """`cmc[r - 1]` is the share of mated searches whose mate is within rank r. A tie counts against the mate."""
+    """Searches of a gallery. One is mated if the gallery holds the probe's own subject, who is its mate.
+
+    `cmc[r - 1]` is the share of mated searches whose mate is within rank r. A tie counts against the mate.
+    """
 
     mated: int
     non_mated: int
@@ -75,6 +87,8 @@ class Identification(_Record):
 
 
 class User(_Record):
+    """One person's mean scores and errors. An impostor comparison counts for both of its subjects."""
+
     subject: str
     genuine_mean: float | None
     impostor_mean: float | None
@@ -83,7 +97,10 @@ class User(_Record):
 
 
 class Zoo(_Record):
-    """`members` names up to 100 of each class but the sheep. `worst` are the users with most errors."""
+    """The users whose scores stand out, in classes that are named after animals.
+
+    `members` names up to 100 of each class but the ordinary one, the sheep. `worst` are the users with most errors.
+    """
 
     users: int
     counts: dict[str, int]
@@ -92,7 +109,11 @@ class Zoo(_Record):
 
 
 class WholeSystem(_Record):
-    """Both checks in a row, over the transactions that have a PAD row. `unmatched` ones have none."""
+    """The errors of the card's check (PAD) and the face's check together.
+
+    `unmatched` counts the transactions that are left out because they have no PAD row. An infinite `pad_threshold` is
+    None, and has its sign in `pad_threshold_infinity`.
+    """
 
     pad_threshold: float | None
     pad_threshold_infinity: Literal["+inf", "-inf"] | None = None
@@ -125,6 +146,8 @@ class MatchingResult(_Record):
 
 
 class MatchingRun(_Record):
+    """One run of the command, with a result for each matcher."""
+
     format: Literal[1] = 1
     kind: Literal["matching"] = "matching"
     run: str

@@ -1,7 +1,7 @@
-"""Comparison scores in the shape that the reduce takes."""
+"""Reading comparison scores into the shape that the reduce takes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,10 +12,10 @@ from raypad._datasets import tables
 from raypad._datasets.labels import BONA_FIDE
 from raypad._datasets.tables.columns import as_numbers, as_text
 from raypad._datasets.tables.spreadsheets import Header
+from raypad._datasets.tables.where import Conditions, filter_rows
 from raypad._metrics.curve import Floats
-from raypad._metrics.thresholds import cut_for
 from raypad._reduction.request import Request
-from raypad._reduction.rows import FAILED, filtered
+from raypad._reduction.rows import FAILED
 from raypad._reduction.scores import Scores, Stored, parts_of
 from raypad._runtime import files
 from raypad._runtime.options import Higher
@@ -23,95 +23,124 @@ from raypad._runtime.workers import Handle, Workers
 from raypad.errors import InputError
 
 IMPOSTOR = "impostor"
-_NAMES = ("probe_subject", "reference_subject", "probe", "transaction")
+_NAME_COLUMNS = ("probe_subject", "reference_subject", "probe", "transaction")
+_NUMBER_COLUMNS = ("quality", "attempt")
 
 
-@dataclass(frozen=True)
-class Cut:
-    """A threshold on the matcher's scale, which may be infinite."""
-
-    value: float
-    higher: Higher
-
-    def matches(self, costs: Floats) -> np.ndarray:
-        return costs < cut_for(self.value, self.higher)
-
-
-def costs_of(table: pa.Table, higher: Higher) -> Floats:
-    """The scores on the reduce's scale: lower is more alike, and a failure is the highest."""
-    given = table["score"].to_numpy()
-    return np.where(np.isfinite(given), given if higher == "attack" else -given, FAILED)
+def distances_of(table: pa.Table, higher: Higher) -> Floats:
+    """The scores on the reduce's scale: lower is more alike, and a failure to acquire is infinite."""
+    scores = table["score"].to_numpy()
+    distances = scores if higher == "attack" else -scores
+    return np.where(np.isfinite(scores), distances, FAILED)
 
 
 def is_genuine(table: pa.Table) -> np.ndarray:
+    """For each comparison, whether probe and reference are of one person."""
     return np.asarray(pc.equal(table["label"], BONA_FIDE).to_numpy())
 
 
-def _labelled(genuine: np.ndarray) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(genuine.astype(np.int8), [IMPOSTOR, BONA_FIDE])
-
-
-def _shape(where: Mapping[str, tuple[str, ...]], place: str, table: pa.Table) -> pa.Table:
-    table = filtered(table, where, {})
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    for name in set(_NAMES) & columns.keys():
-        columns[name] = as_text(columns[name])
-        if columns[name].null_count:
-            raise InputError(f"{place} has a row with no {name}. Fill in or remove it.")
-    for name in {"quality", "attempt"} & columns.keys():
-        columns[name] = as_numbers(columns[name], f"{name!r} in {place}")
-    genuine = pc.equal(columns["probe_subject"], columns["reference_subject"]).to_numpy(zero_copy_only=False)
-    return pa.table(columns | {"label": _labelled(genuine), "subject": columns["probe_subject"]})
-
-
-def _shaped(parts: Sequence[Handle], shape: Callable[[pa.Table], pa.Table], workers: Workers) -> list[Handle]:
-    return [replace(part, shape=shape) if isinstance(part, Stored) else workers.submit(shape, part) for part in parts]
-
-
 def from_table(
-    model: str, dataset: str, source: tables.Source, higher: Higher, request: Request, workers: Workers
+    source: tables.Source, *, model: str, dataset: str, higher: Higher, request: Request, workers: Workers
 ) -> Scores:
+    """The comparisons of a table that names both subjects of each. Only rows that meet `--where` are kept."""
     source.require("probe_subject", "reference_subject", "score")
     request.require(source.columns, source.location)
-    wanted = {*_NAMES, "score", "quality", "attempt", *request.by, *request.where}
-    columns = [name for name in source.columns if name in wanted]
-    parts = _shaped(parts_of(source.pieces, columns, workers), partial(_shape, request.where, source.location), workers)
-    provenance = {"scores": source.location, "scores_fingerprint": source.fingerprint}
-    return Scores(model, dataset, higher, parts, [*columns, "label", "subject"], source.rows, provenance)
+    useful_columns = {"score", *_NAME_COLUMNS, *_NUMBER_COLUMNS, *request.by, *request.where}
+    columns = [name for name in source.columns if name in useful_columns]
+    parts = parts_of(source.pieces, columns, workers)
+    label_rows = partial(_label_by_subjects, request.where, source.location)
+    return Scores(
+        model=model,
+        dataset=dataset,
+        higher=higher,
+        parts=_apply_to_parts(label_rows, parts, workers),
+        columns=[*columns, "label", "subject"],
+        rows=source.rows,
+        provenance={"scores": source.location, "scores_fingerprint": source.fingerprint},
+    )
 
 
-def _list(genuine: bool, table: pa.Table) -> pa.Table:
-    return table.append_column("label", _labelled(np.full(len(table), genuine)))
+def _label_by_subjects(conditions: Conditions, location: str, table: pa.Table) -> pa.Table:
+    """Select and check the rows, and add the reduce's columns `label` and `subject`."""
+    table = filter_rows(table, conditions, label_map={})
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for name in _NAME_COLUMNS:
+        if name in columns:
+            columns[name] = as_text(columns[name])
+            if columns[name].null_count:
+                raise InputError(f"{location} has a row with no {name}. Fill in or remove it.")
+    for name in _NUMBER_COLUMNS:
+        if name in columns:
+            columns[name] = as_numbers(columns[name], f"{name!r} in {location}")
 
-
-def from_lists(
-    model: str, dataset: str, lists: Sequence[tables.Source], higher: Higher, request: Request, workers: Workers
-) -> Scores:
-    """`lists` are the genuine scores and the impostor ones."""
-    request.require([], "a plain list")
-    parts = [
-        part
-        for genuine, source in zip((True, False), lists, strict=True)
-        for part in _shaped(parts_of(source.pieces, ["score"], workers), partial(_list, genuine), workers)
-    ]
-    provenance = {
-        "scores": " and ".join(source.location for source in lists),
-        "scores_fingerprint": files.fingerprint([source.fingerprint for source in lists]),
-    }
-    return Scores(model, dataset, higher, parts, ["score", "label"], sum(source.rows for source in lists), provenance)
+    same_subject = pc.equal(columns["probe_subject"], columns["reference_subject"])
+    columns["label"] = _labels(same_subject.to_numpy(zero_copy_only=False))
+    columns["subject"] = columns["probe_subject"]  # The bootstrap resamples these.
+    return pa.table(columns)
 
 
 def open_list(location: str, renames: Mapping[str, str]) -> tables.Source:
-    """A table with `score`, or a text file with a number on each line and no header."""
+    """Open a table with a column `score`, or a text file with a number on each line and no header."""
     source = tables.open_source(location, renames)
     if any("score" in piece.columns or not piece.header for piece in source.pieces):
         source.require("score")
         return source
-    # Cut at tabs, so that a decimal comma stays in its number.
-    headers = [
-        Header(("score",), -1, "\t" if piece.header and piece.header.delimiter else None) for piece in source.pieces
-    ]
-    pieces = [
-        replace(piece, columns={"score": "0"}, header=own) for piece, own in zip(source.pieces, headers, strict=True)
-    ]
-    return replace(source, pieces=tuple(pieces))
+    return replace(source, pieces=tuple(_without_header(piece) for piece in source.pieces))
+
+
+def _without_header(piece: tables.Piece) -> tables.Piece:
+    """The same file, read as one column of scores from its first line."""
+    # Text is split at tabs only, so that a decimal comma stays in its number. An Excel sheet has no delimiter.
+    delimiter = "\t" if piece.header and piece.header.delimiter else None
+    header = Header(names=("score",), line=-1, delimiter=delimiter)
+    return replace(piece, columns={"score": "0"}, header=header)
+
+
+def from_lists(
+    genuine: tables.Source,
+    impostor: tables.Source,
+    *,
+    model: str,
+    dataset: str,
+    higher: Higher,
+    request: Request,
+    workers: Workers,
+) -> Scores:
+    """The comparisons of two plain lists of scores, which name no subjects."""
+    request.require([], "a plain list")
+    parts = []
+    for source, are_genuine in ((genuine, True), (impostor, False)):
+        unlabelled_parts = parts_of(source.pieces, ["score"], workers)
+        parts += _apply_to_parts(partial(_label_alike, are_genuine), unlabelled_parts, workers)
+    provenance = {
+        "scores": f"{genuine.location} and {impostor.location}",
+        "scores_fingerprint": files.fingerprint([genuine.fingerprint, impostor.fingerprint]),
+    }
+    return Scores(
+        model=model,
+        dataset=dataset,
+        higher=higher,
+        parts=parts,
+        columns=["score", "label"],
+        rows=genuine.rows + impostor.rows,
+        provenance=provenance,
+    )
+
+
+def _label_alike(are_genuine: bool, table: pa.Table) -> pa.Table:
+    return table.append_column("label", _labels(np.full(len(table), are_genuine)))
+
+
+def _labels(genuine: np.ndarray) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(genuine.astype(np.int8), [IMPOSTOR, BONA_FIDE])
+
+
+def _apply_to_parts(change: Callable[[pa.Table], pa.Table], parts: Sequence[Handle], workers: Workers) -> list[Handle]:
+    """A part that is in memory is changed now, and one that is still in its files whenever it is read."""
+    changed_parts = []
+    for part in parts:
+        if isinstance(part, Stored):
+            changed_parts.append(replace(part, shape=change))
+        else:
+            changed_parts.append(workers.submit(change, part))
+    return changed_parts

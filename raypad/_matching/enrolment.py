@@ -1,4 +1,4 @@
-"""The failure-to-enrol rate."""
+"""The failure-to-enrol rate (FTE): the share of people for whom the system could make no reference."""
 
 from collections.abc import Mapping
 
@@ -7,20 +7,30 @@ from raypad._datasets.tables.columns import as_text
 from raypad._runtime.text import folded
 from raypad.errors import InputError
 
-_OUTCOMES = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
+_YES = ("1", "1.0", "true", "yes")
+_NO = ("0", "0.0", "false", "no")
 
 
 def failure_to_enrol(location: str, renames: Mapping[str, str]) -> float:
-    """Of subjects. One with several rows is enrolled if any of them says so."""
+    """From a table of `subject` and `enrolled`. A subject with several rows is enrolled if any of them says so."""
     source = tables.open_source(location, renames)
     source.require("subject", "enrolled")
-    table, enrolled = tables.read(source.pieces, ["subject", "enrolled"]), dict[str, bool]()
-    for subject, text in zip(*(as_text(column).to_pylist() for column in table.columns), strict=True):
-        if subject is None or (outcome := _OUTCOMES.get(folded(text or ""))) is None:
+    table = tables.read(source.pieces, ["subject", "enrolled"])
+    subjects = as_text(table["subject"]).to_pylist()
+    answers = as_text(table["enrolled"]).to_pylist()
+
+    enrolled_subjects = set()
+    for subject, written_answer in zip(subjects, answers, strict=True):
+        answer = folded(written_answer or "")
+        if subject is None or answer not in _YES + _NO:
             raise InputError(
-                f"{source.location} has the subject {subject!r} with enrolled {text!r}. Give a name, and yes or no."
+                f"{source.location} has the subject {subject!r} with enrolled {written_answer!r}. "
+                "Give a name, and yes or no."
             )
-        enrolled[subject] = enrolled.get(subject, False) or outcome
-    if not enrolled:
+        if answer in _YES:
+            enrolled_subjects.add(subject)
+
+    everyone = set(subjects)
+    if not everyone:
         raise InputError(f"{source.location} has no rows.")
-    return list(enrolled.values()).count(False) / len(enrolled)
+    return len(everyone - enrolled_subjects) / len(everyone)

@@ -1,4 +1,8 @@
-"""Bringing each person's comparisons into one part, and working on runs of equal keys there."""
+"""Grouping comparisons: bringing each person's into one part, and finding the groups within a part.
+
+Within a part, rows are sorted by a hash of the columns to group by. NumPy's `reduceat` then gives one value for each
+group, from the positions at which the groups start.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,25 +18,35 @@ from raypad._reduction.scores import Scores
 from raypad._runtime.workers import Workers
 
 
-def _gather(columns: Sequence[str], *pieces: pa.Table) -> pa.Table:
+def partition_by_probe_subject(scores: Scores, workers: Workers) -> Scores:
+    """The same rows in new parts, so that no transaction or search is split between two. Rows keep their order."""
+    buckets = bucket_count(scores.rows)
+    buckets_by_part = [workers.scatter(buckets, scatter_rows, part, buckets, "probe_subject") for part in scores.parts]
+    pieces_by_bucket = zip(*buckets_by_part, strict=True)
+    columns = list(dict.fromkeys(scores.columns))
+    parts = [workers.submit(_concatenate, columns, *pieces) for pieces in pieces_by_bucket]
+    return replace(scores, parts=parts)
+
+
+def _concatenate(columns: Sequence[str], *pieces: pa.Table) -> pa.Table:
+    """Each piece is an argument of its own, because only those arrive as values in place of handles."""
     return tables.concatenate(pieces, columns)
 
 
-def by_person(scores: Scores, workers: Workers) -> Scores:
-    """A transaction and a search each have one probe subject. Rows keep their order."""
-    count = bucket_count(scores.rows)
-    scattered = [workers.scatter(count, scatter_rows, part, count, "probe_subject") for part in scores.parts]
-    columns = list(dict.fromkeys(scores.columns))
-    return replace(scores, parts=[workers.submit(_gather, columns, *pieces) for pieces in zip(*scattered, strict=True)])
-
-
-def key_of(table: pa.Table, *columns: str) -> Hashes:
-    key = np.zeros(len(table), np.uint64)
+def group_keys(table: pa.Table, *columns: str) -> Hashes:
+    """For each row, one hash of its values in these columns."""
+    keys = np.zeros(len(table), np.uint64)
     for name in columns:
-        key = mix(key) ^ hashes(table[name].combine_chunks())
-    return key
+        keys = mix(keys) ^ hashes(table[name].combine_chunks())
+    return keys
 
 
-def starts_of(ordered: Hashes) -> np.ndarray:
-    """Where each run of equal keys begins."""
-    return np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
+def group_starts(sorted_keys: Hashes) -> np.ndarray:
+    """The position at which each run of equal keys begins."""
+    is_start = np.ones(len(sorted_keys), bool)
+    is_start[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    return np.flatnonzero(is_start)
+
+
+def group_sizes(starts: np.ndarray, rows: int) -> np.ndarray:
+    return np.diff(starts, append=rows)

@@ -24,9 +24,11 @@ class MatchOptions(SliceOptions):
     pad_threshold: float | None = option(None, "X", "Of those scores, else their EER threshold.")
     pad_higher: Higher = option("attack", "", "What a higher PAD score means.")
 
-    def _aps(self) -> dict[str, Fraction]:
-        """Each FMR as it is written in results, and as the reduce takes it."""
-        return {str(rate): 1 / Fraction(str(rate)) for rate in sorted(set(self.fmr), reverse=True)}
+    def _ap_by_fmr(self) -> dict[str, Fraction]:
+        """For each FMR as results write it, largest first: one over it, which is how the reduce takes a limit."""
+        rates = sorted(set(self.fmr), reverse=True)
+        return {str(rate): 1 / Fraction(str(rate)) for rate in rates}
 
-    def _as_pad(self) -> Higher:
+    def _higher_for_reduce(self) -> Higher:
+        """What a higher score means, in the reduce's words."""
         return "bona_fide" if self.higher == "genuine" else "attack"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import pyarrow.parquet as pq
 
 from raypad._matching import plots, report_tables
-from raypad._matching.verification import Matched
+from raypad._matching.evaluation import MatcherEvaluation
 from raypad._reporting import page
 from raypad._reporting.escaping import as_key
 from raypad._reporting.tracking import Tracker
@@ -15,7 +15,7 @@ from raypad.matching_results import Identification, MatchingResult, MatchingRun,
 _Metric = tuple[str, float | None]
 
 
-def render_report(run: MatchingRun, evaluations: Sequence[Matched]) -> bytes:
+def render_report(run: MatchingRun, evaluations: Sequence[MatcherEvaluation]) -> bytes:
     """The contents of `report.html`."""
     crew_sizes = [f"{result.zoo.users:,} subjects" for result in run.results if result.zoo]
     policies = [f"A transaction is {result.policy}" for result in run.results]
@@ -29,7 +29,7 @@ def render_report(run: MatchingRun, evaluations: Sequence[Matched]) -> bytes:
     return page.filled("matching.html", statement, run=run, systems=evaluations, sheets=report_tables, plots=plots)
 
 
-def user_tables(evaluations: Sequence[Matched]) -> dict[str, bytes]:
+def user_tables(evaluations: Sequence[MatcherEvaluation]) -> dict[str, bytes]:
     """Each matcher's table of users as a Parquet file, by its path in the run's folder."""
     contents = {}
     for evaluation in evaluations:

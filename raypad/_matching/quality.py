@@ -1,43 +1,68 @@
-"""What refusing samples of low `quality` costs in acquisitions, and gains in false non-matches."""
+"""Refusing samples of low `quality`: more attempts fail to be acquired, and fewer of the rest fail to match."""
 
 import numpy as np
 import pyarrow as pa
 
-from raypad._matching.comparisons import Cut, costs_of, is_genuine
+from raypad._matching.comparisons import distances_of, is_genuine
+from raypad._matching.thresholds import MatchThreshold
 from raypad._metrics.curve import Counts, Floats
 from raypad._reduction.scores import Scores, Stored, table_of
 from raypad._runtime.workers import Workers
 from raypad.matching_results import QualityStep
 
-_STEPS = 11
+_FLOOR_COUNT = 11
 
 
-def _extremes(part: Stored | pa.Table) -> list[float]:
+def quality_trade_off(scores: Scores, threshold: MatchThreshold, workers: Workers) -> list[QualityStep]:
+    """The rates of genuine attempts at each of several floors, below which a sample is refused."""
+    floors = _even_floors(scores, workers)
+    if not len(floors):
+        return []
+    handles = [workers.submit(_count_attempts, part, floors, threshold) for part in scores.parts]
+    counts = np.sum([workers.get(handle) for handle in handles], axis=0)
+
+    steps = []
+    for floor, (attempts, acquired, false_non_matches) in zip(floors.tolist(), counts.tolist(), strict=True):
+        fta = (attempts - acquired) / attempts
+        fnmr = false_non_matches / acquired if acquired else None
+        steps.append(QualityStep(quality=floor, fta=fta, fnmr=fnmr))
+    return steps
+
+
+def _even_floors(scores: Scores, workers: Workers) -> Floats:
+    """From the lowest quality of a genuine attempt to the highest. There are none if no such attempt has a quality."""
+    handles = [workers.submit(_quality_extremes, part) for part in scores.parts]
+    extremes = []
+    for handle in handles:
+        extremes += workers.get(handle)
+    if not extremes:
+        return np.empty(0)
+    lowest = min(extremes)
+    highest = max(extremes)
+    # Rounded, so that a quality of 0.3 passes the floor that would otherwise be 0.30000000000000004.
+    inner_floors = [float(f"{floor:.6g}") for floor in np.linspace(lowest, highest, _FLOOR_COUNT)[1:-1]]
+    return np.unique([lowest, *inner_floors, highest])
+
+
+def _quality_extremes(part: Stored | pa.Table) -> list[float]:
     table = table_of(part)
-    known = (quality := table["quality"].to_numpy()[is_genuine(table)])[np.isfinite(quality)]
-    return [known.min(), known.max()] if len(known) else []
+    quality = table["quality"].to_numpy()[is_genuine(table)]
+    quality = quality[np.isfinite(quality)]
+    return [quality.min(), quality.max()] if len(quality) else []
 
 
-def _count(part: Stored | pa.Table, floors: Floats, cut: Cut) -> Counts:
-    """For each floor: attempts, those acquired, and false non-matches. A sample with no quality passes any."""
+def _count_attempts(part: Stored | pa.Table, floors: Floats, threshold: MatchThreshold) -> Counts:
+    """A row for each floor: the genuine attempts, those that are acquired, and the false non-matches among those."""
     table = table_of(part)
     genuine = is_genuine(table)
-    costs, quality = costs_of(table, cut.higher)[genuine], table["quality"].to_numpy()[genuine]
-    kept = [np.isfinite(costs) & ~(quality < floor) for floor in floors]
-    return np.array([(len(costs), each.sum(), (each & ~cut.matches(costs)).sum()) for each in kept])
+    distances = distances_of(table, threshold.higher)[genuine]
+    quality = table["quality"].to_numpy()[genuine]
+    has_score = np.isfinite(distances)
+    is_non_match = ~threshold.accepts(distances)
 
-
-def trade_off(scores: Scores, cut: Cut, workers: Workers) -> list[QualityStep]:
-    ends = [end for handle in [workers.submit(_extremes, part) for part in scores.parts] for end in workers.get(handle)]
-    if not ends:
-        return []
-    floors = np.unique(
-        [min(ends), *(float(f"{each:.6g}") for each in np.linspace(min(ends), max(ends), _STEPS)[1:-1]), max(ends)]
-    )
-    counts = np.sum(
-        [workers.get(each) for each in [workers.submit(_count, part, floors, cut) for part in scores.parts]], axis=0
-    )
-    return [
-        QualityStep(quality=floor, fta=(attempts - acquired) / attempts, fnmr=missed / acquired if acquired else None)
-        for floor, (attempts, acquired, missed) in zip(floors.tolist(), counts.tolist(), strict=True)
-    ]
+    counts = []
+    for floor in floors:
+        is_refused = quality < floor  # A sample with no quality is NaN here, and passes every floor.
+        is_acquired = has_score & ~is_refused
+        counts.append((len(distances), np.sum(is_acquired), np.sum(is_acquired & is_non_match)))
+    return np.array(counts)

@@ -2,111 +2,167 @@
 
 from collections.abc import Iterator, Sequence
 
+from raypad._matching.thresholds import fmr_title, threshold_title
 from raypad._reporting.formatting import percent, span
 from raypad._reporting.tables import Field, ReportTable, errors_of
-from raypad.matching_results import MatchingResult, MatchSlice
+from raypad.matching_results import Identification, MatchErrors, MatchingResult, MatchSlice, WholeSystem, Zoo
 
-
-def threshold_name(key: str) -> str:
-    return f"FMR {100 * float(key.removeprefix('fmr')):g}%" if key.startswith("fmr") else "EER" if key == "eer" else key
-
-
-def _summary(title: str, slices: Sequence[tuple[str, MatchSlice]]) -> ReportTable:
-    fmrs = list(dict.fromkeys(rate for _, each in slices for rate in each.fnmr_at_fmr))
-
-    def row(name: str, each: MatchSlice) -> list[Field]:
-        rates = {
-            "eer": each.eer,
-            **{rate: each.fnmr_at_fmr.get(rate) for rate in fmrs},
-            "transaction_eer": each.transaction_eer,
-        }
-        figures = [
-            Field(percent(value), span(each.intervals.get(key)), strong=key == "eer") for key, value in rates.items()
-        ]
-        return [
-            Field(name),
-            Field(f"{each.genuine:,}"),
-            Field(f"{each.impostor:,}"),
-            Field(percent(each.fta)),
-            *figures,
-        ]
-
-    headers = ["", "genuine", "impostor", "FTA", "EER", *(f"FNMR at {threshold_name(f'fmr{rate}')}" for rate in fmrs)]
-    return ReportTable(title, [*headers, "transaction EER"], [row(*each) for each in slices])
+_EXAMPLES_PER_CLASS = 6
 
 
 def overview(results: Sequence[MatchingResult]) -> ReportTable:
-    return _summary("Verification (%)", [(result.model, result.overall) for result in results])
+    """A row of headline rates for each matcher."""
+    return _verification_table("Verification (%)", [(result.model, result.overall) for result in results])
 
 
-def _rule(result: MatchingResult, name: str) -> str:
-    value = result.thresholds[name].value
-    return "not finite" if value is None else f"score {'>=' if result.higher == 'genuine' else '<'} {value!r}"
+def summary(result: MatchingResult, *, with_slices: bool) -> Iterator[ReportTable]:
+    """The tables of one matcher that the terminal shows by default."""
+    yield _thresholds_table(result)
+    if with_slices:
+        yield from _breakdown_tables(result)
+    if result.identification:
+        yield _identification_table(result.identification)
+    if result.whole_system:
+        yield _whole_system_table(result, result.whole_system)
 
 
 def details(result: MatchingResult) -> Iterator[ReportTable]:
-    generalised = ["GFAR", "GFRR"] * (result.fte is not None)
-
-    def errors(each: MatchSlice, name: str) -> list[Field]:
-        at = each.at[name]
-        counted = map(errors_of, (at.false_matches, at.false_non_matches, at.false_accepts, at.false_rejects))
-        return [*counted, *(Field(percent(rate)) for rate in (at.gfar, at.gfrr)[: len(generalised)])]
-
-    headers = ["FMR", "FNMR", "FAR", "FRR", *generalised]
-    enrolment = f"; FTE {percent(result.fte)}" * bool(generalised)
-    rows = [
-        [Field(threshold_name(name)), Field(_rule(result, name)), *errors(result.overall, name)]
-        for name in result.thresholds
-    ]
-    yield ReportTable(
-        f"At each threshold (%; a transaction is {result.policy}{enrolment})",
-        ["", "A match is", *headers],
-        rows,
-        left=2,
-    )
-    at = f"at the {threshold_name(result.threshold or '')} threshold"
-    for breakdown, slices in result.by.items():
-        if list(slices) != ["unknown"]:
-            yield _summary(f"By {breakdown} (%)", list(slices.items()))
-            if result.threshold:
-                rows = [[Field(value), *errors(each, result.threshold)] for value, each in slices.items()]
-                yield ReportTable(f"By {breakdown}, {at} (%)", ["", *headers], rows)
+    """Every table of one matcher."""
+    yield _thresholds_table(result)
+    yield from _breakdown_tables(result)
     if result.quality:
-        rows = [
-            [Field(f"{step.quality:g}"), Field(percent(step.fta)), Field(percent(step.fnmr))] for step in result.quality
-        ]
-        yield ReportTable(f"Refusing low quality, {at} (%)", ["Least quality", "FTA", "FNMR"], rows)
-    if found := result.identification:
-        ranks = list(dict.fromkeys(rank for each in found.at.values() for rank in each.fnir))
-        rows = [
-            [Field(threshold_name(name)), *(Field(percent(rate)) for rate in (each.fpir, *each.fnir.values()))]
-            for name, each in found.at.items()
-        ]
-        first = f"; rank 1 finds {percent(found.cmc[0])}" if found.cmc else ""
-        title = f"Identification (%; {found.mated:,} mated and {found.non_mated:,} other searches{first})"
-        yield ReportTable(title, ["Threshold", "FPIR", *(f"FNIR, rank {rank}" for rank in ranks)], rows)
-    if zoo := result.zoo:
-        rows = [
-            [Field(name), Field(", ".join(zoo.members.get(name, ())[:6])), Field(f"{count:,}")]
-            for name, count in zoo.counts.items()
-        ]
-        yield ReportTable(f"The zoo of {zoo.users:,} users", ["", "Such as", "Users"], rows, left=2)
-        rows = [
-            [Field(each.subject), Field(f"{each.false_non_matches:,}"), Field(f"{each.false_matches:,}")]
-            for each in zoo.worst
-        ]
-        yield ReportTable(f"Users with most errors, {at}", ["", "False non-matches", "False matches"], rows)
-    if both := result.whole_system:
-        counted = {
-            "Genuine customers turned away": both.turned_away,
-            "Attacks through both checks": both.attacks_through,
-        }
-        counted |= {f"of which {name}": each for name, each in both.species_through.items()}
-        counted["Impostors with a bona fide card through both"] = both.impostors_through
-        title = f"The whole system, {at} and the PAD threshold {both.pad_threshold} (%)"
-        rows = [[Field(name), errors_of(each)] for name, each in counted.items()]
-        yield ReportTable(
-            title,
-            ["", "Rate"],
-            rows + [[Field("Left out, having no PAD row"), Field(f"{both.unmatched:,}")]] * bool(both.unmatched),
-        )
+        yield _quality_table(result)
+    if result.identification:
+        yield _identification_table(result.identification)
+    if result.zoo:
+        yield _zoo_table(result.zoo)
+        yield _worst_users_table(result, result.zoo)
+    if result.whole_system:
+        yield _whole_system_table(result, result.whole_system)
+
+
+def _verification_table(title: str, named_rates: Sequence[tuple[str, MatchSlice]]) -> ReportTable:
+    fmrs: list[str] = []
+    for _, rates in named_rates:
+        fmrs += [fmr for fmr in rates.fnmr_at_fmr if fmr not in fmrs]
+    fnmr_headers = [f"FNMR at {fmr_title(fmr)}" for fmr in fmrs]
+    headers = ["", "genuine", "impostor", "FTA", "EER", *fnmr_headers, "transaction EER"]
+    return ReportTable(title, headers, [_verification_row(name, rates, fmrs) for name, rates in named_rates])
+
+
+def _verification_row(name: str, rates: MatchSlice, fmrs: Sequence[str]) -> list[Field]:
+    row = [Field(name), Field(f"{rates.genuine:,}"), Field(f"{rates.impostor:,}"), Field(percent(rates.fta))]
+    row.append(Field(percent(rates.eer), span(rates.intervals.get("eer")), strong=True))
+    for fmr in fmrs:
+        row.append(Field(percent(rates.fnmr_at_fmr.get(fmr)), span(rates.intervals.get(fmr))))
+    row.append(Field(percent(rates.transaction_eer), span(rates.intervals.get("transaction_eer"))))
+    return row
+
+
+def _thresholds_table(result: MatchingResult) -> ReportTable:
+    conditions = f"a transaction is {result.policy}"
+    if result.fte is not None:
+        conditions += f"; FTE {percent(result.fte)}"
+    rows = []
+    for name in result.thresholds:
+        errors = _error_fields(result, result.overall.at[name])
+        rows.append([Field(threshold_title(name)), Field(_match_rule(result, name)), *errors])
+    headers = ["", "A match is", *_error_headers(result)]
+    return ReportTable(f"At each threshold (%; {conditions})", headers, rows, left=2)
+
+
+def _match_rule(result: MatchingResult, threshold_name: str) -> str:
+    value = result.thresholds[threshold_name].value
+    if value is None:
+        return "not finite"
+    comparison = ">=" if result.higher == "genuine" else "<"
+    return f"score {comparison} {value!r}"
+
+
+def _error_headers(result: MatchingResult) -> list[str]:
+    headers = ["FMR", "FNMR", "FAR", "FRR"]
+    if result.fte is not None:
+        headers += ["GFAR", "GFRR"]
+    return headers
+
+
+def _error_fields(result: MatchingResult, errors: MatchErrors) -> list[Field]:
+    fields = [
+        errors_of(errors.false_matches),
+        errors_of(errors.false_non_matches),
+        errors_of(errors.false_accepts),
+        errors_of(errors.false_rejects),
+    ]
+    if result.fte is not None:
+        fields += [Field(percent(errors.gfar)), Field(percent(errors.gfrr))]
+    return fields
+
+
+def _at_main_threshold(result: MatchingResult) -> str:
+    return f"at the {threshold_title(result.threshold or '')} threshold"
+
+
+def _breakdown_tables(result: MatchingResult) -> Iterator[ReportTable]:
+    for breakdown, slices in result.by.items():
+        if list(slices) == ["unknown"]:  # The column is absent or empty, so this would repeat the overall rates.
+            continue
+        yield _verification_table(f"By {breakdown} (%)", list(slices.items()))
+        if result.threshold:
+            rows = []
+            for value, rates in slices.items():
+                rows.append([Field(value), *_error_fields(result, rates.at[result.threshold])])
+            title = f"By {breakdown}, {_at_main_threshold(result)} (%)"
+            yield ReportTable(title, ["", *_error_headers(result)], rows)
+
+
+def _quality_table(result: MatchingResult) -> ReportTable:
+    rows = []
+    for step in result.quality:
+        rows.append([Field(f"{step.quality:g}"), Field(percent(step.fta)), Field(percent(step.fnmr))])
+    title = f"Refusing low quality, {_at_main_threshold(result)} (%)"
+    return ReportTable(title, ["Least quality", "FTA", "FNMR"], rows)
+
+
+def _identification_table(identification: Identification) -> ReportTable:
+    ranks: list[int] = []
+    rows = []
+    for name, errors in identification.at.items():
+        ranks = list(errors.fnir)  # They are the same at every threshold.
+        fnir_fields = [Field(percent(fnir)) for fnir in errors.fnir.values()]
+        rows.append([Field(threshold_title(name)), Field(percent(errors.fpir)), *fnir_fields])
+
+    searches = f"{identification.mated:,} mated and {identification.non_mated:,} other searches"
+    if identification.cmc:
+        searches += f"; rank 1 finds {percent(identification.cmc[0])}"
+    headers = ["Threshold", "FPIR", *(f"FNIR, rank {rank}" for rank in ranks)]
+    return ReportTable(f"Identification (%; {searches})", headers, rows)
+
+
+def _zoo_table(zoo: Zoo) -> ReportTable:
+    rows = []
+    for name, count in zoo.counts.items():
+        examples = zoo.members.get(name, [])[:_EXAMPLES_PER_CLASS]
+        rows.append([Field(name), Field(", ".join(examples)), Field(f"{count:,}")])
+    return ReportTable(f"The zoo of {zoo.users:,} users", ["", "Such as", "Users"], rows, left=2)
+
+
+def _worst_users_table(result: MatchingResult, zoo: Zoo) -> ReportTable:
+    rows = []
+    for user in zoo.worst:
+        rows.append([Field(user.subject), Field(f"{user.false_non_matches:,}"), Field(f"{user.false_matches:,}")])
+    title = f"Users with most errors, {_at_main_threshold(result)}"
+    return ReportTable(title, ["", "False non-matches", "False matches"], rows)
+
+
+def _whole_system_table(result: MatchingResult, system: WholeSystem) -> ReportTable:
+    rows = [
+        [Field("Genuine customers turned away"), errors_of(system.turned_away)],
+        [Field("Attacks through both checks"), errors_of(system.attacks_through)],
+    ]
+    for species, through in system.species_through.items():
+        rows.append([Field(f"of which {species}"), errors_of(through)])
+    rows.append([Field("Impostors with a bona fide card through both"), errors_of(system.impostors_through)])
+    if system.unmatched:
+        rows.append([Field("Left out, having no PAD row"), Field(f"{system.unmatched:,}")])
+    title = f"The whole system, {_at_main_threshold(result)} and the PAD threshold {system.pad_threshold} (%)"
+    return ReportTable(title, ["", "Rate"], rows)

@@ -1,155 +1,135 @@
-"""One matcher through the reduce, twice: as comparisons, and as transactions. Then all that needs its threshold."""
+"""Verification rates, from the reduce's results for a matcher's comparisons and for its transactions.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+FMR and FNMR are rates of comparisons, and leave out those that gave no score. FAR and FRR are rates of transactions,
+and count one with no score as rejected.
+"""
 
-import pyarrow as pa
+from dataclasses import dataclass
+from functools import cached_property
 
-import raypad
-from raypad._matching import grouping, identification, quality, zoo
-from raypad._matching.comparisons import Cut
 from raypad._matching.options import MatchOptions
-from raypad._matching.transactions import transactions
-from raypad._matching.whole_system import Cards, whole_system
-from raypad._metrics.detail import Detail
-from raypad._metrics.thresholds import at_threshold, describe_threshold, threshold_value
-from raypad._reduction.reduce import Extras, FixedThreshold, reduce_scores
-from raypad._reduction.request import Request
-from raypad._reduction.scores import Scores
-from raypad._runtime.workers import Workers
-from raypad.errors import InputError
-from raypad.matching_results import MatchErrors, MatchingResult, MatchSlice
-from raypad.results import Slice
+from raypad._matching.thresholds import fmr_threshold_name
+from raypad._metrics.keys import EER, RateKey, RateKind
+from raypad._metrics.thresholds import at_threshold
+from raypad.matching_results import MatchErrors, MatchSlice
+from raypad.results import AtThreshold, Result, Slice
+
+
+def threshold_keys(comparisons: Result, options: MatchOptions) -> dict[str, str]:
+    """The thresholds to report, by their names in a matching result, each with its key in the reduce's result."""
+    keys = {}
+    for key in comparisons.thresholds:
+        rate = RateKey.parse(key)
+        if rate is None or rate.kind is not RateKind.BPCER_AT_APCER:
+            keys[key] = key
+    # The reduce always gives PAD's usual limits on APCER. Only those that were asked for as an FMR are kept.
+    for fmr, key in _rate_keys_by_fmr(options).items():
+        if key in comparisons.thresholds:
+            keys[fmr_threshold_name(fmr)] = key
+    return keys
+
+
+def _rate_keys_by_fmr(options: MatchOptions) -> dict[str, str]:
+    return {fmr: str(RateKey.bpcer_at(ap)) for fmr, ap in options._ap_by_fmr().items()}
 
 
 @dataclass(frozen=True)
-class Matched:
-    """`detail` has the comparisons' curves, and `users` the zoo's table."""
+class Verification:
+    """Restates two results of the reduce, which have the same thresholds, in the terms of matching."""
 
-    result: MatchingResult
-    detail: Detail
-    users: pa.Table | None
+    comparisons: Result
+    transactions: Result
+    options: MatchOptions
+    fte: float | None
 
+    def overall(self) -> MatchSlice:
+        return self._describe(self.comparisons.overall, self.transactions.overall)
 
-def verify(
-    scores: Scores, options: MatchOptions, request: Request, fte: float | None, cards: Cards | None, workers: Workers
-) -> Matched:
-    if "transaction" not in scores.columns and (cards or options.attempts or options.policy != "any"):
-        raise InputError(
-            f"--pad, --attempts and --policy need the column 'transaction', which {scores.provenance['scores']} lacks."
+    def breakdowns(self) -> dict[str, dict[str, MatchSlice]]:
+        described = {}
+        for breakdown, slices in self.comparisons.by.items():
+            transaction_slices = self.transactions.by[breakdown]
+            described[breakdown] = {
+                value: self._describe(comparisons, transaction_slices.get(value))
+                for value, comparisons in slices.items()
+            }
+        return described
+
+    @cached_property
+    def _threshold_keys(self) -> dict[str, str]:
+        return threshold_keys(self.comparisons, self.options)
+
+    def _describe(self, comparisons: Slice, transactions: Slice | None) -> MatchSlice:
+        """A transaction is in the slice of its first attempt, so a slice of later attempts has no `transactions`."""
+        errors = {}
+        for name, key in self._threshold_keys.items():
+            of_transactions = transactions.at[key] if transactions else at_threshold(bona_fide=(0, 0), species={})
+            errors[name] = self._errors(comparisons.at[key], of_transactions)
+
+        rates = comparisons.pooled
+        transaction_rates = transactions.pooled if transactions else None
+        fnmr_at_fmr = {}
+        intervals = {}
+        if rates:
+            values = rates.values()
+            intervals["eer"] = rates.intervals.get(EER)
+            for fmr, key in _rate_keys_by_fmr(self.options).items():
+                fnmr_at_fmr[fmr] = values[key]
+                intervals[fmr] = rates.intervals.get(key)
+        if transaction_rates:
+            intervals["transaction_eer"] = transaction_rates.intervals.get(EER)
+
+        attempts = comparisons.bona_fide + comparisons.attacks + comparisons.failed
+        return MatchSlice(
+            genuine=comparisons.bona_fide,
+            impostor=comparisons.attacks,
+            fta=comparisons.failed / attempts,
+            eer=rates.eer if rates else None,
+            transaction_eer=transaction_rates.eer if transaction_rates else None,
+            fnmr_at_fmr=fnmr_at_fmr,
+            intervals={name: interval for name, interval in intervals.items() if interval},
+            at=errors,
+            notes=self._notes(comparisons),
         )
-    # FMR and FNMR leave out what was not acquired. FAR and FRR reject it.
-    attempts = reduce_scores(scores, request, workers, Extras(figures=True), {}, pa.array([], pa.large_string()))
-    renamed = {name: name for name in attempts.result.thresholds if not name.startswith("bpcer")}
-    renamed |= {f"bpcer{ap}": f"fmr{rate}" for rate, ap in options._aps().items() if attempts.operating}
-    cuts = {new: Cut(threshold_value(attempts.result, old), scores.higher) for old, new in renamed.items()}
-    chosen = next((name for name in ("given", "eer") if name in cuts), None)
 
-    gathered = grouping.by_person(scores, workers) if {"transaction", "probe"} & set(scores.columns) else scores
-    decided, policy = scores, "one attempt"
-    if "transaction" in scores.columns:
-        parts = [
-            workers.submit(transactions, part, scores.higher, options.attempts, options.policy)
-            for part in gathered.parts
-        ]
-        decided = replace(scores, parts=parts)
-        how_many = f"up to {options.attempts}" if options.attempts else "all"
-        policy = f"{'any' if options.policy == 'any' else 'the mean'} of {how_many} attempts"
-    carried = {old: FixedThreshold(cuts[new].value, "") for old, new in renamed.items()}
-    whole = attempts.result
-    if decided is not scores or attempts.result.images.failed:
-        whole = reduce_scores(decided, request, workers, Extras(), carried, None).result
-
-    def described(ours: Slice, theirs: Slice | None) -> MatchSlice:
-        return _slice(ours, theirs, renamed, options, fte)
-
-    cut = cuts[chosen] if chosen else None
-    users = zoo.users_of(scores, cut, workers) if cut and "probe_subject" in scores.columns else None
-    result = MatchingResult(
-        model=scores.model,
-        dataset=scores.dataset,
-        signature=_signature(scores, options, policy),
-        higher=options.higher,
-        provenance=dict(scores.provenance),
-        resampling=attempts.result.resampling,
-        policy=policy,
-        fte=fte,
-        thresholds={
-            name: describe_threshold(each.value, "given" if "given" in name else "these comparisons")
-            for name, each in cuts.items()
-        },
-        threshold=chosen,
-        overall=described(attempts.result.overall, whole.overall),
-        by={
-            name: {value: described(each, whole.by[name].get(value)) for value, each in of.items()}
-            for name, of in attempts.result.by.items()
-        },
-        quality=quality.trade_off(scores, cut, workers) if cut and "quality" in scores.columns else [],
-        identification=identification.identify(gathered, cuts, sorted(set(options.rank)), workers)
-        if "probe" in scores.columns
-        else None,
-        zoo=users.zoo if users else None,
-        whole_system=whole_system(decided, cards, cut, workers) if cards and cut else None,
-    )
-    return Matched(result, attempts.detail, users.table if users else None)
-
-
-def _slice(
-    attempts: Slice, whole: Slice | None, renamed: Mapping[str, str], options: MatchOptions, fte: float | None
-) -> MatchSlice:
-    """`whole` is None where the slice holds later attempts only: a transaction belongs where its first one does."""
-    rates, aps, at = attempts.pooled, options._aps(), {}
-    for old, new in renamed.items():
-        ours, theirs = attempts.at[old], whole.at[old] if whole else at_threshold((0, 0), {})
-        far, frr = theirs.apcer, theirs.bpcer
-        at[new] = MatchErrors(
-            fmr=ours.apcer,
-            fnmr=ours.bpcer,
-            far=far,
-            frr=frr,
-            gfar=None if fte is None or far is None else far * (1 - fte) ** (1 + options.impostors_enrol),
-            gfrr=None if fte is None or frr is None else fte + (1 - fte) * frr,
-            false_matches=ours.attacks,
-            false_non_matches=ours.bona_fide,
-            false_accepts=theirs.attacks,
-            false_rejects=theirs.bona_fide,
+    def _errors(self, comparisons: AtThreshold, transactions: AtThreshold) -> MatchErrors:
+        return MatchErrors(
+            fmr=comparisons.apcer,
+            fnmr=comparisons.bpcer,
+            far=transactions.apcer,
+            frr=transactions.bpcer,
+            gfar=self._generalised_far(transactions.apcer),
+            gfrr=self._generalised_frr(transactions.bpcer),
+            false_matches=comparisons.attacks,
+            false_non_matches=comparisons.bona_fide,
+            false_accepts=transactions.attacks,
+            false_rejects=transactions.bona_fide,
         )
-    decided = whole.pooled if whole else None
-    intervals = {
-        name: rates.intervals.get(key)
-        for name, key in [("eer", "eer"), *((rate, f"bpcer{ap}") for rate, ap in aps.items())]
-        if rates
-    }
-    intervals["transaction_eer"] = decided.intervals.get("eer") if decided else None
-    notes = [] if rates else ["No genuine or no impostor comparisons, so no EER."]
-    if rates and (few := [rate for rate, ap in aps.items() if attempts.attacks < ap]):
-        notes.append(
-            f"With {attempts.attacks:,} impostor comparisons, FMR {' and '.join(few)} allows no false match at all."
-        )
-    if rates and rates.auc < 0.5:
-        notes.append(
-            f"The scores look reversed: AUC is {rates.auc:.3f} with higher = {options.higher}. Check --higher."
-        )
-    return MatchSlice(
-        genuine=attempts.bona_fide,
-        impostor=attempts.attacks,
-        fta=attempts.failed / (attempts.bona_fide + attempts.attacks + attempts.failed),
-        eer=rates.eer if rates else None,
-        transaction_eer=decided.eer if decided else None,
-        fnmr_at_fmr={rate: rates.values()[f"bpcer{ap}"] for rate, ap in aps.items() if rates},
-        intervals={name: interval for name, interval in intervals.items() if interval},
-        at=at,
-        notes=notes,
-    )
 
+    def _generalised_far(self, far: float | None) -> float | None:
+        """A false accept needs the victim to have enrolled, and perhaps the impostor too."""
+        if self.fte is None or far is None:
+            return None
+        enrolments_needed = 2 if self.options.impostors_enrol else 1
+        return far * (1 - self.fte) ** enrolments_needed
 
-def _signature(scores: Scores, options: MatchOptions, policy: str) -> str:
-    rules = {
-        "raypad": raypad.__version__,
-        "higher": options.higher,
-        "policy": policy,
-        "where": ";".join(options.where),
-        "bootstrap": options.bootstrap and f"{options.bootstrap},seed={options.seed}",
-        "scores": scores.provenance["scores_fingerprint"][:12],
-    }
-    return "|".join(f"{key}:{value}" for key, value in rules.items() if value)
+    def _generalised_frr(self, frr: float | None) -> float | None:
+        """Whoever could not enrol is rejected too."""
+        if self.fte is None or frr is None:
+            return None
+        return self.fte + (1 - self.fte) * frr
+
+    def _notes(self, comparisons: Slice) -> list[str]:
+        rates = comparisons.pooled
+        if rates is None:
+            return ["No genuine or no impostor comparisons, so no EER."]
+        notes = []
+        impostors = comparisons.attacks
+        unmeasurable_fmrs = [fmr for fmr, ap in self.options._ap_by_fmr().items() if impostors < ap]
+        if unmeasurable_fmrs:
+            fmrs = " and ".join(unmeasurable_fmrs)
+            notes.append(f"With {impostors:,} impostor comparisons, FMR {fmrs} allows no false match at all.")
+        if rates.auc < 0.5:
+            higher = self.options.higher
+            notes.append(f"The scores look reversed: AUC is {rates.auc:.3f} with higher = {higher}. Check --higher.")
+        return notes
