@@ -1,9 +1,9 @@
 """A result beside an earlier one: other shards, other species, other rates."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from raypad._metrics.thresholds import threshold_value
 from raypad._pipeline.execution import ScoreTables
 from raypad._reduction.compare import reduce_models
 from raypad._reduction.reduce import Extras, FixedThreshold
@@ -32,8 +32,8 @@ class Earlier:
         if (result := self.result(model, dataset)) is None:
             return {}
         return {
-            prefix + name: FixedThreshold(math.inf if each.value is None else each.value, f"run {self.run.run}")
-            for name, each in result.thresholds.items()
+            prefix + name: FixedThreshold(threshold_value(result, name), f"run {self.run.run}")
+            for name in result.thresholds
             if name != "class" and not name.startswith(("pinned_", "gate_"))
         }
 

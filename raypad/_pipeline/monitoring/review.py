@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import cache, partial
 
 from raypad._metrics.detail import Past
+from raypad._metrics.thresholds import threshold_value
 from raypad._pipeline.evaluation import Evaluation
 from raypad._pipeline.execution import ScoreTables
 from raypad._pipeline.gates import rules as gates
@@ -49,7 +50,7 @@ def review(
             old, new = pinned.split(dataset)
             # The parts are judged at the whole's thresholds, not at ones fitted to each.
             fixed = {
-                name: FixedThreshold(float("inf") if each.value is None else each.value, each.source)
+                name: FixedThreshold(threshold_value(result, name), each.source)
                 for name, each in result.thresholds.items()
                 if name != "class"
             }
