@@ -1,8 +1,12 @@
 """`raypad evaluate`: images and models in, exact rates out."""
 
 from raypad._pipeline.evaluation import publish
-from raypad._pipeline.execution import reduce, score
-from raypad._pipeline.planning import ModelOptions, Pending, Plan, make_plan, pending
+from raypad._pipeline.execution import score
+from raypad._pipeline.options import ModelOptions
+from raypad._pipeline.pending import Pending, pending
+from raypad._pipeline.plan import Plan
+from raypad._pipeline.planning import make_plan
+from raypad._pipeline.reducing import reduce
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.names import named
 from raypad._runtime.options import Location, option
@@ -22,12 +26,12 @@ def evaluate(config: EvaluateConfig) -> Run:
     with Cluster(config.address) as cluster:
         # Freeze the list of shards, cut it into units, and refuse bad input before any work.
         plan = _plan(config, cluster, writable=True)
-        # A Ray Data actor pool commits one Arrow table per unit and model.
-        tables = score(plan, cluster, plan.begin())
+        # Workers commit one score table per unit and model: a Ray Data actor pool, or local processes for a small job.
+        scored_plan = score(plan, cluster, plan.begin())
         # A sorted merge of those tables gives the exact rates.
-        findings, _ = reduce(tables, cluster)
-    # The run folder first, MLflow second.
-    return publish(findings, config, plan.store, plan.tracker)
+        evaluation, _ = reduce(scored_plan, cluster)
+    # The results first, then the report, then MLflow.
+    return publish(evaluation, config, plan.store, plan.tracker)
 
 
 def dry_run(config: EvaluateConfig) -> list[Pending]:
@@ -37,8 +41,8 @@ def dry_run(config: EvaluateConfig) -> list[Pending]:
 
 
 def _plan(config: EvaluateConfig, cluster: Cluster, *, writable: bool) -> Plan:
-    dataset = {name: [uri] for name, uri in named([config.dataset]).items()}
-    return make_plan(config, dataset, cluster, strict=True, writable=writable)
+    locations = {name: [uri] for name, uri in named([config.dataset]).items()}
+    return make_plan(config, locations, cluster, strict=True, writable=writable)
 
 
 if __name__ == "__main__":

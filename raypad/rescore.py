@@ -1,32 +1,31 @@
 """`raypad rescore`: look at the datasets, score what is new, and say whether the models still hold."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from typing import cast
 
-import raypad
-from raypad._pipeline.evaluation import publish
-from raypad._pipeline.execution import reduce, score
-from raypad._pipeline.gates.rules import GateRule
-from raypad._pipeline.monitoring.changes import Earlier, earlier
+from raypad._pipeline.evaluation import Evaluation, publish
+from raypad._pipeline.execution import score
+from raypad._pipeline.gates.rules import GateRule, check_rules, needs_pinned_run
 from raypad._pipeline.monitoring.history import History
-from raypad._pipeline.monitoring.review import fixed_thresholds, review
-from raypad._pipeline.monitoring.webhook import announce, announce_error
-from raypad._pipeline.planning import Pending, Plan, make_plan, pending
-from raypad._runtime import files
+from raypad._pipeline.monitoring.past_runs import PastRun, load_past_run, load_pinned_run
+from raypad._pipeline.monitoring.review import Reviewer
+from raypad._pipeline.monitoring.webhook import announce_error, announce_failed_gates
+from raypad._pipeline.pending import Pending, pending
+from raypad._pipeline.plan import Plan
+from raypad._pipeline.planning import make_plan
+from raypad._pipeline.reducing import reduce
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import counted, say
-from raypad._runtime.names import require_models, unions
+from raypad._runtime.names import unions
 from raypad._runtime.options import option
+from raypad._scoring.tasks import Backlog
 from raypad.errors import InputError, RunError, TrackingError
-from raypad.results import Execution, Run
+from raypad.results import Execution, Result, Run
 from raypad.sweep import SweepConfig
 
 __all__ = ["GateRule", "RescoreConfig", "dry_run", "rescore"]
-
-_RULES = {"where", "label_map", "column", "convention", "on_failure"}
-# These change how a tick runs, and nothing that it finds.
-_INCIDENTAL = {"address", "actors", "batch_size", "cpus_per_actor", "engine", "max_new_images", "retry_failed"}
 
 
 class RescoreConfig(SweepConfig):
@@ -42,71 +41,51 @@ class RescoreConfig(SweepConfig):
 
 def rescore(config: RescoreConfig) -> Run:
     """With nothing new, it gives the last run again, and starts no Ray, loads no model and tracks nothing."""
-    url = config.webhook or os.environ.get("RAYPAD_WEBHOOK")
+    webhook = config.webhook or os.environ.get("RAYPAD_WEBHOOK")
     try:
-        return _tick(config, url)
+        return _tick(config, webhook)
+    except TrackingError:
+        raise
     except (InputError, RunError) as error:
         # A watch that has stopped working must not pass for one with nothing to report.
-        if url and not isinstance(error, TrackingError):
+        if webhook:
             with suppress(RunError):
-                announce_error(error, url)
+                announce_error(error, webhook)
         raise
-
-
-def _tick(config: RescoreConfig, url: str | None) -> Run:
-    history = _history(config)
-    with Cluster(config.address) as cluster:
-        plan = _plan(config, cluster, history, writable=True)
-        pinned = _pinned(config, plan)
-        if last := _still_current(plan, history):
-            say(f"Nothing is new since run {last.run}.")
-            return last
-        history.keep_profile(plan.profile)
-        backlogs = plan.begin(pinned.run.run if pinned else None)
-        most = max(backlogs[each.fingerprint].images.total() for each in plan.models.values())
-        if config.max_new_images is not None and most > config.max_new_images:
-            raise InputError(
-                f"A model lacks {counted(most, 'image')}, and --max-new-images allows {config.max_new_images:,}. "
-                "See why with --dry-run, then raise the limit."
-            )
-        findings, tables = reduce(
-            score(plan, cluster, backlogs), cluster, partial(fixed_thresholds, config.gates, pinned, plan)
-        )
-        findings = review(findings, tables, history, config.gates, pinned, plan.workers(cluster))
-
-    fault: RunError | None = None
-    try:
-        run = publish(findings, config, plan.store, plan.tracker, parent="rescore")
-    except TrackingError as error:  # The alarm must not wait for MLflow.
-        run, fault = error.run, error
-    if run.status != "ok" and url:
-        try:
-            announce(run, url)
-        except RunError as error:
-            fault = RunError(f"{fault or ''} {error}".strip())
-    if fault:
-        raise TrackingError(str(fault), run)
-    # A model that did not start may do so next time.
-    settled = not any(each.model_status.broken for each in tables.scored.values())
-    history.add(run, plan.state if settled else "")
-    return run
 
 
 def dry_run(config: RescoreConfig) -> list[Pending]:
     """What `rescore` would score, and why. Nothing is written."""
     with Cluster(config.address) as cluster:
-        plan = _plan(config, cluster, _history(config), writable=False)
-        _pinned(config, plan)
+        plan = _plan(config, cluster, History.for_options(config), writable=False)
+        _check_gates(config, plan)
+        _pinned_run(config, plan)
         return pending(plan)
 
 
-def _history(config: RescoreConfig) -> History:
-    rules, ask = config.model_dump(mode="json", include=_RULES), config.model_dump(mode="json", exclude=_INCIDENTAL)
-    return History(
-        files.output(config.out),
-        files.fingerprint(rules)[:12],
-        files.fingerprint(ask, raypad.__version__)[:12],
-    )
+def _tick(config: RescoreConfig, webhook: str | None) -> Run:
+    history = History.for_options(config)
+    with Cluster(config.address) as cluster:
+        plan = _plan(config, cluster, history, writable=True)
+        _check_gates(config, plan)
+        pinned = _pinned_run(config, plan)
+        if last_run := _last_run_if_nothing_is_new(plan, history):
+            say(f"Nothing is new since run {last_run.run}.")
+            return last_run
+
+        history.store_profile(plan.profile)
+        backlogs = plan.begin(pinned.name if pinned else None)
+        _refuse_too_many_new_images(plan, backlogs, config.max_new_images)
+        scored_plan = score(plan, cluster, backlogs)
+
+        reviewer = Reviewer(plan, history, config.gates, pinned)
+        evaluation, scored_plan = reduce(scored_plan, cluster, reviewer.thresholds)
+        evaluation = reviewer.review(evaluation, scored_plan, plan.workers(cluster))
+
+    run = _publish_and_announce(evaluation, plan, webhook)
+    # A model that did not start may do so next time, so such a tick is not the last word on its input.
+    history.add(run, plan.fingerprint if scored_plan.every_model_started else None)
+    return run
 
 
 def _plan(config: RescoreConfig, cluster: Cluster, history: History, *, writable: bool) -> Plan:
@@ -117,54 +96,75 @@ def _plan(config: RescoreConfig, cluster: Cluster, history: History, *, writable
         cluster,
         strict=False,
         writable=writable,
-        kept=history.profile(),
-        patient=history.was_whole,
+        stored_profile=history.stored_profile(),
+        was_read_before=history.was_read_before,
     )
 
 
-def _pinned(config: RescoreConfig, plan: Plan) -> Earlier | None:
-    require_models(
-        [rule.model for rule in config.gates if rule.model],
-        [*plan.models, *plan.bad_models, *plan.bad_submissions],
-        "A gate",
+def _check_gates(config: RescoreConfig, plan: Plan) -> None:
+    models = [*plan.models, *plan.bad_models, *plan.bad_submissions]
+    check_rules(config.gates, plan.request, models=models, datasets=unions(config.dataset))
+    if config.pinned is None and any(needs_pinned_run(rule) for rule in config.gates):
+        raise InputError("A gate compares with the pinned run, but there is none. Give --pinned RUN.")
+
+
+def _pinned_run(config: RescoreConfig, plan: Plan) -> PastRun | None:
+    return None if config.pinned is None else load_pinned_run(config.pinned, plan)
+
+
+def _last_run_if_nothing_is_new(plan: Plan, history: History) -> Run | None:
+    """The last run as it would come out now: with every score reused, and nothing changed."""
+    if plan.options.retry_failed:
+        return None
+    name = history.last_run_of(plan.fingerprint)
+    last = load_past_run(plan.store.uri, name) if name else None
+    if last is None:
+        return None
+    results = [_with_all_reused(result) for result in last.run.results]
+    return last.run.model_copy(update={"results": results, "changes": []})
+
+
+def _with_all_reused(result: Result) -> Result:
+    execution = Execution(
+        reused=result.execution.scored + result.execution.reused,
+        seconds_per_image=result.execution.seconds_per_image,
+        decoders=result.execution.decoders,
     )
-    if unknown := {rule.dataset for rule in config.gates} - {None, *unions(config.dataset)}:
-        raise InputError(f"A gate names {unknown.pop()!r}, which is not one of the datasets. Correct it.")
-    for lacking in filter(None, (rule._unanswerable(plan.request) for rule in config.gates)):
-        raise InputError(f"A gate needs {lacking}, or correct the gate.")
-    if config.pinned is None:
-        if any(rule._needs_pin() for rule in config.gates):
-            raise InputError("A gate compares with the pinned run, but there is none. Give --pinned RUN.")
-        return None
-    if (found := earlier(plan.store.uri, config.pinned.rstrip("/").rpartition("/")[2])) is None:
-        raise InputError(
-            f"--pinned names {config.pinned!r}, which is no finished run on images. See the store's runs/."
-        )
-    now = config.model_dump(mode="json", include=_RULES)
-    if differing := [f"--{key.replace('_', '-')}" for key, value in now.items() if found.run.config.get(key) != value]:
-        raise InputError(
-            f"The pinned run had another {' and '.join(differing)}, so its rates do not compare. Pin a new run."
-        )
-    return found
+    return result.model_copy(update={"execution": execution})
 
 
-def _still_current(plan: Plan, history: History) -> Run | None:
-    if plan.options.retry_failed or history.last.get("state") != plan.state:
-        return None
-    if (last := earlier(plan.store.uri, history.last["run"])) is None:
-        return None
-    idle = [
-        each.model_copy(
-            update={
-                "execution": Execution(
-                    reused=each.execution.scored + each.execution.reused,
-                    seconds_per_image=each.execution.seconds_per_image,
-                )
-            }
+def _refuse_too_many_new_images(plan: Plan, backlogs: Mapping[str, Backlog], limit: int | None) -> None:
+    most_images = max(backlogs[resolved.fingerprint].images.total() for resolved in plan.models.values())
+    if limit is not None and most_images > limit:
+        raise InputError(
+            f"A model lacks {counted(most_images, 'image')}, and --max-new-images allows {limit:,}. "
+            "See why with --dry-run, then raise the limit."
         )
-        for each in last.run.results
-    ]
-    return last.run.model_copy(update={"results": idle, "changes": []})
+
+
+def _publish_and_announce(evaluation: Evaluation, plan: Plan, webhook: str | None) -> Run:
+    """Failed gates are announced even if MLflow is down, or a bug in a report follows the writing of the results."""
+    faults = []
+    try:
+        run = publish(evaluation, plan.options, plan.store, plan.tracker, parent="rescore")
+    except TrackingError as error:
+        run = cast(Run, error.run)
+        faults.append(str(error))
+    except Exception:
+        finished = load_past_run(plan.store.uri, plan.run)
+        if webhook and finished:
+            with suppress(RunError):
+                announce_failed_gates(finished.run, webhook)
+        raise
+
+    if webhook:
+        try:
+            announce_failed_gates(run, webhook)
+        except RunError as error:
+            faults.append(str(error))
+    if faults:
+        raise TrackingError(" ".join(faults), run)
+    return run
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 """`raypad sweep`: every model on every dataset."""
 
 from raypad._pipeline.evaluation import publish
-from raypad._pipeline.execution import reduce, score
-from raypad._pipeline.planning import ModelOptions, Pending, make_plan, pending
+from raypad._pipeline.execution import score
+from raypad._pipeline.options import ModelOptions
+from raypad._pipeline.pending import Pending, pending
+from raypad._pipeline.planning import make_plan
+from raypad._pipeline.reducing import reduce
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.names import unions
 from raypad._runtime.options import Location, Many, option
@@ -21,14 +24,16 @@ def sweep(config: SweepConfig) -> Run:
     """Only the cells that the store lacks are scored, all datasets through one pool."""
     with Cluster(config.address) as cluster:
         plan = make_plan(config, unions(config.dataset), cluster, strict=False)
-        findings, _ = reduce(score(plan, cluster, plan.begin()), cluster)
-    return publish(findings, config, plan.store, plan.tracker, parent="sweep")
+        scored_plan = score(plan, cluster, plan.begin())
+        evaluation, _ = reduce(scored_plan, cluster)
+    return publish(evaluation, config, plan.store, plan.tracker, parent="sweep")
 
 
 def dry_run(config: SweepConfig) -> list[Pending]:
     """What `sweep` would score, and why. Nothing is written."""
     with Cluster(config.address) as cluster:
-        return pending(make_plan(config, unions(config.dataset), cluster, strict=False, writable=False))
+        plan = make_plan(config, unions(config.dataset), cluster, strict=False, writable=False)
+        return pending(plan)
 
 
 if __name__ == "__main__":

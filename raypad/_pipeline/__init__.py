@@ -1,1 +1,1 @@
-"""The steps of a run over models by datasets, which `evaluate`, `sweep` and `rescore` share."""
+"""The steps of a run of models on datasets, in order: `planning`, `execution`, `reducing` and `publishing`."""

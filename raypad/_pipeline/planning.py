@@ -1,249 +1,228 @@
 """Before anything is scored: freeze the datasets, fingerprint the models, and refuse what is wrong."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from raypad._datasets import tables
-from raypad._models.folder import open_model
+from raypad._models.folder import Model, open_model
 from raypad._models.protocol import Profile
+from raypad._pipeline.options import ModelOptions
+from raypad._pipeline.plan import Plan, skip_if_unusable
 from raypad._reduction.compare import for_development
 from raypad._reduction.label_join import open_labels, repeated_filenames
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import parts_of
-from raypad._reporting.tracking import Tracker, tracker_for
+from raypad._reporting.tracking import tracker_for
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
-from raypad._runtime.console import counted, say, some
+from raypad._runtime.console import counted, some
 from raypad._runtime.names import expanded, named, per_model, require_models
-from raypad._runtime.options import Location, Many, RunOptions, Share, option
-from raypad._runtime.workers import Workers
-from raypad._scoring.options import ScoringOptions
 from raypad._scoring.stage import settle_profile
-from raypad._scoring.tasks import Backlog, backlog
-from raypad._store import fingerprints
-from raypad._store.fingerprints import ResolvedModel
+from raypad._store.fingerprints import ResolvedModel, remembered_digest
 from raypad._store.layout import Store, open_store
-from raypad._store.plan import Dataset, Unit, WasWhole, plan_dataset
+from raypad._store.plan import Dataset, Unit, WasReadBefore, plan_dataset
 from raypad._store.runs import new_run_name
 from raypad._store.score_tables import stored_column_name
-from raypad._store.usage import record_usage
 from raypad.errors import InputError
 
-
-class ModelOptions(RunOptions, ScoringOptions):
-    """What every command that scores images takes."""
-
-    model: Many[Location] = option((), "[NAME=]FOLDER", "A model of your own: a folder with model.yaml, or a glob.")
-    submission: Many[Location] = option((), "[NAME=]FOLDER", "A stranger's folder or zip. It always runs confined.")
-    describe: Many[Location] = option((), "[NAME=]FILE", "A model.yaml to use for a submission, in place of its own.")
-    out: Location = option(..., "STORE", "Where score tables and runs go: a path or a URI.")
-    dev: Location | None = option(None, "DATASET", "Choose thresholds on this set, and carry them over.")
-    max_failures: Share = option(0.01, "RATE", "Exit 3 if a model fails on a larger share of the images.")
-    max_drift: Share = option(0.01, "RATE", "Exit 3 if fast mode changes the verdict on a larger share of a sample.")
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Unless it is `strict`, a bad model or dataset is set aside with its reason, and the rest go on."""
-
-    run: str
-    options: ModelOptions
-    strict: bool
-    store: Store
-    tracker: Tracker | None
-    request: Request
-    datasets: Sequence[Dataset]
-    development: Dataset | None
-    labels: tables.Source | None
-    dev_labels: tables.Source | None
-    profile: Profile
-    models: Mapping[str, ResolvedModel]
-    bad_models: Mapping[str, str]
-    bad_submissions: Mapping[str, str]
-    bad_datasets: dict[str, str]
-
-    @cached_property
-    def units(self) -> list[Unit]:
-        datasets = [*self.datasets, *filter(None, [self.development])]
-        return list({unit.fingerprint: unit for dataset in datasets for unit in dataset.units}.values())
-
-    @property
-    def secrets(self) -> list[str]:
-        """The local paths that no submission may see, wherever they lie."""
-        places = [uri for dataset in (*self.datasets, self.development) if dataset for uri in dataset.prefixes]
-        places += [table.location for table in (self.labels, self.dev_labels) if table]
-        places += [self.store.uri, *(resolved.model.location for resolved in self.models.values())]
-        return list(filter(files.is_local, places))
-
-    @cached_property
-    def references(self) -> dict[str, ResolvedModel]:
-        """By name, the models that fast mode could move, as they are run on the `sample`."""
-        return {name: each.reference for name, each in self.models.items() if each.reference.profile != each.profile}
-
-    @cached_property
-    def drift_sample(self) -> list[Unit]:
-        return [head for dataset in self.datasets for head in dataset.drift_sample] if self.references else []
-
-    @cached_property
-    def runners(self) -> dict[str, ResolvedModel]:
-        """The models and their references, by fingerprint."""
-        return {each.fingerprint: each for each in (*self.models.values(), *self.references.values())}
-
-    @cached_property
-    def state(self) -> str:
-        """A fingerprint of all that was found: with the same options, the same state gives the same results."""
-        return files.fingerprint(
-            {each.name: each.fingerprint for each in (*self.datasets, self.development) if each},
-            {name: resolved.fingerprint for name, resolved in self.models.items()},
-            [table and table.fingerprint for table in (self.labels, self.dev_labels)],
-            self.bad_models,
-            self.bad_submissions,
-            self.bad_datasets,
-        )
-
-    def workers(self, cluster: Cluster) -> Workers:
-        rows, tables = max(each.rows for each in self.datasets), len(self.units) * len(self.models)
-        return cluster.workers(self.options.engine, rows, tables)
-
-    def begin(self, pinned: str | None = None) -> dict[str, Backlog]:
-        """Claim the run's tables against pruning, then see which of them are missing."""
-        record_usage(self.store, self.run, self.runners, [*self.units, *self.drift_sample], self.datasets, pinned)
-        return self.backlogs()
-
-    def backlogs(self, *, audit: bool = False) -> dict[str, Backlog]:
-        """By model fingerprint."""
-        retry = self.options.retry_failed and not audit
-        return {
-            resolved.fingerprint: backlog(self.store, resolved, units, audit=audit, retry=retry)
-            for candidates, units in ((self.models, self.units), (self.references, self.drift_sample))
-            for resolved in candidates.values()
-        }
-
-
-@dataclass(frozen=True)
-class Pending:
-    """How many of a dataset's images a model would score, and why."""
-
-    model: str
-    dataset: str
-    images: int
-    total: int
-    reason: str
-
-
-@contextmanager
-def set_aside(name: str, reasons: dict[str, str], strict: bool) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        # A damaged score table is no fault of the dataset, and is mended further up.
-        if strict or (isinstance(error, files.DamagedError) and error.uri.endswith(".arrow")):
-            raise
-        say(f"Leaving out {name}. {error}")
-        reasons[name] = str(error)
+# Each dataset's prefixes, by its name.
+Locations = Mapping[str, Sequence[str]]
 
 
 def make_plan(
     options: ModelOptions,
-    locations: Mapping[str, Sequence[str]],
+    locations: Locations,
     cluster: Cluster,
     *,
     strict: bool,
     writable: bool = True,
-    kept: Profile | None = None,
-    patient: WasWhole | None = None,
+    stored_profile: Profile | None = None,
+    was_read_before: WasReadBefore | None = None,
 ) -> Plan:
-    """`locations` gives each dataset's prefixes, and `kept` the profile of earlier runs."""
-    own = expanded(options.model, "model.yaml")
-    folders = named([*own, *expanded(options.submission)])
-    if not folders:
-        raise InputError("Give --model or --submission: the folder of a model to evaluate.")
-    described = per_model(options.describe, list(folders)[len(own) :], "--describe")
+    """A dry run's plan is not `writable`. The last two arguments are for a run that follows earlier ones.
+
+    What the options leave open then follows the `stored_profile`, and new shards may still be on their way.
+    """
+    folders = _model_folders(options)
     require_models(options.baseline, list(folders), "--baseline")
-    request, renames = request_from(options, list(folders)), options._renames()
+    request = request_from(options, list(folders))
     tracker = tracker_for(options, files.output(options.out)) if writable else None
-    for uri in (*folders.values(), *(uri for uris in locations.values() for uri in uris)):
-        if f"{files.output(options.out)}/".startswith(f"{uri}/"):
-            raise InputError(f"--out lies inside {files.redacted(uri)}, which it would change. Put it elsewhere.")
+
+    _refuse_store_inside_input(options.out, folders, locations)
     store = open_store(options.out, writable=writable)
-    labels, dev_labels = (open_labels(table, renames) for table in (options.labels, options.dev_labels))
+    labels = open_labels(options.labels, options._renames())
+    dev_labels = open_labels(options.dev_labels, options._renames())
 
-    models, bad_models, bad_submissions = {}, dict[str, str](), dict[str, str]()
-    for name, uri in folders.items():
+    opened = _open_models(folders, store, strict=strict)
+    planner = _DatasetPlanner(options, store, cluster, was_read_before)
+    datasets, bad_datasets = planner.plan_all(locations, request, labels, strict=strict)
+    if not opened.models:
+        raise InputError("None of the models can be used, for the reasons above.")
+    if not datasets:
+        raise InputError("None of the datasets can be used, for the reasons above.")
+    development = planner.plan_development(locations, request, dev_labels or labels)
+
+    profile = settle_profile(options, cluster, stored_profile)
+    return Plan(
+        run=new_run_name(),
+        options=options,
+        strict=strict,
+        store=store,
+        tracker=tracker,
+        request=request,
+        datasets=datasets,
+        development=development,
+        labels=labels,
+        dev_labels=dev_labels,
+        profile=profile,
+        models={name: _resolve(model, profile, options) for name, model in opened.models.items()},
+        bad_models=opened.bad_models,
+        bad_submissions=opened.bad_submissions,
+        bad_datasets=bad_datasets,
+    )
+
+
+@dataclass(frozen=True)
+class _ModelFolder:
+    """`config_file` is the `model.yaml` that `--describe` gives a submission in place of its own."""
+
+    uri: str
+    is_submission: bool
+    config_file: str | None
+
+
+@dataclass(frozen=True)
+class _OpenedModels:
+    """By name: the models that could be opened, and why the others could not."""
+
+    models: dict[str, Model] = field(default_factory=dict)
+    bad_models: dict[str, str] = field(default_factory=dict)
+    bad_submissions: dict[str, str] = field(default_factory=dict)
+
+
+def _model_folders(options: ModelOptions) -> dict[str, _ModelFolder]:
+    """What `--model` and `--submission` name, with their globs expanded."""
+    own_models = expanded(options.model, "model.yaml")
+    uris = named([*own_models, *expanded(options.submission)])
+    if not uris:
+        raise InputError("Give --model or --submission: the folder of a model to evaluate.")
+    submissions = list(uris)[len(own_models) :]
+    config_files = per_model(options.describe, submissions, "--describe")
+
+    folders = {}
+    for name, uri in uris.items():
+        config_file = config_files[name][0] if config_files.get(name) else None
+        folders[name] = _ModelFolder(uri, is_submission=name in submissions, config_file=config_file)
+    return folders
+
+
+def _refuse_store_inside_input(out: str, folders: Mapping[str, _ModelFolder], locations: Locations) -> None:
+    inputs = [folder.uri for folder in folders.values()]
+    inputs += [uri for uris in locations.values() for uri in uris]
+    for uri in inputs:
+        if f"{files.output(out)}/".startswith(f"{uri}/"):
+            raise InputError(f"--out lies inside {files.redacted(uri)}, which it would change. Put it elsewhere.")
+
+
+def _open_models(folders: Mapping[str, _ModelFolder], store: Store, *, strict: bool) -> _OpenedModels:
+    opened = _OpenedModels()
+    digest = partial(remembered_digest, store)
+    for name, folder in folders.items():
         # One team's bad folder does not stop a competition. A wrong path is the organiser's own mistake.
-        sent = name in described and len(folders) > 1 and bool(files.stat(uri) or files.list_files(uri, follow=False))
-        with set_aside(name, bad_submissions if sent else bad_models, strict and not sent):
-            digest, file = partial(fingerprints.remembered_digest, store), next(iter(described.get(name, ())), None)
-            models[name] = open_model(name, uri, digest, trusted=name not in described, described=file)
+        if folder.is_submission and len(folders) > 1 and _exists(folder.uri):
+            guard = skip_if_unusable(name, opened.bad_submissions, store, strict=False)
+        else:
+            guard = skip_if_unusable(name, opened.bad_models, store, strict=strict)
+        with guard:
+            opened.models[name] = open_model(
+                name, folder.uri, digest, trusted=not folder.is_submission, described=folder.config_file
+            )
+    return opened
 
-    def checked(name: str, uris: Sequence[str], request: Request, labels: tables.Source | None) -> Dataset:
-        dataset = plan_dataset(name, uris, renames, store, patient=patient)
-        if not (labels and "label" in labels.columns):
-            for unit in dataset.units:
-                tables.require_columns(["label"], unit.columns, files.redacted(unit.shard.file.uri))
-        request.require(
-            [*map(stored_column_name, dataset.columns), *(labels.columns if labels else ())], dataset.location
-        )
+
+def _exists(uri: str) -> bool:
+    return bool(files.stat(uri) or files.list_files(uri, follow=False))
+
+
+def _resolve(model: Model, profile: Profile, options: ModelOptions) -> ResolvedModel:
+    if not model.trusted:
+        # A sandbox may lack a compiler, and that must not cost a team its result.
+        profile = replace(profile, compiled=False)
+    return ResolvedModel(model, model.config.within(profile), options._limits(trusted=model.trusted))
+
+
+@dataclass(frozen=True)
+class _DatasetPlanner:
+    """Cuts datasets into units, and checks that each has the columns that the run needs and no filename twice."""
+
+    options: ModelOptions
+    store: Store
+    cluster: Cluster
+    was_read_before: WasReadBefore | None
+
+    def plan_all(
+        self, locations: Locations, request: Request, labels: tables.Source | None, *, strict: bool
+    ) -> tuple[list[Dataset], dict[str, str]]:
+        """The datasets that can be used, and by name why the others cannot."""
+        datasets = []
+        bad_datasets: dict[str, str] = {}
+        for name, uris in locations.items():
+            with skip_if_unusable(name, bad_datasets, self.store, strict=strict):
+                datasets.append(self._plan(name, uris, request, labels))
+        return datasets, bad_datasets
+
+    def plan_development(self, locations: Locations, request: Request, labels: tables.Source | None) -> Dataset | None:
+        """`--dev` is the name of one of the datasets, or else a location."""
+        dev = self.options.dev
+        if not dev:
+            return None
+        request = for_development(request, self.options.dev_where)
+        if dev in locations:
+            return self._plan(dev, locations[dev], request, labels)
+        ((name, uri),) = named([dev]).items()
+        return self._plan(name, [uri], request, labels)
+
+    def _plan(self, name: str, uris: Sequence[str], request: Request, labels: tables.Source | None) -> Dataset:
+        dataset = plan_dataset(name, uris, self.options._renames(), self.store, was_read_before=self.was_read_before)
+        _require_columns(dataset, request, labels)
         for uri, units in dataset.prefixes.items():
-            _refuse_repeats(uri, units, store, cluster, options)
+            self._refuse_repeated_filenames(uri, units)
         return dataset
 
-    datasets, bad_datasets = [], dict[str, str]()
-    for name, uris in locations.items():
-        with set_aside(name, bad_datasets, strict):
-            datasets.append(checked(name, uris, request, labels))
-    if not models or not datasets:
-        raise InputError(f"None of the {'datasets' if models else 'models'} can be used, for the reasons above.")
-    development = None
-    if options.dev:
-        name, uri = next(iter(named([options.dev]).items()))
-        name, uris = (options.dev, locations[options.dev]) if options.dev in locations else (name, [uri])
-        development = checked(name, uris, for_development(request, options.dev_where), dev_labels or labels)
+    def _refuse_repeated_filenames(self, uri: str, units: Sequence[Unit]) -> None:
+        """The store remembers a prefix that passed, until its shards change."""
+        # Filenames that raypad makes up, or takes from a folder's name, are not in the shard.
+        unit_by_shard = {unit.shard.name: unit for unit in units if unit.columns["filename"] in unit.shard.types}
+        if not unit_by_shard:
+            return
+        location = files.redacted(uri)
+        state = files.fingerprint([(unit.fingerprint, unit.columns["filename"]) for unit in units])
+        memo = self.store.recall("unique", location)
+        if memo and memo.get("state") == state:
+            return
 
-    profile = settle_profile(options, cluster, kept)
-    candidates = {}
-    for name, model in models.items():
-        # A sandbox may lack a compiler, and that must not cost a team its result.
-        reaching = model.config.within(profile if model.trusted else replace(profile, compiled=False))
-        candidates[name] = ResolvedModel(model, reaching, options._limits(trusted=model.trusted))
-    return Plan(
-        new_run_name(), options, strict, store, tracker, request, datasets, development, labels, dev_labels, profile,
-        candidates, bad_models, bad_submissions, bad_datasets,
-    )  # fmt: skip
-
-
-def _refuse_repeats(uri: str, units: Sequence[Unit], store: Store, cluster: Cluster, options: RunOptions) -> None:
-    listed = {unit.shard.name: unit for unit in units if unit.columns["filename"] in unit.shard.types}
-    state = files.fingerprint([(unit.fingerprint, unit.columns["filename"]) for unit in units])
-    if not listed or (store.recall("unique", files.redacted(uri)) or {}).get("state") == state:
-        return
-    pieces = [
-        tables.Piece(unit.shard.file, "parquet", sum(rows for rows, _ in unit.shard.groups), unit.columns)
-        for unit in listed.values()
-    ]
-    rows = sum(piece.rows for piece in pieces)
-    workers = cluster.workers(options.engine, rows, len(pieces))
-    count, names = repeated_filenames(parts_of(pieces, ["filename"], workers), rows, workers)
-    if count:
-        raise InputError(
-            f"{files.redacted(uri)} has {counted(count, 'filename')} more than once: {some(names, count)}. "
-            "Remove the repeated rows, or ingest each delivery with its own --prefix."
-        )
-    store.remember("unique", files.redacted(uri), record={"state": state})
+        pieces = [_whole_shard(unit) for unit in unit_by_shard.values()]
+        rows = sum(piece.rows for piece in pieces)
+        workers = self.cluster.workers(self.options.engine, rows, len(pieces))
+        count, names = repeated_filenames(parts_of(pieces, ["filename"], workers), rows, workers)
+        if count:
+            raise InputError(
+                f"{location} has {counted(count, 'filename')} more than once: {some(names, count)}. "
+                "Remove the repeated rows, or ingest each delivery with its own --prefix."
+            )
+        self.store.remember("unique", location, record={"state": state})
 
 
-def pending(plan: Plan) -> list[Pending]:
-    backlogs, found = plan.backlogs(), []
-    for name, resolved in plan.models.items():
-        left = backlogs[resolved.fingerprint]
-        for dataset in {each.name: each for each in (*plan.datasets, plan.development) if each}.values():
-            todo = [unit for unit in dataset.units if left.images[unit.fingerprint]]
-            unscored = {unit.shard.file.uri for unit in todo if unit.fingerprint not in left.tables}
-            reasons = [f"{counted(len(unscored), 'shard')} new, replaced or unfinished"] * bool(unscored)
-            reasons += ["failed images are tried again"] * any(unit.fingerprint in left.tables for unit in todo)
-            reason = fingerprints.why_unknown(plan.store, resolved) or " and ".join(reasons) or "all are in the store"
-            images = sum(left.images[unit.fingerprint] for unit in todo)
-            found.append(Pending(name, dataset.name, images, dataset.rows, reason))
-    return found
+def _require_columns(dataset: Dataset, request: Request, labels: tables.Source | None) -> None:
+    label_columns = labels.columns if labels else []
+    if "label" not in label_columns:
+        for unit in dataset.units:
+            tables.require_columns(["label"], unit.columns, files.redacted(unit.shard.file.uri))
+    dataset_columns = [stored_column_name(name) for name in dataset.columns]
+    request.require([*dataset_columns, *label_columns], dataset.location)
+
+
+def _whole_shard(unit: Unit) -> tables.Piece:
+    rows = sum(group_rows for group_rows, _ in unit.shard.groups)
+    return tables.Piece(unit.shard.file, "parquet", rows, unit.columns)

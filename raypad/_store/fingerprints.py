@@ -1,4 +1,4 @@
-"""Naming a model's scores by their causes."""
+"""A model's fingerprint: a hash of everything that could change its scores. The store keeps scores under it."""
 
 import platform
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class ResolvedModel:
-    """A model as it is to be run."""
+    """A model together with how it is to be run."""
 
     model: Model
     profile: Profile
@@ -40,6 +40,7 @@ class ResolvedModel:
 
     @property
     def causes(self) -> dict[str, object]:
+        """What the fingerprint is made of."""
         return {
             "files": self.model.digest,
             "profile": self.profile.stated(),
@@ -61,39 +62,51 @@ def remembered_digest(store: Store, file: files.File) -> str:
     """A remote file is downloaded once per version. A local one is cheap to read, and its time easy to fake."""
     if files.is_local(file.uri):
         return content_digest(file)
-    key = files.redacted(file.uri), file.size, file.version
-    if (record := store.recall("digests", *key)) is None:
-        store.remember("digests", *key, record=(record := {"sha256": content_digest(file)}))
+    key = (files.redacted(file.uri), file.size, file.version)
+    record = store.recall("digests", *key)
+    if record is None:
+        record = {"sha256": content_digest(file)}
+        store.remember("digests", *key, record=record)
     return str(record["sha256"])
 
 
 @cache
 def versions() -> dict[str, str]:
-    found = {"raypad": raypad.__version__, "python": platform.python_version()}
+    """Of raypad, Python, and the installed libraries that a result depends on."""
+    installed = {"raypad": raypad.__version__, "python": platform.python_version()}
     for library in (*_SCORING_LIBRARIES, "pyarrow", "ray"):
         with suppress(metadata.PackageNotFoundError):
-            found[library] = metadata.version(library)
-    return found
+            installed[library] = metadata.version(library)
+    return installed
 
 
 def record_model(store: Store, resolved: ResolvedModel) -> None:
-    """Say what a folder of score tables is. The first writer's record stays."""
+    """Store what the fingerprint stands for, so that a later run can say why its own differs."""
     record = {"name": resolved.model.name, "causes": resolved.causes, "versions": versions()}
     ScoreStore(store).record_model(resolved.fingerprint, record)
     store.remember("models", resolved.model.location, record={"causes": resolved.causes})
 
 
 def library_changes(store: Store, resolved: ResolvedModel) -> list[str]:
+    """A sentence for each library whose version is not the one that made the stored scores."""
     record = ScoreStore(store).model_record(resolved.fingerprint) or {}
-    then: Mapping[str, str] = record.get("versions", {})
-    changed = [name for name in _SCORING_LIBRARIES if name in then and then[name] != versions().get(name)]
-    return [f"Stored scores were made with {name} {then[name]}; this is {versions().get(name)}." for name in changed]
+    stored_versions: Mapping[str, str] = record.get("versions", {})
+    sentences = []
+    for library in _SCORING_LIBRARIES:
+        stored_version = stored_versions.get(library)
+        version = versions().get(library)
+        if stored_version is not None and stored_version != version:
+            sentences.append(f"Stored scores were made with {library} {stored_version}; this is {version}.")
+    return sentences
 
 
 def why_unknown(store: Store, resolved: ResolvedModel) -> str | None:
-    """Why the store has no scores under this fingerprint, if it has none."""
+    """Why the store has no scores under this fingerprint. None if it may have some."""
     if ScoreStore(store).model_record(resolved.fingerprint):
         return None
-    earlier = (store.recall("models", resolved.model.location) or {}).get("causes", resolved.causes)
-    changed = [cause.replace("_", " ") for cause, value in resolved.causes.items() if earlier.get(cause) != value]
-    return f"its {' and '.join(changed)} changed" if changed else "the model is new to this store"
+    memo = store.recall("models", resolved.model.location) or {}
+    previous_causes = memo.get("causes", resolved.causes)
+    changed = [cause for cause, value in resolved.causes.items() if previous_causes.get(cause) != value]
+    if not changed:
+        return "the model is new to this store"
+    return f"its {' and '.join(changed).replace('_', ' ')} changed"

@@ -11,7 +11,7 @@ FORMAT = 1
 
 
 def read_record(uri: str) -> dict[str, Any] | None:
-    """None if there is none, or if a crash of the machine left half of one."""
+    """A small JSON file of raypad's. None if there is none, or if a crash of the machine left half of one."""
     try:
         record: dict[str, Any] = json.loads(files.read(uri))
     except (FileNotFoundError, json.JSONDecodeError):
@@ -27,33 +27,41 @@ def read_record(uri: str) -> dict[str, Any] | None:
 
 
 def write_record(uri: str, record: dict[str, Any], *, replace: bool = True) -> None:
-    files.write(uri, json.dumps({"format": FORMAT} | record).encode(), replace=replace)
+    text = json.dumps({"format": FORMAT} | record)
+    files.write(uri, text.encode(), replace=replace)
 
 
 @dataclass(frozen=True)
 class Store:
-    """A dry run's store is not `writable`."""
+    """The folder that holds score tables and runs. A dry run's store is not `writable`."""
 
     uri: str
     writable: bool = True
 
     @property
     def marker(self) -> str:
+        """The file that makes a folder a store."""
         return f"{self.uri}/store.json"
 
     def run(self, run: str) -> str:
+        """A run's folder."""
         return f"{self.uri}/runs/{run}"
 
     def recall(self, kind: str, *key: object) -> dict[str, Any] | None:
-        """What `remember` kept. Losing it costs time and changes no result."""
-        return read_record(f"{self.uri}/memo/{kind}/{files.fingerprint(*key)}.json")
+        """What `remember` stored under this key, if anything."""
+        return read_record(self._memo(kind, key))
 
     def remember(self, kind: str, *key: object, record: dict[str, Any]) -> None:
+        """Cache what was costly to find out. Losing it costs time and changes no result."""
         if self.writable:
-            write_record(f"{self.uri}/memo/{kind}/{files.fingerprint(*key)}.json", record)
+            write_record(self._memo(kind, key), record)
+
+    def _memo(self, kind: str, key: tuple[object, ...]) -> str:
+        return f"{self.uri}/memo/{kind}/{files.fingerprint(*key)}.json"
 
 
 def open_store(location: str, *, writable: bool = True) -> Store:
+    """The store at `location`, which is made if there is none, unless this is a dry run."""
     store = Store(files.output(location), writable)
     if read_record(store.marker) is None and writable:
         write_record(store.marker, {})

@@ -1,8 +1,8 @@
-"""A dataset's list of shards, frozen and cut into units."""
+"""A dataset as a run sees it: its list of shards, frozen and cut into units."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import permutations
 
 from raypad._datasets import shards
@@ -13,18 +13,26 @@ from raypad._runtime.console import say
 from raypad._store.layout import Store
 from raypad.errors import InputError, RunError
 
-# These shape every unit's fingerprint: changing them scores everything again.
-_UNIT_ROWS, _UNIT_BYTES = 256, 64 << 20
+# Row groups are gathered into a unit up to these sizes. They shape every unit's fingerprint, so changing them
+# scores everything again.
+_UNIT_ROWS = 256
+_UNIT_BYTES = 64 << 20
+# A larger row group is a unit by itself, up to this size.
 _MOST_UNIT_ROWS = 2_000_000
-_SAMPLE_ROWS, _SAMPLE_UNITS = 512, 16
 
-# Says whether the shard at a location has been read before.
-WasWhole = Callable[[str], bool]
+_DRIFT_SAMPLE_ROWS = 512
+_DRIFT_SAMPLE_UNITS = 16
+
+# Says whether an earlier run read a shard at this location.
+WasReadBefore = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
 class Unit:
-    """Row groups of one shard: what is scored, committed and reused as a whole."""
+    """Row groups of one shard: what is scored, committed and reused as a whole.
+
+    `columns` gives the shard's name for each column, by raypad's name for it.
+    """
 
     shard: Shard
     groups: tuple[int, ...]
@@ -32,21 +40,32 @@ class Unit:
 
     @cached_property
     def rows(self) -> int:
-        return sum(self.shard.groups[group][0] for group in self.groups)
+        return sum(rows for rows, _ in self._group_sizes)
 
     @cached_property
     def fingerprint(self) -> str:
-        # The groups' sizes tell apart shards of two datasets that share a name, a size and a time.
-        shard, sizes = self.shard, [self.shard.groups[group] for group in self.groups]
-        used = self.columns["image"], self.columns.get("quad")
-        return files.fingerprint(shard.name, shard.file.size, shard.file.version, self.groups, sizes, used)
+        scored_columns = (self.columns["image"], self.columns.get("quad"))
+        return files.fingerprint(
+            self.shard.name,
+            self.shard.file.size,
+            self.shard.file.version,
+            self.groups,
+            # These tell apart shards of two datasets that share a name, a size and a time.
+            self._group_sizes,
+            scored_columns,
+        )
+
+    @property
+    def _group_sizes(self) -> list[Sequence[int]]:
+        """The rows and the bytes of each row group."""
+        return [self.shard.groups[group] for group in self.groups]
 
 
 @dataclass(frozen=True)
 class UnitHead(Unit):
     """The first rows of a unit."""
 
-    most: int
+    row_limit: int
 
     @cached_property
     def whole(self) -> Unit:
@@ -54,7 +73,7 @@ class UnitHead(Unit):
 
     @cached_property
     def rows(self) -> int:
-        return min(self.most, self.whole.rows)
+        return min(self.row_limit, self.whole.rows)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -63,7 +82,7 @@ class UnitHead(Unit):
 
 @dataclass(frozen=True)
 class Dataset:
-    """One prefix or the union of several, with the units of each."""
+    """One prefix (a folder of shards) or the union of several, with the units of each."""
 
     name: str
     prefixes: Mapping[str, Sequence[Unit]]
@@ -78,7 +97,9 @@ class Dataset:
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for unit in self.units for name in unit.columns if name != "image"))
+        """Those that any shard has, but for the image."""
+        names = dict.fromkeys(name for unit in self.units for name in unit.columns)
+        return [name for name in names if name != "image"]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -86,26 +107,40 @@ class Dataset:
 
     @cached_property
     def drift_sample(self) -> list[UnitHead]:
-        """Drawn by fingerprint, so that it stays much the same as the dataset grows."""
-        drawn = sorted(self.units, key=lambda unit: unit.fingerprint)[:_SAMPLE_UNITS]
-        return [UnitHead(unit.shard, unit.groups, unit.columns, _SAMPLE_ROWS // len(drawn)) for unit in drawn]
+        """The images that reference mode scores too. Drawn by fingerprint, they change little as the dataset grows."""
+        drawn = sorted(self.units, key=lambda unit: unit.fingerprint)[:_DRIFT_SAMPLE_UNITS]
+        return [
+            UnitHead(unit.shard, unit.groups, unit.columns, row_limit=_DRIFT_SAMPLE_ROWS // len(drawn))
+            for unit in drawn
+        ]
 
     @property
     def location(self) -> str:
-        return ", ".join(map(files.redacted, self.prefixes))
+        return ", ".join(files.redacted(uri) for uri in self.prefixes)
 
 
 def plan_dataset(
-    name: str, uris: Sequence[str], renames: Mapping[str, str], store: Store | None, *, patient: WasWhole | None = None
+    name: str,
+    uris: Sequence[str],
+    renames: Mapping[str, str],
+    store: Store | None,
+    *,
+    was_read_before: WasReadBefore | None = None,
 ) -> Dataset:
-    """If `patient`, a new shard that cannot be read yet is left for a later run."""
-    prefixes = {}
+    """Give `was_read_before` for a dataset that grows: a new shard that is not yet whole then waits for a later run."""
+    is_growing = was_read_before is not None
+    prefixes: dict[str, list[Unit]] = {}
     for uri in uris:
-        prefixes[uri] = [unit for shard in _shards(uri, store, patient) for unit in _units(shard, renames)]
+        units = []
+        for shard in _shards_at(uri, store, was_read_before):
+            units += _units_of(shard, renames)
+        prefixes[uri] = units
+        if units:
+            continue
         # In a union, a prefix for new attacks is empty until the first arrive.
-        if not prefixes[uri] and patient and any(prefixes.values()):
+        if is_growing and any(prefixes.values()):
             say(f"There are no shards yet at {files.redacted(uri)}.")
-        elif not prefixes[uri]:
+        else:
             raise InputError(
                 f"There are no Parquet shards with rows at {files.redacted(uri)}. Check the path, or make a "
                 "dataset with `raypad ingest`."
@@ -116,45 +151,58 @@ def plan_dataset(
     return Dataset(name, prefixes)
 
 
-def _shards(uri: str, store: Store | None, patient: WasWhole | None) -> list[Shard]:
-    """Only the footers of shards that are new to the store are read."""
-    listed_files = shards.list_shards(uri)
-    known = ((store.recall("shards", files.redacted(uri)) if store else None) or {}).get("shards", {})
+def _shards_at(uri: str, store: Store | None, was_read_before: WasReadBefore | None) -> list[Shard]:
+    """In order of name. Only the footers of shards that are new to the store are read."""
+    listing = shards.list_shards(uri)
+    known = _recall_shards(store, uri, listing) if store else {}
 
-    def entry(shard: Shard) -> list[object]:
-        return [shard.file.size, shard.file.version, shard.groups, shard.types]
+    new_names = [name for name in listing if name not in known]
+    inspected = files.in_threads(partial(_inspect, listing=listing, was_read_before=was_read_before), new_names)
+    new = {shard.name: shard for shard in inspected if shard}
 
-    found = {
-        name: Shard(name, file, *known[name][2:])
-        for name, file in listed_files.items()
-        if name in known and known[name][:2] == [file.size, file.version]
+    by_name = known | new
+    if store and new:
+        _remember_shards(store, uri, by_name)
+    return [by_name[name] for name in listing if name in by_name]
+
+
+def _recall_shards(store: Store, uri: str, listing: Mapping[str, files.File]) -> dict[str, Shard]:
+    """Those of the listed shards that have not changed since the store saw them."""
+    memo = store.recall("shards", files.redacted(uri)) or {}
+    recalled = {}
+    for name, (size, version, groups, types) in memo.get("shards", {}).items():
+        file = listing.get(name)
+        if file and file.size == size and file.version == version:
+            recalled[name] = Shard(name, file, groups, types)
+    return recalled
+
+
+def _remember_shards(store: Store, uri: str, by_name: Mapping[str, Shard]) -> None:
+    entries = {
+        name: [shard.file.size, shard.file.version, shard.groups, shard.types] for name, shard in by_name.items()
     }
-
-    def inspected(name: str) -> Shard | None:
-        try:
-            return shards.inspect(name, listed_files[name])
-        except (files.DamagedError, files.ChangedError):
-            if not patient:
-                raise
-        place = files.redacted(listed_files[name].uri)
-        if patient(place):  # Leaving it out would move the rates, and could trip a gate.
-            raise RunError(f"{place} is being replaced, or is damaged. Run again when it is whole.")
-        say(f"Waiting for {place}, which is not a whole Parquet file yet.")
-        return None
-
-    new = {
-        shard.name: shard for shard in files.in_threads(inspected, [n for n in listed_files if n not in found]) if shard
-    }
-    if new and store:
-        store.remember(
-            "shards", files.redacted(uri), record={"shards": {n: entry(s) for n, s in (found | new).items()}}
-        )
-    return [shard for name in listed_files if (shard := found.get(name) or new.get(name))]
+    store.remember("shards", files.redacted(uri), record={"shards": entries})
 
 
-def _units(shard: Shard, renames: Mapping[str, str]) -> list[Unit]:
+def _inspect(name: str, *, listing: Mapping[str, files.File], was_read_before: WasReadBefore | None) -> Shard | None:
+    """None for a new shard that is still being written."""
+    file = listing[name]
+    try:
+        return shards.inspect(name, file)
+    except (files.DamagedError, files.ChangedError):
+        if was_read_before is None:
+            raise
+    location = files.redacted(file.uri)
+    if was_read_before(location):  # Leaving it out would move the rates, and could trip a gate.
+        raise RunError(f"{location} is being replaced, or is damaged. Run again when it is whole.")
+    say(f"Waiting for {location}, which is not a whole Parquet file yet.")
+    return None
+
+
+def _units_of(shard: Shard, renames: Mapping[str, str]) -> list[Unit]:
     columns = shard.columns(renames)
-    units = [Unit(shard, tuple(run), columns) for run in consecutive(shard.groups, (_UNIT_ROWS, _UNIT_BYTES))]
+    group_ranges = consecutive(shard.groups, (_UNIT_ROWS, _UNIT_BYTES))
+    units = [Unit(shard, tuple(groups), columns) for groups in group_ranges]
     if any(unit.rows > _MOST_UNIT_ROWS for unit in units):
         raise InputError(
             f"{files.redacted(shard.file.uri)} has a row group of over {_MOST_UNIT_ROWS:,} rows. "

@@ -1,4 +1,4 @@
-"""Run folders. One is complete when it has `results.json`, which is written last."""
+"""Run folders. A run is finished when it has `results.json`, which is written after all its other data."""
 
 import secrets
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from raypad._metrics.detail import Detail, Details
 from raypad._runtime import files
-from raypad._store.layout import read_record
+from raypad._store.layout import Store, read_record
 from raypad.errors import InputError
 from raypad.matching_results import MatchingRun
 from raypad.results import Run
@@ -26,7 +26,9 @@ class StoredRun:
 
 def new_run_name() -> str:
     """Names sort by time."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + f"-{secrets.token_hex(2)}"
+    now = datetime.now(UTC)
+    milliseconds = now.microsecond // 1000
+    return f"{now:%Y%m%d-%H%M%S}-{milliseconds:03}-{secrets.token_hex(2)}"
 
 
 def rows_name(model: str, dataset: str) -> str:
@@ -41,9 +43,14 @@ def results_json(run: Run | MatchingRun) -> bytes:
 def load_run(location: str) -> StoredRun:
     """From a run's folder, its `results.json`, or a store, which stands for its latest run."""
     folder = files.absolute(location).removesuffix("/results.json")
-    if files.stat(f"{folder}/store.json") and (names := complete_runs(folder)):
-        folder = f"{folder}/runs/{names[-1]}"
-    results, details = read_record(f"{folder}/results.json"), read_record(f"{folder}/details.json")
+    store = Store(folder)
+    if files.stat(store.marker):
+        names = complete_runs(store.uri)
+        if names:
+            folder = store.run(names[-1])
+
+    results = read_record(f"{folder}/results.json")
+    details = read_record(f"{folder}/details.json")
     if results and results.get("kind") != "pad":
         raise InputError(f"{files.redacted(folder)} is a matching run, whose report.html is there already.")
     if results is None or details is None:
@@ -52,6 +59,10 @@ def load_run(location: str) -> StoredRun:
 
 
 def complete_runs(store: str) -> list[str]:
-    """Their names, oldest first."""
-    names = files.list_files(f"{store}/runs")
-    return [name.partition("/")[0] for name in names if name.partition("/")[2] == "results.json"]
+    """The names of the finished runs, oldest first."""
+    runs = []
+    for path in files.list_files(f"{store}/runs"):
+        run, _, file_name = path.partition("/")
+        if file_name == "results.json":
+            runs.append(run)
+    return runs

@@ -124,7 +124,8 @@ class ScoreStore:
                 columns[stored_column_name(name)] = stored_column_name(name_in_shard)
         for name in _OUTCOME_TYPES:
             columns[name] = name
-        return Piece(table._file, "arrow", unit.rows, columns)
+        columns[DECODER_COLUMN] = DECODER_COLUMN
+        return Piece(table._file, "arrow", unit.rows, columns, optional=frozenset([DECODER_COLUMN]))
 
     def drop(self, table: ScoreTable) -> None:
         """Remove a table, unless this is a dry run."""

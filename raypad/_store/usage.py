@@ -1,4 +1,4 @@
-"""Which shards and score tables a run uses. It says so before it looks for them, which keeps pruning away."""
+"""Which shards and score tables a run uses. It records this before it looks for them, so that pruning spares them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +10,7 @@ from raypad._store.plan import Dataset, Unit
 
 @dataclass(frozen=True)
 class Usage:
-    """`models` and `units` are fingerprints. `shards` gives each dataset's versions by location."""
+    """`models` and `units` are fingerprints. `shards` gives, for each dataset, its shards' versions by location."""
 
     models: Sequence[str]
     units: Sequence[str]
@@ -19,28 +19,42 @@ class Usage:
 
 
 def shard_version(unit: Unit) -> tuple[str, str]:
+    """The location and the version of a unit's shard."""
     file = unit.shard.file
     return files.redacted(file.uri), f"{file.size}:{file.version}"
+
+
+def shard_versions(dataset: Dataset) -> dict[str, str]:
+    """By location."""
+    return dict(shard_version(unit) for unit in dataset.units)
 
 
 def record_usage(
     store: Store,
     run: str,
+    *,
     models: Collection[str],
     units: Sequence[Unit],
     datasets: Sequence[Dataset],
     pinned: str | None,
 ) -> None:
-    shards = {dataset.name: dict(map(shard_version, dataset.units)) for dataset in datasets}
-    usage = Usage(sorted(models), [unit.fingerprint for unit in units], shards, pinned)
+    usage = Usage(
+        models=sorted(models),
+        units=[unit.fingerprint for unit in units],
+        shards={dataset.name: shard_versions(dataset) for dataset in datasets},
+        pinned=pinned,
+    )
     write_record(f"{store.uri}/plans/{run}.json", asdict(usage))
 
 
 def usage_of(store: str, run: str) -> Usage | None:
+    """None if the store has no such run, or if it was one on score files."""
     record = read_record(f"{store}/plans/{run}.json")
-    return Usage(record["models"], record["units"], record["shards"], record["pinned"]) if record else None
+    if record is None:
+        return None
+    return Usage(models=record["models"], units=record["units"], shards=record["shards"], pinned=record["pinned"])
 
 
 def planned_runs(store: str) -> list[str]:
-    """Finished or not, oldest first."""
+    """The names of the runs on images, finished or not, oldest first."""
     return [name.removesuffix(".json") for name in files.list_files(f"{store}/plans") if name.endswith(".json")]

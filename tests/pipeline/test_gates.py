@@ -1,6 +1,7 @@
 import pytest
 
-from raypad._pipeline.gates.rules import GateRule, judge
+from raypad._pipeline.gates.judging import SplitResult, judge
+from raypad._pipeline.gates.rules import GateRule
 from raypad.metrics import rates
 
 
@@ -14,7 +15,7 @@ def result(missed_prints, extra=()):
 
 
 def verdicts(now, pinned=None, parts=None, **rule):
-    return {gate.name: gate.passed for gate in judge(GateRule(**rule), now, pinned, parts or {})}
+    return {gate.name: gate.passed for gate in judge(GateRule(**rule), now, pinned, parts or SplitResult())}
 
 
 @pytest.mark.parametrize(("missed", "passed"), [(1, True), (2, True), (3, True), (4, False)])
@@ -49,4 +50,6 @@ def test_a_new_species_is_held_to_the_pinned_runs_worst():
 def test_a_gate_on_new_images_waits_for_some():
     rule = {"rate": "apcer", "at": "given", "images": "new", "max": 0.2}
     assert verdicts(result(0), result(0), **rule) == {}
-    assert verdicts(result(0), result(0), {"new": result(9)}, **rule) == {"APCER at given on the new images": False}
+    assert verdicts(result(0), result(0), SplitResult(new=result(9)), **rule) == {
+        "APCER at given on the new images": False
+    }

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from pyarrow import feather
 
 from raypad._datasets import tables
 from raypad._models.protocol import Outcome
 from raypad._runtime import files
 from raypad._store.layout import Store, open_store
 from raypad._store.plan import plan_dataset
-from raypad._store.score_tables import ScoreStore
+from raypad._store.score_tables import DECODER_COLUMN, ScoreStore
 from tests.support.data import grey_rows, write_shard
 
 RELEASED_STORE = Path(__file__).parents[1] / "fixtures" / "format1" / "store"
@@ -60,8 +61,13 @@ def test_the_first_table_stays_unless_it_is_replaced(score_store, unit):
 
 def test_a_dataset_keeps_columns_that_are_named_like_the_tables_own(score_store, unit):
     piece = score_store.piece(only_table(score_store), unit)
-    columns = tables.read([piece], ["decoder", "score", "dataset_score"]).to_pydict()
-    assert columns == {"decoder": ["the scanner's"] * 2, "score": [0.5, None], "dataset_score": ["high"] * 2}
+    columns = tables.read([piece], ["decoder", DECODER_COLUMN, "score", "dataset_score"]).to_pydict()
+    assert columns == {
+        "decoder": ["the scanner's"] * 2,
+        DECODER_COLUMN: ["pillow", None],
+        "score": [0.5, None],
+        "dataset_score": ["high"] * 2,
+    }
 
 
 def test_a_released_table_is_read_with_no_decoder():
@@ -70,6 +76,15 @@ def test_a_released_table_is_read_with_no_decoder():
     outcomes = score_store.read(table)
     assert {outcome.decoder for outcome in outcomes} == {None}
     assert any(outcome.score is not None for outcome in outcomes)
+
+
+def test_in_a_released_table_a_column_called_decoder_is_still_the_datasets(score_store, unit, tmp_path):
+    (path,) = (tmp_path / "store").rglob("*.arrow")
+    released_columns = feather.read_table(path, memory_map=False).drop_columns(DECODER_COLUMN)
+    feather.write_feather(released_columns, path)
+    piece = score_store.piece(only_table(score_store), unit)
+    columns = tables.read([piece], ["decoder", DECODER_COLUMN]).to_pydict()
+    assert columns == {"decoder": ["the scanner's"] * 2, DECODER_COLUMN: [None, None]}
 
 
 def test_damage_is_told_apart_from_that_of_other_files(score_store, tmp_path):

@@ -1,1 +1,1 @@
-"""What `rescore` adds to a sweep: history, what changed, gates and alarms."""
+"""What `rescore` adds to a sweep: history, what changed, and alarms. One pass of `rescore` is called a tick."""

@@ -1,74 +1,136 @@
-"""A store's record of earlier ticks. One is written when its run is stored, tracked and announced."""
+"""A store's record of earlier ticks. A tick is recorded once its run is stored, tracked and announced."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
+import raypad
 from raypad._metrics.detail import Past
 from raypad._models.protocol import Profile
+from raypad._pipeline.options import ModelOptions
 from raypad._reporting.formatting import HEADLINE
 from raypad._runtime import files
 from raypad._store.layout import read_record, write_record
 from raypad._store.usage import usage_of
 from raypad.results import Result, Run
 
-_MOST_SHOWN = 100
+# Runs that differ in one of these count other images, or count them otherwise, so their rates do not compare.
+_RATE_DEFINING_OPTIONS = {"where", "label_map", "column", "convention", "on_failure"}
+# These change how a tick runs, and nothing that it finds.
+_INCIDENTAL_OPTIONS = {
+    "actors",
+    "address",
+    "batch_size",
+    "cpus_per_actor",
+    "engine",
+    "executor",
+    "max_new_images",
+    "node_timeout",
+    "retry_failed",
+}
+_MOST_TICKS_SHOWN = 100
+_PROFILE_FILE = "profile.json"
+
+
+def rate_defining_options(options: ModelOptions) -> dict[str, Any]:
+    return options.model_dump(mode="json", include=_RATE_DEFINING_OPTIONS)
 
 
 @dataclass(frozen=True)
 class History:
-    """Ticks with the same `rules` give comparable rates. Those with the same `ask` had the same options in all."""
+    """The ticks whose rates compare with those of the present one, which are those with its `rates_fingerprint`.
+
+    The ones that have its `options_fingerprint` too had the same options in everything that shapes a result.
+    A tick's file is named `<run>.<rates fingerprint>.<options fingerprint>.json`.
+    """
 
     store: str
-    rules: str
-    ask: str
+    rates_fingerprint: str
+    options_fingerprint: str
+
+    @classmethod
+    def for_options(cls, options: ModelOptions) -> Self:
+        relevant_options = options.model_dump(mode="json", exclude=_INCIDENTAL_OPTIONS)
+        return cls(
+            store=files.output(options.out),
+            rates_fingerprint=files.fingerprint(rate_defining_options(options))[:12],
+            options_fingerprint=files.fingerprint(relevant_options, raypad.__version__)[:12],
+        )
+
+    def last_run_of(self, plan_fingerprint: str) -> str | None:
+        """The run of the latest tick with these very options, if that tick had the same input too."""
+        names = [name for name in self._file_names if f".{self.options_fingerprint}." in name]
+        if not names:
+            return None
+        tick = self._read(names[-1])
+        return tick["run"] if tick.get("state") == plan_fingerprint else None
+
+    def past_rates(self, result: Result) -> list[Past]:
+        """Of this model on this dataset, oldest first."""
+        past = []
+        for tick in self._recent_ticks:
+            for cell in tick["cells"]:
+                if cell["model"] == result.model and cell["dataset"] == result.dataset:
+                    past.append(
+                        Past(run=tick["run"], created=tick["created"], images=cell["images"], rates=cell["rates"])
+                    )
+        return past
+
+    def was_read_before(self, shard_location: str) -> bool:
+        """Whether the last tick read a shard at this location."""
+        if not self._file_names:
+            return False
+        last_run = self._file_names[-1].partition(".")[0]
+        usage = usage_of(self.store, last_run)
+        return usage is not None and any(shard_location in shards for shards in usage.shards.values())
+
+    def add(self, run: Run, plan_fingerprint: str | None) -> None:
+        """With no `plan_fingerprint`, the next tick is done in full even if nothing is new."""
+        cells = [
+            {
+                "model": result.model,
+                "dataset": result.dataset,
+                "images": result.images.total,
+                "rates": headline_rates(result),
+            }
+            for result in run.results
+            if has_scores(result)
+        ]
+        tick = {"run": run.run, "created": run.created, "state": plan_fingerprint or "", "cells": cells}
+        write_record(self._uri(f"{run.run}.{self.rates_fingerprint}.{self.options_fingerprint}.json"), tick)
+
+    def stored_profile(self) -> Profile | None:
+        """The device and the decoder of the last tick."""
+        record = self._read(_PROFILE_FILE)
+        return Profile(**record["profile"]) if record else None
+
+    def store_profile(self, profile: Profile) -> None:
+        write_record(self._uri(_PROFILE_FILE), {"profile": asdict(profile)})
 
     @cached_property
-    def _names(self) -> list[str]:
-        return [name for name in files.list_files(f"{self.store}/history") if f".{self.rules}." in name]
+    def _file_names(self) -> list[str]:
+        """Oldest first."""
+        return [name for name in files.list_files(f"{self.store}/history") if f".{self.rates_fingerprint}." in name]
+
+    @cached_property
+    def _recent_ticks(self) -> list[dict[str, Any]]:
+        ticks = files.in_threads(self._read, self._file_names[-_MOST_TICKS_SHOWN:])
+        return [tick for tick in ticks if tick]
 
     def _read(self, name: str) -> dict[str, Any]:
-        return read_record(f"{self.store}/history/{name}") or {}
+        return read_record(self._uri(name)) or {}
 
-    @cached_property
-    def last(self) -> dict[str, Any]:
-        """The latest tick with these very options."""
-        return next((self._read(name) for name in reversed(self._names) if f".{self.ask}." in name), {})
-
-    @cached_property
-    def _recent(self) -> list[dict[str, Any]]:
-        return list(filter(None, files.in_threads(self._read, self._names[-_MOST_SHOWN:])))
-
-    def profile(self) -> Profile | None:
-        return Profile(**record["profile"]) if (record := self._read("profile.json")) else None
-
-    def keep_profile(self, profile: Profile) -> None:
-        write_record(f"{self.store}/history/profile.json", {"profile": asdict(profile)})
-
-    def was_whole(self, shard: str) -> bool:
-        """Whether the last tick read a shard at this location."""
-        usage = usage_of(self.store, self._names[-1].partition(".")[0]) if self._names else None
-        return usage is not None and any(shard in versions for versions in usage.shards.values())
-
-    def of(self, result: Result) -> list[Past]:
-        """This model on this dataset, oldest first."""
-        return [
-            Past(run=record["run"], created=record["created"], images=cell["images"], rates=cell["rates"])
-            for record in self._recent
-            for cell in record["cells"]
-            if (cell["model"], cell["dataset"]) == (result.model, result.dataset)
-        ]
-
-    def add(self, run: Run, state: str) -> None:
-        cells: Sequence[dict[str, Any]] = [
-            {"model": each.model, "dataset": each.dataset, "images": each.images.total, "rates": headline(each)}
-            for each in run.results
-            if each.overall.labels
-        ]
-        record = {"run": run.run, "created": run.created, "state": state, "cells": cells}
-        write_record(f"{self.store}/history/{run.run}.{self.rules}.{self.ask}.json", record)
+    def _uri(self, name: str) -> str:
+        return f"{self.store}/history/{name}"
 
 
-def headline(result: Result) -> dict[str, float]:
-    return {name: getattr(result.overall.pooled, name) for name in HEADLINE} if result.overall.pooled else {}
+def has_scores(result: Result) -> bool:
+    """False for a model that did not start."""
+    return bool(result.overall.labels)
+
+
+def headline_rates(result: Result) -> dict[str, float]:
+    pooled = result.overall.pooled
+    if pooled is None:
+        return {}
+    return {name: getattr(pooled, name) for name in HEADLINE}

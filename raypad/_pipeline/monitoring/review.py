@@ -1,72 +1,105 @@
-"""Adding to a sweep's findings what only time can tell: changes, gates and the rates so far."""
+"""Adding to a sweep's results what only time can tell: changes, the user's gates, and the rates so far."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from raypad._metrics.detail import Past
+from raypad._metrics.keys import OWN_DECISIONS, ThresholdKey
 from raypad._metrics.thresholds import threshold_value
 from raypad._pipeline.evaluation import Evaluation
-from raypad._pipeline.execution import ScoreTables
-from raypad._pipeline.gates import rules as gates
-from raypad._pipeline.gates.rules import GateRule
-from raypad._pipeline.monitoring import changes
-from raypad._pipeline.monitoring.changes import Earlier
-from raypad._pipeline.monitoring.history import History, headline
-from raypad._pipeline.planning import Plan
-from raypad._reduction.reduce import FixedThreshold
+from raypad._pipeline.execution import ScoredPlan
+from raypad._pipeline.gates.judging import SplitResult, judge
+from raypad._pipeline.gates.rules import GateRule, applies_to, needs_old_and_new_images, stated_thresholds
+from raypad._pipeline.monitoring.changes import change_since, result_on_part
+from raypad._pipeline.monitoring.history import History, has_scores, headline_rates
+from raypad._pipeline.monitoring.past_runs import PastRun, load_past_run
+from raypad._pipeline.plan import Plan
+from raypad._pipeline.publishing import timestamp
+from raypad._reduction.reduce import FixedThreshold, Reduction
 from raypad._runtime.workers import Workers
-from raypad.results import Change
+from raypad._store.plan import Dataset
+from raypad.results import Change, Gate, Result
 
 
-def fixed_thresholds(
-    rules: Sequence[GateRule], pinned: Earlier | None, plan: Plan, model: str, dataset: str
-) -> dict[str, FixedThreshold]:
-    """A pinned threshold stays in force for new weights, as a deployed one would, but not for a reversed scale."""
-    then = pinned and pinned.result(model, dataset)
-    pinned = pinned if then and then.higher == plan.models[model].model.config.higher else None
-    return gates.stated_thresholds(rules, model) | (pinned.thresholds(model, dataset, "pinned_") if pinned else {})
+@dataclass(frozen=True)
+class Reviewer:
+    """What one tick is compared with: earlier ticks, the user's rules, and the pinned run if there is one."""
 
+    plan: Plan
+    history: History
+    rules: Sequence[GateRule]
+    pinned: PastRun | None
 
-def review(
-    findings: Evaluation,
-    tables: ScoreTables,
-    history: History,
-    rules: Sequence[GateRule],
-    pinned: Earlier | None,
-    workers: Workers,
-) -> Evaluation:
-    datasets, load = {each.name: each for each in tables.plan.datasets}, cache(partial(changes.earlier, history.store))
-    reductions, changed, judged = [], list[Change](), list(findings.gates)
-    for reduction in findings.reductions:
-        result, past = reduction.result, history.of(reduction.result)
-        dataset, started = datasets[result.dataset], bool(result.overall.labels)
-        if started and past and (before := load(past[-1].run)):
-            changed += filter(None, [changes.change_of(result, dataset, before, tables, workers)])
+    def thresholds(self, model: str, dataset: str) -> dict[str, FixedThreshold]:
+        """Those at which the gates need rates: the numbers that rules state, and the pinned run's thresholds."""
+        thresholds = stated_thresholds(self.rules, model)
+        if self.pinned is None:
+            return thresholds
+        # A pinned threshold stays in force for new weights, as a deployed one would, but not for a reversed scale.
+        pinned_result = self.pinned.result(model, dataset)
+        if pinned_result and pinned_result.higher == self.plan.models[model].model.config.higher:
+            for name, threshold in self.pinned.thresholds(model, dataset).items():
+                thresholds[str(ThresholdKey.pinned(name))] = threshold
+        return thresholds
 
-        own, parts = [rule for rule in rules if rule._applies(result)], {}
-        if pinned and started and any(rule.worse_by is not None or rule.images == "new" for rule in own):
-            old, new = pinned.split(dataset)
-            # The parts are judged at the whole's thresholds, not at ones fitted to each.
-            fixed = {
-                name: FixedThreshold(threshold_value(result, name), each.source)
-                for name, each in result.thresholds.items()
-                if name != "class"
-            }
-            if new.units:
-                parts = {
-                    name: changes.on_part(tables, result.model, part, fixed, workers)
-                    for name, part in (("old", old), ("new", new))
-                }
-        then = pinned.result(result.model, result.dataset) if pinned else None
-        judged += [gate for rule in own for gate in gates.judge(rule, result, then, parts)]
-
-        now = Past(
-            run=findings.run,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            images=result.images.total,
-            rates=headline(result),
+    def review(self, evaluation: Evaluation, scored_plan: ScoredPlan, workers: Workers) -> Evaluation:
+        results = [reduction.result for reduction in evaluation.reductions]
+        gates = list(evaluation.gates)
+        for result in results:
+            gates += self._gates(result, scored_plan, workers)
+        return replace(
+            evaluation,
+            reductions=[self._with_history(reduction) for reduction in evaluation.reductions],
+            gates=gates,
+            changes=self._changes(results, scored_plan, workers),
         )
-        reductions.append(replace(reduction, detail=reduction.detail.model_copy(update={"history": [*past, now]})))
-    return replace(findings, reductions=reductions, gates=judged, changes=changed)
+
+    def _changes(self, results: Sequence[Result], scored_plan: ScoredPlan, workers: Workers) -> list[Change]:
+        """Each result is compared with the last run in which its model had scores on its dataset."""
+        load_once = cache(partial(load_past_run, self.history.store))
+        changes = []
+        for result in filter(has_scores, results):
+            past = self.history.past_rates(result)
+            previous_run = load_once(past[-1].run) if past else None
+            if previous_run is None:
+                continue
+            if change := change_since(previous_run, result, self._dataset_of(result), scored_plan, workers):
+                changes.append(change)
+        return changes
+
+    def _gates(self, result: Result, scored_plan: ScoredPlan, workers: Workers) -> list[Gate]:
+        rules = [rule for rule in self.rules if applies_to(rule, result)]
+        pinned_result = self.pinned.result(result.model, result.dataset) if self.pinned else None
+        split = SplitResult()
+        if any(needs_old_and_new_images(rule) for rule in rules):
+            split = self._split(result, scored_plan, workers)
+        return [gate for rule in rules for gate in judge(rule, result, pinned_result, split)]
+
+    def _split(self, result: Result, scored_plan: ScoredPlan, workers: Workers) -> SplitResult:
+        """The result on the shards that the pinned run saw, and on those that came after."""
+        if self.pinned is None or not has_scores(result):
+            return SplitResult()
+        dataset = self._dataset_of(result)
+        new_part = self.pinned.new_part(dataset)
+        if not new_part.units:
+            return SplitResult()
+        # The parts are judged at the whole's thresholds, not at ones fitted to each.
+        thresholds = {
+            name: FixedThreshold(threshold_value(result, name), threshold.source)
+            for name, threshold in result.thresholds.items()
+            if name != OWN_DECISIONS
+        }
+        return SplitResult(
+            old=result_on_part(scored_plan, result.model, self.pinned.old_part(dataset), thresholds, workers),
+            new=result_on_part(scored_plan, result.model, new_part, thresholds, workers),
+        )
+
+    def _with_history(self, reduction: Reduction) -> Reduction:
+        result = reduction.result
+        present = Past(run=self.plan.run, created=timestamp(), images=result.images.total, rates=headline_rates(result))
+        detail = reduction.detail.model_copy(update={"history": [*self.history.past_rates(result), present]})
+        return replace(reduction, detail=detail)
+
+    def _dataset_of(self, result: Result) -> Dataset:
+        return next(dataset for dataset in self.plan.datasets if dataset.name == result.dataset)

@@ -2,6 +2,7 @@
 
 import html
 import json
+import urllib.error
 import urllib.request
 from http.client import HTTPException
 from urllib.parse import urlsplit
@@ -10,15 +11,19 @@ from raypad.errors import RunError
 from raypad.results import Run
 
 _MOST_LINES = 20
+_TIMEOUT_SECONDS = 30
 
 
-def announce(run: Run, url: str) -> None:
+def announce_failed_gates(run: Run, url: str) -> None:
+    """A run that passed all its gates is not announced."""
     failed = [gate for gate in run.gates if not gate.passed]
-    lines = [
-        f"{' on '.join(filter(None, (gate.model, gate.dataset)))}: {gate.message}" for gate in failed[:_MOST_LINES]
-    ]
-    text = "\n".join([f"raypad run {run.run} failed {len(failed)} of its gates.", *lines])
-    _post(url, text, run=run.run, status=run.status, gates=[gate.model_dump() for gate in failed])
+    if not failed:
+        return
+    lines = [f"raypad run {run.run} failed {len(failed)} of its gates."]
+    for gate in failed[:_MOST_LINES]:
+        subject = " on ".join(name for name in (gate.model, gate.dataset) if name)
+        lines.append(f"{subject}: {gate.message}")
+    _post(url, "\n".join(lines), run=run.run, status=run.status, gates=[gate.model_dump() for gate in failed])
 
 
 def announce_error(error: Exception, url: str) -> None:
@@ -27,11 +32,10 @@ def announce_error(error: Exception, url: str) -> None:
 
 def _post(url: str, text: str, **fields: object) -> None:
     """`text` is the field that chat services show. The URL's path is often the secret, so no message has it."""
-    data = json.dumps({"text": html.escape(text, quote=False), **fields}).encode()
+    body = json.dumps({"text": html.escape(text, quote=False), **fields}).encode()
     try:
-        urllib.request.urlopen(
-            urllib.request.Request(url, data, {"Content-Type": "application/json"}), timeout=30
-        ).close()
+        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+        urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS).close()
     except (OSError, HTTPException, ValueError) as error:
         cause = f"HTTP {error.code}" if isinstance(error, urllib.error.HTTPError) else type(error).__name__
         raise RunError(f"The webhook at {urlsplit(url).hostname} failed ({cause}). The next run tries again.") from None

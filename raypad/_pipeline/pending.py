@@ -1,0 +1,52 @@
+"""A dry run: what a plan would score, and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from raypad._pipeline.plan import Plan
+from raypad._runtime.console import counted
+from raypad._scoring.tasks import Backlog
+from raypad._store.fingerprints import why_unknown
+from raypad._store.plan import Unit
+
+
+@dataclass(frozen=True)
+class Pending:
+    """How many of a dataset's images a model would score, and why."""
+
+    model: str
+    dataset: str
+    images: int
+    total: int
+    reason: str
+
+
+def pending(plan: Plan) -> list[Pending]:
+    """One entry for each model on each dataset, the development set included."""
+    backlogs = plan.backlogs()
+    datasets = {dataset.name: dataset for dataset in plan.all_datasets}
+    entries = []
+    for name, resolved in plan.models.items():
+        backlog = backlogs[resolved.fingerprint]
+        model_reason = why_unknown(plan.store, resolved)
+        for dataset in datasets.values():
+            units = [unit for unit in dataset.units if backlog.images[unit.fingerprint]]
+            entry = Pending(
+                model=name,
+                dataset=dataset.name,
+                images=sum(backlog.images[unit.fingerprint] for unit in units),
+                total=dataset.rows,
+                reason=model_reason or _why_units_are_pending(units, backlog),
+            )
+            entries.append(entry)
+    return entries
+
+
+def _why_units_are_pending(units: Sequence[Unit], backlog: Backlog) -> str:
+    reasons = []
+    unscored_shards = {unit.shard.file.uri for unit in units if unit.fingerprint not in backlog.tables}
+    if unscored_shards:
+        reasons.append(f"{counted(len(unscored_shards), 'shard')} new, replaced or unfinished")
+    if any(unit.fingerprint in backlog.tables for unit in units):
+        reasons.append("failed images are tried again")
+    return " and ".join(reasons) or "all are in the store"

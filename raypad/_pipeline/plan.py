@@ -1,0 +1,153 @@
+"""What a run will do, fixed before anything is scored."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from raypad._datasets.tables import Source
+from raypad._models.protocol import Profile
+from raypad._pipeline.options import ModelOptions
+from raypad._reduction.request import Request
+from raypad._reporting.tracking import Tracker
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import say
+from raypad._runtime.workers import Workers
+from raypad._scoring.tasks import Backlog, backlog
+from raypad._store.fingerprints import ResolvedModel
+from raypad._store.layout import Store
+from raypad._store.plan import Dataset, Unit
+from raypad._store.score_tables import ScoreStore
+from raypad._store.usage import record_usage
+from raypad.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The datasets and models of one run, checked and frozen.
+
+    Unless the plan is `strict`, a model or a dataset that cannot be used is left out, and the rest go on.
+    `bad_models`, `bad_submissions` and `bad_datasets` give the reason for each, by name.
+    """
+
+    run: str
+    options: ModelOptions
+    strict: bool
+    store: Store
+    tracker: Tracker | None
+    request: Request
+    datasets: Sequence[Dataset]
+    development: Dataset | None
+    labels: Source | None
+    dev_labels: Source | None
+    profile: Profile
+    models: Mapping[str, ResolvedModel]
+    bad_models: Mapping[str, str]
+    bad_submissions: Mapping[str, str]
+    bad_datasets: Mapping[str, str]
+
+    @property
+    def score_store(self) -> ScoreStore:
+        return ScoreStore(self.store)
+
+    @property
+    def all_datasets(self) -> list[Dataset]:
+        """Those to evaluate on, and then the development set."""
+        if self.development is None:
+            return list(self.datasets)
+        return [*self.datasets, self.development]
+
+    @property
+    def labels_serve_several_datasets(self) -> bool:
+        """If so, it is no fault that `labels` names images that one dataset lacks."""
+        serve_development = self.development is not None and self.dev_labels is None
+        return len(self.datasets) > 1 or serve_development
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        """Each unit once, however many datasets share it."""
+        by_fingerprint = {unit.fingerprint: unit for dataset in self.all_datasets for unit in dataset.units}
+        return list(by_fingerprint.values())
+
+    @property
+    def hidden_paths(self) -> list[str]:
+        """The local paths that no submission may see, wherever they lie."""
+        locations = [uri for dataset in self.all_datasets for uri in dataset.prefixes]
+        locations += [table.location for table in (self.labels, self.dev_labels) if table]
+        locations.append(self.store.uri)
+        locations += [resolved.model.location for resolved in self.models.values()]
+        return [location for location in locations if files.is_local(location)]
+
+    @cached_property
+    def reference_models(self) -> dict[str, ResolvedModel]:
+        """By name, the models whose scores fast mode could move, in reference mode. They score the `drift_sample`."""
+        return {
+            name: resolved.reference
+            for name, resolved in self.models.items()
+            if resolved.reference.profile != resolved.profile
+        }
+
+    @cached_property
+    def drift_sample(self) -> list[Unit]:
+        if not self.reference_models:
+            return []
+        return [head for dataset in self.datasets for head in dataset.drift_sample]
+
+    @cached_property
+    def models_by_fingerprint(self) -> dict[str, ResolvedModel]:
+        """All that is run: the models, and their reference models."""
+        return {resolved.fingerprint: resolved for resolved in (*self.models.values(), *self.reference_models.values())}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all the input. With the same options, the same fingerprint gives the same results."""
+        return files.fingerprint(
+            {dataset.name: dataset.fingerprint for dataset in self.all_datasets},
+            {name: resolved.fingerprint for name, resolved in self.models.items()},
+            [table.fingerprint if table else None for table in (self.labels, self.dev_labels)],
+            self.bad_models,
+            self.bad_submissions,
+            self.bad_datasets,
+        )
+
+    def workers(self, cluster: Cluster) -> Workers:
+        """Where a reduce of this size runs."""
+        most_rows = max(dataset.rows for dataset in self.datasets)
+        table_count = len(self.units) * len(self.models)
+        return cluster.workers(self.options.engine, most_rows, table_count)
+
+    def begin(self, pinned: str | None = None) -> dict[str, Backlog]:
+        """Claim the run's tables against pruning, then see which of them are missing."""
+        record_usage(
+            self.store,
+            self.run,
+            models=self.models_by_fingerprint,
+            units=[*self.units, *self.drift_sample],
+            datasets=self.datasets,
+            pinned=pinned,
+        )
+        return self.backlogs()
+
+    def backlogs(self, *, audit: bool = False) -> dict[str, Backlog]:
+        """What is left to score, by model fingerprint. An `audit` reads every table, and drops the damaged ones."""
+        retry = self.options.retry_failed and not audit
+        work = [(resolved, self.units) for resolved in self.models.values()]
+        work += [(resolved, self.drift_sample) for resolved in self.reference_models.values()]
+        return {
+            resolved.fingerprint: backlog(self.store, resolved, units, audit=audit, retry=retry)
+            for resolved, units in work
+        }
+
+
+@contextmanager
+def skip_if_unusable(name: str, reasons: dict[str, str], store: Store, *, strict: bool) -> Iterator[None]:
+    """Unless `strict`, bad input ends only this block: the user is told, and `reasons` gets the reason under `name`."""
+    try:
+        yield
+    except InputError as error:
+        # A damaged score table is no fault of the input, and is mended further up.
+        if strict or ScoreStore(store).is_table_damage(error):
+            raise
+        say(f"Leaving out {name}. {error}")
+        reasons[name] = str(error)

@@ -1,0 +1,190 @@
+"""From score tables to results: every model on every dataset, ranked and held to the built-in gates."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from raypad._metrics.keys import ThresholdKey
+from raypad._models.training_record import TrainingRecord
+from raypad._pipeline.drift import with_drift
+from raypad._pipeline.evaluation import Evaluation
+from raypad._pipeline.execution import ScoredPlan, damaged_backlogs, score_again
+from raypad._pipeline.gates.builtin import drift_gates, failure_gates, unusable_gates
+from raypad._pipeline.plan import Plan, skip_if_unusable
+from raypad._reduction import compare
+from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, not_started
+from raypad._runtime import files
+from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import say
+from raypad._runtime.workers import Workers
+from raypad._store.plan import Dataset
+from raypad.errors import InputError
+from raypad.results import Gate
+
+# Thresholds by their names.
+Thresholds = Mapping[str, FixedThreshold]
+# From the names of a model and a dataset to more thresholds to give rates at.
+ExtraThresholds = Callable[[str, str], Thresholds]
+
+
+def reduce(
+    scored_plan: ScoredPlan, cluster: Cluster, extra_thresholds: ExtraThresholds | None = None
+) -> tuple[Evaluation, ScoredPlan]:
+    """Also gives the scores that were used, which are new ones if some tables turned out to be damaged."""
+    try:
+        return _reduce(scored_plan, cluster, extra_thresholds), scored_plan
+    except files.DamagedError:
+        backlogs = damaged_backlogs(scored_plan)
+        if backlogs is None:
+            raise
+    say("Some score tables are damaged. Scoring their units again.")
+    scored_plan = score_again(scored_plan, cluster, backlogs)
+    return _reduce(scored_plan, cluster, extra_thresholds), scored_plan
+
+
+def _reduce(scored_plan: ScoredPlan, cluster: Cluster, extra_thresholds: ExtraThresholds | None) -> Evaluation:
+    plan = scored_plan.plan
+    absent_models = _absent_models(scored_plan)
+    reducer = _DatasetReducer(scored_plan, absent_models, plan.workers(cluster), extra_thresholds)
+    dev_thresholds = reducer.development_thresholds()
+
+    reductions: list[Reduction] = []
+    bad_datasets = dict(plan.bad_datasets)
+    for dataset in plan.datasets:
+        with skip_if_unusable(dataset.name, bad_datasets, plan.store, strict=plan.strict):
+            reductions += reducer.reduce(dataset, dev_thresholds)
+    if not reductions:
+        raise InputError("None of the datasets can be used, for the reasons above.")
+    reducer.require_labels_were_used()
+
+    ranked = compare.leaderboard(reductions, plan.options.baseline)
+    return Evaluation(
+        run=plan.run,
+        reductions=ranked,
+        comparisons=list(compare.comparisons(ranked)),
+        gates=_gates(plan, ranked, absent_models=absent_models, bad_datasets=bad_datasets),
+        logs=_logs(scored_plan),
+    )
+
+
+def _absent_models(scored_plan: ScoredPlan) -> dict[str, str]:
+    """By name, why a model has no scores: it could not be opened, or did not start."""
+    reasons = dict(scored_plan.plan.bad_models)
+    for name in scored_plan.plan.models:
+        if reason := scored_plan.of_model(name).model_status.broken:
+            reasons[name] = reason
+    for name in scored_plan.plan.bad_submissions:
+        # The real reason may quote a stranger's files, so it goes to the log.
+        reasons[name] = "Its folder cannot be used, as its log explains."
+    return reasons
+
+
+@dataclass
+class _DatasetReducer:
+    """Reduces all models on one dataset at a time, and counts the rows that `--labels` named along the way."""
+
+    scored_plan: ScoredPlan
+    absent_models: Mapping[str, str]
+    workers: Workers
+    extra_thresholds: ExtraThresholds | None
+    labelled_rows: int = 0
+
+    @property
+    def plan(self) -> Plan:
+        return self.scored_plan.plan
+
+    @property
+    def models(self) -> list[str]:
+        """The names of those that have scores."""
+        return [name for name in self.plan.models if name not in self.absent_models]
+
+    def development_thresholds(self) -> dict[str, Thresholds]:
+        """Each model's thresholds from the development set. Without one, those from its training, if any."""
+        plan = self.plan
+        if plan.development is None:
+            return {model: _validation_thresholds(plan.models[model].model.training) for model in self.models}
+
+        self._require_readable(plan.development)
+        request = compare.for_development(plan.request, plan.options.dev_where)
+        labels = plan.dev_labels or plan.labels
+        thresholds: dict[str, Thresholds] = {}
+        for model in self.models:
+            scores = self.scored_plan.scores(model, plan.development, request, labels, self.workers)
+            if plan.dev_labels is None:
+                self.labelled_rows += scores.labelled
+            thresholds[model] = compare.carry(scores, request, self.workers)
+        return thresholds
+
+    def reduce(self, dataset: Dataset, dev_thresholds: Mapping[str, Thresholds]) -> list[Reduction]:
+        """One reduction for each model, the absent ones included."""
+        plan = self.plan
+        self._require_readable(dataset)
+        all_scores = [
+            self.scored_plan.scores(model, dataset, plan.request, plan.labels, self.workers) for model in self.models
+        ]
+        self.labelled_rows += sum(scores.labelled for scores in all_scores)
+
+        thresholds = {model: dict(dev_thresholds[model]) for model in self.models}
+        if self.extra_thresholds:
+            for model in self.models:
+                thresholds[model] |= self.extra_thresholds(model, dataset.name)
+        extras = Extras(figures=True, rows_to=f"{plan.store.run(plan.run)}/rows")
+
+        reductions = []
+        for reduction in compare.reduce_models(all_scores, plan.request, self.workers, extras, thresholds):
+            result = with_drift(reduction.result, dataset, self.scored_plan)
+            reductions.append(replace(reduction, result=result))
+        for model, reason in self.absent_models.items():
+            provenance = self.scored_plan.provenance(model, dataset)
+            reductions.append(not_started(model, dataset.name, dataset.rows, reason, provenance, plan.request))
+        return reductions
+
+    def require_labels_were_used(self) -> None:
+        labels = self.plan.labels
+        if labels and self.models and not self.labelled_rows:
+            raise InputError(f"No filename of {labels.location} is in any dataset. Write them the same way in both.")
+
+    def _require_readable(self, dataset: Dataset) -> None:
+        """A shard whose footer is sound may have turned out to be damaged when it was scored."""
+        reasons_by_unit: dict[str, str] = {}
+        for scored in self.scored_plan.scored.values():
+            reasons_by_unit |= scored.model_status.unreadable
+        for unit in (*dataset.units, *dataset.drift_sample):
+            if reason := reasons_by_unit.get(unit.fingerprint):
+                raise InputError(reason)
+
+
+def _validation_thresholds(training: TrainingRecord | None) -> Thresholds:
+    if training is None:
+        return {}
+    thresholds = {}
+    for rate, value in training.best.thresholds.items():
+        # A trained model's higher score means attack, and on such a scale the only infinite threshold is +inf.
+        threshold = math.inf if value is None else value
+        name = str(ThresholdKey.development(rate))
+        thresholds[name] = FixedThreshold(threshold, "the validation images of its training")
+    return thresholds
+
+
+def _gates(
+    plan: Plan, reductions: Sequence[Reduction], *, absent_models: Mapping[str, str], bad_datasets: Mapping[str, str]
+) -> list[Gate]:
+    results = [reduction.result for reduction in reductions if reduction.result.model not in absent_models]
+    # A team's failure to start is a result. That of the user's own model is a fault.
+    own_models = {*plan.bad_models, *(name for name, resolved in plan.models.items() if resolved.model.trusted)}
+    own_absent_models = {name: reason for name, reason in absent_models.items() if name in own_models}
+    return [
+        *failure_gates(results, plan.options.max_failures),
+        *drift_gates(results, plan.options.max_drift),
+        *unusable_gates(models=own_absent_models, datasets=bad_datasets),
+    ]
+
+
+def _logs(scored_plan: ScoredPlan) -> dict[str, str]:
+    """By name, what each model printed, or why its folder could not be used."""
+    logs = {}
+    for name in scored_plan.plan.models:
+        printed = scored_plan.of_model(name).model_status.logs
+        if any(printed):
+            logs[name] = "\n".join(printed)
+    return logs | dict(scored_plan.plan.bad_submissions)
