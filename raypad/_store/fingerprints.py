@@ -16,6 +16,8 @@ from raypad._store.score_tables import ScoreStore
 
 # Raise this when a change to raypad alters any score by more than rounding, which also differs between processors.
 SCORING_VERSION = 1
+# The same, for a change that reaches only the scores of images that a GPU decodes.
+_GPU_DECODING_VERSION = 2
 
 _SCORING_LIBRARIES = ("torch", "torchvision", "timm", "pillow", "opencv-python-headless", "numpy")
 
@@ -41,12 +43,15 @@ class ResolvedModel:
     @property
     def causes(self) -> dict[str, object]:
         """What the fingerprint is made of."""
-        return {
+        causes: dict[str, object] = {
             "files": self.model.digest,
             "profile": self.profile.stated(),
             "limits": asdict(self.limits),
             "scoring_version": SCORING_VERSION + self.model.config.revision,
         }
+        if self.profile.decoder != "pillow":
+            causes["gpu_decoding_version"] = _GPU_DECODING_VERSION
+        return causes
 
     @property
     def fingerprint(self) -> str:
