@@ -23,6 +23,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    # Joining the cluster is slow, and ends its idle workers, so the tests that use it run in a row.
+    items.sort(key=lambda item: "cluster" in item.fixturenames)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,9 +12,10 @@ from raypad._models.contents import CHUNK_BYTES, Contents, list_contents
 from raypad._models.kinds.method import MethodConfig
 from raypad._models.kinds.onnx import OnnxConfig
 from raypad._models.kinds.python import PythonConfig
-from raypad._models.kinds.script import ProgramConfig, ScriptConfig
+from raypad._models.kinds.script import ScriptConfig
 from raypad._models.kinds.service import ServiceConfig
 from raypad._models.kinds.timm import TimmConfig
+from raypad._models.programs import ProgramConfig
 from raypad._models.protocol import ModelConfig
 from raypad._models.submission import infer
 from raypad._models.training_record import TrainingRecord
@@ -72,8 +73,8 @@ def open_model(
         raise InputError(f"There is no model.yaml in {location}. Add one, or give a team's folder as --submission.")
     description = infer(contents, name, location) if text is None else _described(text, place)
     description.check(contents.members, place)
-    if isinstance(description, ServiceConfig) and description.url and not trusted:
-        raise InputError(f"{place} names a url, which would send the images out of the sandbox. It needs a command.")
+    if not trusted:
+        description.check_as_submission(place)
     training = None
     if trusted and isinstance(file := contents.members.get(training_record.FILE), files.File):
         with suppress(ValidationError):  # Other tools write files of this name too.

@@ -9,27 +9,30 @@ from typing import Literal, NamedTuple, Self
 from pydantic import Field
 
 from raypad._images.samples import ImageSample
-from raypad._runtime.options import Higher, Options
+from raypad._runtime.failures import FailureKind
+from raypad._runtime.options import Device, Higher, Options
 from raypad.errors import InputError
 
 
 @dataclass(frozen=True)
 class Profile:
-    """The arithmetic of a run. Actors never fall back from it."""
+    """The arithmetic of a run. Workers never fall back from it."""
 
-    device: Literal["cpu", "cuda"]
+    device: Device
     precision: Literal["float32", "float16"]
     decoder: Literal["pillow", "torchvision", "nvimgcodec"]
     compiled: bool = False
 
     @classmethod
-    def reference(cls, device: Literal["cpu", "cuda"]) -> Self:
+    def reference(cls, device: Device) -> Self:
         return cls(device, "float32", "pillow")
 
     def stated(self) -> dict[str, str]:
         """As it stands in fingerprints and results."""
-        named = {"device": self.device, "precision": self.precision, "decoder": self.decoder}
-        return named | ({"compiler": "inductor"} if self.compiled else {})
+        stated: dict[str, str] = {"device": self.device, "precision": self.precision, "decoder": self.decoder}
+        if self.compiled:
+            stated["compiler"] = "inductor"
+        return stated
 
 
 class Outcome(NamedTuple):
@@ -44,7 +47,9 @@ class Outcome(NamedTuple):
 
 
 def scored(score: float) -> Outcome:
-    return Outcome(score) if math.isfinite(score) else Outcome(failure=f"not finite: the model gave {score}")
+    if math.isfinite(score):
+        return Outcome(score)
+    return Outcome(failure=FailureKind.NOT_FINITE.reason(f"the model gave {score}"))
 
 
 Scorer = Callable[[Sequence[ImageSample]], Sequence[Outcome]]
@@ -65,6 +70,13 @@ class ModelConfig(Options):
     def check(self, files: Collection[str], place: str) -> None:
         """Refuse what is wrong and can be seen without loading."""
 
+    def check_as_submission(self, place: str) -> None:
+        """Refuse what only a trusted model may do."""
+
+    def most_workers(self, *, confined: bool) -> int | None:
+        """How many copies of the model can run at once, if there is a limit."""
+        return None
+
     def within(self, profile: Profile) -> Profile:
         """The part of a run's profile that reaches this kind of model."""
         return replace(profile, compiled=False)
@@ -73,7 +85,7 @@ class ModelConfig(Options):
         return 8 if profile.device == "cpu" else 64
 
     def load(self, folder: Path, profile: Profile) -> Scorer:
-        """A scorer of decoded photos, in this process."""
+        """A scorer of decoded images, in this process."""
         raise NotImplementedError
 
 

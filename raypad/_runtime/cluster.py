@@ -1,48 +1,44 @@
-"""Joining a running Ray cluster, or starting a private one."""
+"""Where a command's work runs: on this machine, on a private Ray cluster, or on one that it joins."""
 
-import logging
 import os
-import secrets
 import socket
-import tempfile
+import sys
+import time
+from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Any, Literal, Self
-from unittest import mock
+from functools import cached_property
+from typing import Literal, Self
 
-from raypad._runtime.console import say
-from raypad._runtime.files import redacted
+from raypad._runtime import ray_private
+from raypad._runtime.console import counted, say
+from raypad._runtime.nodes import Bundle, Node, describe_bundle, describe_nodes, room_for, this_machine
+from raypad._runtime.options import NODE_TIMEOUT_SECONDS, Device, ExecutorChoice, ServiceOptions
+from raypad._runtime.ray_start import joined_cluster, private_cluster
 from raypad._runtime.workers import InProcess, OnRay, Workers
 from raypad.errors import InputError
 
-# Below these sizes one process finishes before Ray would have started.
+Executor = Literal["local", "ray"]
+
+# Below these sizes one process finishes a reduce before Ray would have started.
 _RAY_FROM_ROWS = 20_000_000
 _RAY_FROM_FILES = 20_000
-
-
-def _init(address: str, **options: Any) -> None:
-    import ray
-
-    # Ray's core prints an error about restartable actors for every Ray Data pool, though nothing is wrong.
-    # Raising its log level silences that, but is itself announced on stderr.
-    level, stderr = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"), os.dup(2)
-    try:
-        with mock.patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL=level), open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
+_REMINDER_SECONDS = 60
 
 
 class Cluster:
     """The Ray cluster of one command. Nothing is imported, joined or started until it is needed."""
 
-    def __init__(self, address: str | None) -> None:
+    def __init__(self, address: str | None, node_timeout: float = NODE_TIMEOUT_SECONDS) -> None:
         self._address = address or os.environ.get("RAY_ADDRESS")
+        self._node_timeout = node_timeout
+        self._is_private = False
         self._cleanup = ExitStack()
         # Under `uv run`, each worker would build an environment of its own.
         os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+
+    @classmethod
+    def from_options(cls, options: ServiceOptions) -> Self:
+        return cls(options.address, options.node_timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -50,74 +46,130 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def workers(self, engine: Literal["auto", "local", "ray"], rows: int, files: int) -> Workers:
-        if engine == "local" or (engine == "auto" and rows < _RAY_FROM_ROWS and files < _RAY_FROM_FILES):
+    def choose_executor(self, choice: ExecutorChoice, *, is_large: bool, device: Device) -> Executor:
+        """`auto` says what it chose, and why."""
+        if choice != "auto":
+            return choice
+        if self._address or not self.is_fixed:
+            reason = "there is a cluster to use"
+        elif device == "cuda":
+            reason = "the job uses GPUs"
+        elif is_large:
+            reason = "the job is large"
+        else:
+            say("Executor: local, since the job is small and there is no Ray cluster to join")
+            return "local"
+        say(f"Executor: ray, since {reason}")
+        return "ray"
+
+    def workers(self, engine: ExecutorChoice, rows: int, files: int) -> Workers:
+        """For a reduce over this many rows and files."""
+        is_small = rows < _RAY_FROM_ROWS and files < _RAY_FROM_FILES
+        if engine == "local" or (engine == "auto" and is_small):
             return InProcess()
-        self.connect()
+        self.wait_for([{"CPU": 1}], "task")
         return OnRay()
 
-    def connect(self) -> None:
-        import ray
+    @property
+    def is_fixed(self) -> bool:
+        """Whether this machine is all that there is. How far a joined cluster can grow, Ray does not tell."""
+        return self._is_private or not (_is_connected() or self._address_to_join)
 
-        if ray.is_initialized():
-            return
-        if address := self._running():
-            self._join(address)
-        else:
-            self._start_private()
-        self._cleanup.callback(ray.shutdown)
-
-    def _running(self) -> str | None:
-        """The address of the cluster to join: the one named, else that of a live `ray start` on this machine."""
-        from ray._private.utils import read_ray_address
-
+    @cached_property
+    def _address_to_join(self) -> str | None:
+        """The one that was named, else that of a live `ray start` on this machine."""
         if self._address:
             return None if self._address == "local" else self._address
-        if started := read_ray_address(None):
-            host, _, port = started.rpartition(":")
-            try:
-                socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
-            except OSError:  # The address file outlives a cluster that was killed.
-                return None
-        return started
+        started = ray_private.address_of_ray_start()
+        return started if started and _answers(started) else None
 
-    def _join(self, address: str) -> None:
-        say(f"Joining the Ray cluster at {redacted(address)}")
-        try:
-            _init(address)
-        except (ConnectionError, ValueError) as error:
-            raise InputError(f"Cannot join Ray at {redacted(address)}: {error}. Check --address.") from None
+    def connect(self) -> None:
+        if _is_connected():
+            return
+        if self._address_to_join:
+            self._cleanup.enter_context(joined_cluster(self._address_to_join))
+        else:
+            self._cleanup.enter_context(private_cluster())
+            self._is_private = True
 
-    def _start_private(self) -> None:
-        from ray._private import ray_constants
-
-        say("Starting a private Ray cluster")
-        # A head asks the cloud's metadata addresses about its host unless its home holds this file.
-        home = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="raypad-"))
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        real_home = str(Path.home())
-        private = {
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback, on Linux too.
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
-        }
-        self._cleanup.enter_context(mock.patch.dict(os.environ, private))
-        # Ray read the variable when it was imported.
-        self._cleanup.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        with mock.patch.dict(os.environ, HOME=home):
-            _init("local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}})
-
-    def capacity(self, resource: Literal["CPU", "GPU"]) -> tuple[int, int]:
-        """How much of a resource there is now, and the most that the autoscaler could provide."""
+    def nodes(self) -> list[Node]:
+        """Those that are up now. This starts no private cluster."""
+        if self.is_fixed and not self._is_private:
+            return [this_machine()]
         import ray
-        from ray._private.accelerators import NvidiaGPUAcceleratorManager as Gpus
-        from ray._private.state import state
 
-        if resource == "GPU" and not ray.is_initialized() and not self._running():
-            visible = Gpus.get_current_process_visible_accelerator_ids()
-            installed = Gpus.get_current_node_num_accelerators()
-            here = installed if visible is None else min(installed, len(visible))
-            return here, here
         self.connect()
-        now = int(ray.cluster_resources().get(resource, 0))
-        return now, max(now, (state.get_max_resources_from_cluster_config() or {}).get(resource, 0))
+        return [
+            Node(
+                cpus=node["Resources"].get("CPU", 0),
+                gpus=node["Resources"].get("GPU", 0),
+                id=node["NodeID"],
+                host=node["NodeManagerHostname"],
+            )
+            for node in ray.nodes()
+            if node["Alive"]
+        ]
+
+    def capacity(self, resource: str) -> tuple[int, int]:
+        total = int(sum(node.gpus if resource == "GPU" else node.cpus for node in self.nodes()))
+        return total, total
+
+    def wait_for(self, bundles: Sequence[Bundle], what: str) -> None:
+        """Connect, and return once the nodes are large enough for `bundles`, which are all alike and each for a `what`.
+
+        Other jobs may be using those nodes. Ray then queues the work, for as long as that takes.
+        """
+        self.connect()
+        if self._holds(bundles):
+            return
+        wanted = f"{counted(len(bundles), what)} with {describe_bundle(bundles[0])}"
+        if len(bundles) > 1:
+            wanted += " each"
+        if self.is_fixed:
+            raise InputError(f"{wanted} cannot fit: there are {describe_nodes(self.nodes())}. Ask for less.")
+
+        from ray.util.placement_group import placement_group, remove_placement_group
+
+        # An autoscaler adds nodes for a group that is pending. Unlike `request_resources`, which holds for the whole
+        # cluster until someone replaces it, the group ends with this job.
+        request = placement_group([dict(bundle) for bundle in bundles])
+        try:
+            self._wait_until_it_holds(bundles, wanted)
+        finally:
+            remove_placement_group(request)
+
+    def _holds(self, bundles: Sequence[Bundle]) -> bool:
+        return room_for(bundles[0], self.nodes()) >= len(bundles)
+
+    def _wait_until_it_holds(self, bundles: Sequence[Bundle], wanted: str) -> None:
+        deadline = time.monotonic() + self._node_timeout
+        next_reminder = 0.0
+        while not self._holds(bundles):
+            now = time.monotonic()
+            present = describe_nodes(self.nodes())
+            if now > deadline:
+                remedy = "give --device cpu" if bundles[0].get("GPU") else "ask for less"
+                raise InputError(
+                    f"After {self._node_timeout:g} s the cluster still has no room for {wanted}: it has {present}. "
+                    f"Check that it can add such a node, raise --node-timeout, or {remedy}."
+                )
+            if now >= next_reminder:
+                say(
+                    f"Waiting up to {deadline - now:.0f} s for the cluster to make room for {wanted}. It has {present}."
+                )
+                next_reminder = now + _REMINDER_SECONDS
+            time.sleep(0.5)
+
+
+def _is_connected() -> bool:
+    """The caller may have run `ray.init` itself. If Ray is not even imported, it has not."""
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def _answers(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
+    except OSError:
+        return False
+    return True

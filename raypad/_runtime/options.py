@@ -39,6 +39,11 @@ Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
 Pair = Annotated[str, AfterValidator(_pair)]
 Many = Annotated[tuple[_T, ...], BeforeValidator(_listed)]
 Higher = Literal["attack", "bona_fide"]
+Device = Literal["cpu", "cuda"]
+ExecutorChoice = Literal["auto", "local", "ray"]
+
+# A cloud can take minutes to find a GPU machine, and minutes more to pull the image.
+NODE_TIMEOUT_SECONDS = 600
 
 
 def option(default: Any, metavar: str, description: str, **limits: Any) -> Any:
@@ -106,6 +111,9 @@ class ServiceOptions(Options):
     """Which Ray and which MLflow."""
 
     address: str | None = option(None, "ADDRESS", "The Ray cluster to join, or 'local' for a private one.")
+    node_timeout: float = option(
+        NODE_TIMEOUT_SECONDS, "SECONDS", "How long to wait for a joined cluster to add the first node needed.", gt=0
+    )
     tracking: bool = option(True, "", "Log the run to MLflow.")
     tracking_uri: str | None = option(
         None, "URI", "MLflow's address, else MLFLOW_TRACKING_URI, else a local mlflow.db."
@@ -113,10 +121,18 @@ class ServiceOptions(Options):
     experiment: str = option("raypad", "NAME", "The MLflow experiment.", min_length=1)
 
 
+class ExecutorOptions(Options):
+    """What every command that scores images or trains takes."""
+
+    executor: ExecutorChoice = option(
+        "auto", "", "Work in local processes or on Ray. auto takes Ray for clusters, GPUs and large jobs."
+    )
+
+
 class RecordOptions(ServiceOptions):
     """What every command that makes a run takes."""
 
-    engine: Literal["auto", "local", "ray"] = option("auto", "", "Reduce in this process or on Ray.")
+    engine: ExecutorChoice = option("auto", "", "Reduce in this process or on Ray.")
     report: Statement = Statement()
 
 

@@ -1,18 +1,23 @@
-"""What the actors of one pool must share, since any of them may die: attempts, progress and broken models."""
+"""What the workers of one pool must share, since any of them may die: attempts, progress and broken models."""
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
-_MOST_NOTES, _MOST_LOGS = 20, 40
+_MOST_NOTES = 20
+_MOST_LOGS = 40
+
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
 
 
 @dataclass
 class ModelStatus:
     """`broken` is why a model did not start. `logs` may hold anything, and go to the run folder only.
 
-    `unreadable` says, by unit, why it could not be given its images.
+    `unreadable` says, by unit, why the model could not be given its images.
     """
 
     broken: str | None = None
@@ -23,52 +28,87 @@ class ModelStatus:
 
 @dataclass(frozen=True)
 class Throughput:
-    """Of a pool: its actors' `seconds` by stage, and its images per second once the first batch was done."""
+    """Of a pool: its workers' `seconds` by stage, and its images per second once the first batch was done."""
 
     seconds: Mapping[str, float] = field(default_factory=dict)
     steady: float | None = None
 
 
+class PoolReport(NamedTuple):
+    """How each model behaved, by fingerprint, and where the time went."""
+
+    statuses: dict[str, ModelStatus]
+    throughput: Throughput
+
+
+class Attempt(NamedTuple):
+    """`deaths` counts the earlier attempts at the same unit that never ended."""
+
+    deaths: int
+    broken_models: set[str]
+
+
 class Coordinator:
-    """Runs as a Ray actor beside the driver."""
+    """Lives in the driver, or in a Ray actor beside it. A `unit` is a fingerprint."""
 
     def __init__(self) -> None:
-        self._open: Counter[str] = Counter()
-        self._done: dict[str, int] = {}
+        self._open_attempts: Counter[str] = Counter()
+        self._images_done: Counter[str] = Counter()
         self._statuses: defaultdict[str, ModelStatus] = defaultdict(ModelStatus)
         self._seconds: defaultdict[str, float] = defaultdict(float)
-        self._first: tuple[float, int] | None = None
-        self._last = 0.0
+        self._first_batch_images = 0
+        self._first_batch_time = 0.0
+        self._last_batch_time = 0.0
 
-    def begin(self, work: str) -> tuple[int, set[str]]:
-        """How many earlier attempts at this work never ended, and the models to leave out."""
-        self._open[work] += 1
-        return self._open[work] - 1, {model for model, model_status in self._statuses.items() if model_status.broken}
+    def begin(self, unit: str) -> Attempt:
+        deaths = self._open_attempts[unit]
+        self._open_attempts[unit] += 1
+        return Attempt(deaths, {model for model, status in self._statuses.items() if status.broken})
 
-    def end(self, work: str, seconds: Mapping[str, float]) -> None:
-        del self._open[work]
+    def advance(self, unit: str, images: int) -> None:
+        """A second attempt counts from zero again, which takes nothing back."""
+        self._images_done[unit] = max(images, self._images_done[unit])
+        self._last_batch_time = time.monotonic()
+        if not self._first_batch_time:
+            self._first_batch_time = self._last_batch_time
+            self._first_batch_images = images
+
+    def end(self, unit: str, seconds: Mapping[str, float]) -> None:
+        del self._open_attempts[unit]
         for stage, spent in seconds.items():
             self._seconds[stage] += spent
 
-    def advance(self, work: str, images: int) -> None:
-        self._done[work] = max(images, self._done.get(work, 0))
-        self._last = time.monotonic()
-        self._first = self._first or (self._last, images)
-
-    def remark(self, model: str, seen: ModelStatus) -> None:
-        known = self._statuses[model]
-        known.broken = known.broken or seen.broken
-        known.unreadable |= seen.unreadable
-        known.notes = list(dict.fromkeys(known.notes + seen.notes))[:_MOST_NOTES]
-        known.logs = list(dict.fromkeys(known.logs + seen.logs))[:_MOST_LOGS]
+    def update_status(self, model: str, news: ModelStatus) -> None:
+        status = self._statuses[model]
+        status.broken = status.broken or news.broken
+        status.unreadable |= news.unreadable
+        status.notes = list(dict.fromkeys(status.notes + news.notes))[:_MOST_NOTES]
+        status.logs = list(dict.fromkeys(status.logs + news.logs))[:_MOST_LOGS]
 
     def images(self) -> int:
-        return sum(self._done.values())
+        return self._images_done.total()
 
-    def model_status(self) -> dict[str, ModelStatus]:
-        return dict(self._statuses)
+    def report(self) -> PoolReport:
+        seconds = self._last_batch_time - self._first_batch_time
+        steady = (self.images() - self._first_batch_images) / seconds if seconds >= 1 else None
+        return PoolReport(dict(self._statuses), Throughput(dict(self._seconds), steady))
 
-    def throughput(self) -> Throughput:
-        since, before = self._first or (self._last, 0)
-        seconds = self._last - since
-        return Throughput(dict(self._seconds), (self.images() - before) / seconds if seconds >= 1 else None)
+
+class CoordinatorLink(Protocol):
+    """How a worker calls a method of the coordinator, which is in another process."""
+
+    def ask(
+        self,
+        method: Callable[Concatenate[Coordinator, _Arguments], _Answer],
+        *arguments: _Arguments.args,
+        **keywords: _Arguments.kwargs,
+    ) -> _Answer:
+        """Wait for its answer."""
+
+    def tell(
+        self,
+        method: Callable[Concatenate[Coordinator, _Arguments], None],
+        *arguments: _Arguments.args,
+        **keywords: _Arguments.kwargs,
+    ) -> None:
+        """Do not wait. Calls arrive in the order in which they were made."""

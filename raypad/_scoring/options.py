@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from raypad._runtime.options import Options, option
+from raypad._runtime.options import ExecutorOptions, Options, option
 from raypad._store.fingerprints import Limits
 
 
@@ -13,11 +13,16 @@ class LimitOptions(Options):
     sandbox: bool = option(True, "", "Confine submissions. Without it they can read the test set and the network.")
 
     def _limits(self, *, trusted: bool) -> Limits:
-        times = float(self.image_timeout), float(self.start_timeout)
-        return Limits(*times) if trusted else Limits(*times, float(self.memory_gb), self.sandbox)
+        """As floats, since 30 and 30.0 would give different fingerprints."""
+        return Limits(
+            image_seconds=float(self.image_timeout),
+            start_seconds=float(self.start_timeout),
+            memory_gb=None if trusted else float(self.memory_gb),
+            confined=self.sandbox and not trusted,
+        )
 
 
-class ScoringOptions(LimitOptions):
+class ScoringOptions(ExecutorOptions, LimitOptions):
     device: Literal["auto", "cpu", "cuda"] = option("auto", "", "Where models run. auto takes GPUs if there are any.")
     mode: Literal["fast", "reference"] = option("fast", "", "reference decodes on the CPU and computes in float32.")
     decoder: Literal["auto", "nvimgcodec", "torchvision"] = option(

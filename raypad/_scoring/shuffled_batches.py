@@ -3,59 +3,60 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
 
 from raypad._images.samples import ImageSample
 from raypad._scoring.runners.isolated import IsolatedModel
-from raypad._scoring.stopwatch import Stopwatch
-from raypad._scoring.tasks import Job
-from raypad._scoring.unit_rows import UnitRows
-from raypad._store.layout import Store
+from raypad._scoring.unit_scores import UnitScores
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _WaitingImage:
     sample: ImageSample
-    rows: UnitRows
+    unit: UnitScores
     row: int
 
 
-def score_shuffled(
-    jobs: Sequence[Job],
-    model: str,
-    apart: IsolatedModel,
-    store: Store,
-    advance: Callable[[int], None],
-    guard: Callable[[Job], AbstractContextManager[None]],
-    stopwatch: Stopwatch,
-) -> None:
-    """The images wait in a file with no name, which vanishes with this process. `guard` may pass over a unit."""
-    units, waiting = [], list[_Waiting]()
-    with tempfile.TemporaryFile() as spool:
-        for job in jobs:
-            with guard(job), stopwatch.timing("read"):
-                rows = UnitRows(job, [model])
-                waiting += list(_spooled(rows, model, spool))
-                units.append(rows)
-        spool.flush()
-        secrets.SystemRandom().shuffle(waiting)
+class ShuffledBatches:
+    """For one model. The images wait in a file with no name, which vanishes with this process."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self._units: list[UnitScores] = []
+        self._waiting: list[_WaitingImage] = []
+
+    def add(self, unit: UnitScores) -> None:
+        """A unit that cannot be read to its end is left out whole."""
+        images = []
+        for row, sample in enumerate(unit.samples()):
+            if unit.lacks(self._model, row):
+                images.append(_WaitingImage(self._spooled(sample), unit, row))
+        self._spool.flush()
+        self._waiting += images
+        self._units.append(unit)
+
+    def _spooled(self, sample: ImageSample) -> ImageSample:
+        read_back = partial(os.pread, self._spool.fileno(), len(sample.data), self._spool.tell())
+        self._spool.write(sample.data)
+        return ImageSample(read_back, quad=sample.quad, name=sample.name)
+
+    def score(self, isolated: IsolatedModel) -> Iterator[int]:
+        """Yield the number of images done after each batch."""
+        secrets.SystemRandom().shuffle(self._waiting)
         done = 0
-        for outcomes in stopwatch.waiting_for("model", apart.batches([each.sample for each in waiting])):
-            for each, outcome in zip(waiting[done:], outcomes, strict=False):
-                each.rows.outcomes[model][each.row] = outcome
-            advance(done := done + len(outcomes))
-    for rows in units:
-        rows.commit(store, model)
-    advance(sum(job.unit.rows for job in jobs))
+        for outcomes in isolated.batches([image.sample for image in self._waiting]):
+            batch = self._waiting[done : done + len(outcomes)]
+            for image, outcome in zip(batch, outcomes, strict=True):
+                image.unit.record(self._model, image.row, outcome)
+            done += len(outcomes)
+            yield done
 
+    def commit(self) -> None:
+        for unit in self._units:
+            unit.commit(self._model)
 
-def _spooled(rows: UnitRows, model: str, spool: IO[bytes]) -> Iterator[_Waiting]:
-    for row, sample in enumerate(rows.samples()):
-        if rows.outcomes[model][row] is None:
-            read = partial(os.pread, spool.fileno(), len(sample.data), spool.tell())
-            spool.write(sample.data)
-            yield _Waiting(ImageSample(read, sample.quad, sample.name), rows, row)
+    def close(self) -> None:
+        self._spool.close()

@@ -1,69 +1,48 @@
-"""The scoring stage as the driver sees it: settle the profile, find what is missing, score it, and check."""
+"""The scoring stage as the driver sees it: run a pool for what is missing, and check that it all arrived."""
 
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
-from typing import Literal
 
 from raypad._datasets.tables import consecutive
-from raypad._models.protocol import Profile
 from raypad._runtime import files
-from raypad._runtime.cluster import Cluster
-from raypad._scoring.coordinator import ModelStatus, Throughput
+from raypad._runtime.cluster import Cluster, Executor
+from raypad._runtime.console import counted, progress, say
+from raypad._runtime.nodes import this_machine
+from raypad._scoring.coordinator import ModelStatus, PoolReport, Throughput
+from raypad._scoring.executors.sizing import PoolSize, least_bundle, pool_size
 from raypad._scoring.options import ScoringOptions
-from raypad._scoring.tasks import Backlog, shared_tasks, shuffled_tasks
-from raypad._store import fingerprints, score_tables
+from raypad._scoring.profiles import settle_device as settle_device
+from raypad._scoring.profiles import settle_profile as settle_profile
+from raypad._scoring.tasks import Backlog, Task, shared_tasks, shuffled_tasks
+from raypad._scoring.worker_models import Assignment
+from raypad._store import fingerprints
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store
-from raypad._store.plan import Unit
-from raypad.errors import InputError, RunError
+from raypad._store.plan import Unit, UnitHead
+from raypad._store.score_tables import ScoreStore, ScoreTable
+from raypad.errors import RunError
 
 _WEIGHTS_AT_ONCE = 2 << 30
+# From this many scores on, Ray's start is a small part of a job.
+_LARGE_JOB_SCORES = 10_000
 
 
 @dataclass(frozen=True)
 class Scored:
     """One model after the stage: a table for every unit, unless it is broken."""
 
-    tables: Mapping[str, files.File]
+    tables: Mapping[str, ScoreTable]
     seconds: float
     model_status: ModelStatus
     throughput: Throughput = field(default_factory=Throughput)
 
 
-def settle_device(options: ScoringOptions, cluster: Cluster) -> Literal["cpu", "cuda"]:
-    wants_gpu = options.device == "cuda" or options.gpus_per_actor is not None
-    if options.device == "cpu":
-        if wants_gpu:
-            raise InputError("--gpus-per-actor contradicts --device cpu. Leave one out.")
-        return "cpu"
-    _, gpus = cluster.capacity("GPU")
-    if wants_gpu and not gpus:
-        raise InputError("A GPU was asked for, but the cluster has none and can add none. Use --device cpu.")
-    return "cuda" if gpus else "cpu"
-
-
-def settle_profile(options: ScoringOptions, cluster: Cluster, kept: Profile | None = None) -> Profile:
-    """What the options leave open follows the `kept` profile, if there is one."""
-    if options.mode == "reference" and (options.compile or options.decoder != "auto"):
-        raise InputError("--compile and --decoder are for --mode fast. Leave them out.")
-    device = kept.device if kept and options.device in ("auto", kept.device) else settle_device(options, cluster)
-    if options.mode == "reference" or device == "cpu":
-        return replace(Profile.reference(device), compiled=options.compile)
-    if options.decoder != "auto":
-        return Profile(device, "float16", options.decoder, options.compile)
-    if kept and kept.decoder != "pillow":
-        return replace(kept, compiled=options.compile)
-    installed = find_spec("nvidia") and find_spec("nvidia.nvimgcodec")
-    return Profile(device, "float16", "nvimgcodec" if installed else "torchvision", options.compile)
-
-
 def score(
     cluster: Cluster,
     store: Store,
-    candidates: Mapping[str, ResolvedModel],
+    models: Mapping[str, ResolvedModel],
     units: Sequence[Unit],
     backlogs: Mapping[str, Backlog],
     options: ScoringOptions,
@@ -72,43 +51,94 @@ def score(
     hidden: Sequence[str],
 ) -> dict[str, Scored]:
     """Models are keyed by fingerprint. Those that fit together share each read, and the others take turns."""
-    scored = {model: Scored(left.tables, 0, ModelStatus()) for model, left in backlogs.items()}
-    for turn in _turns({model: candidates[model] for model, left in backlogs.items() if left.images}, options):
-        from raypad._scoring.pool import run_pool
+    scored = {model: Scored(backlog.tables, 0, ModelStatus()) for model, backlog in backlogs.items()}
+    waiting = {model: models[model] for model, backlog in backlogs.items() if backlog.images}
+    if not waiting:
+        return scored
 
-        together = {model: candidates[model] for model in turn}
-        for resolved in together.values():
+    missing_scores = sum(backlog.images.total() for backlog in backlogs.values())
+    device = next(iter(waiting.values())).profile.device
+    executor = cluster.choose_executor(options.executor, is_large=missing_scores >= _LARGE_JOB_SCORES, device=device)
+    for turn in _turns(waiting, options.models_at_once):
+        assignment = Assignment(store, turn, strict=strict, batch_size=options.batch_size, hidden=hidden)
+        for resolved in turn.values():
             fingerprints.record_model(store, resolved)
-        started = time.monotonic()
-        arrange = shuffled_tasks if candidates[turn[0]].model.is_isolated else shared_tasks
-        tasks = arrange(units, {model: backlogs[model] for model in together})
-        model_status, throughput = run_pool(cluster, store, together, tasks, options, strict=strict, hidden=hidden)
-        seconds = time.monotonic() - started
-        for model in together:
-            scored[model] = Scored(
-                score_tables.stored(store, model), seconds, model_status.get(model, ModelStatus()), throughput
-            )
+        make_tasks = shuffled_tasks if assignment.first_model.model.is_isolated else shared_tasks
+        tasks = make_tasks(units, {model: backlogs[model] for model in turn})
 
-    # Completeness rests on the plan and the store, not on Ray's word.
-    for model, outcome in scored.items():
-        settled = outcome.tables.keys() | outcome.model_status.unreadable.keys()
-        wanted = backlogs[model].images.keys() | backlogs[model].tables.keys()
-        if not outcome.model_status.broken and (missing := wanted - settled):
-            raise RunError(
-                f"{len(missing):,} score tables of {candidates[model].model.name} did not reach "
-                f"{files.redacted(store.uri)}. Check that every node shares it, then run again."
-            )
+        started = time.monotonic()
+        report = _run_pool(executor, cluster, assignment, tasks, options)
+        seconds = time.monotonic() - started
+        for model, resolved in turn.items():
+            status = report.statuses.get(model, ModelStatus())
+            scored[model] = Scored(ScoreStore(store).tables(model), seconds, status, report.throughput)
+            _require_complete(scored[model], backlogs[model], resolved.model.name, store)
     return scored
 
 
-def _turns(waiting: Mapping[str, ResolvedModel], options: ScoringOptions) -> list[list[str]]:
+def _turns(waiting: Mapping[str, ResolvedModel], models_at_once: int) -> list[dict[str, ResolvedModel]]:
     """Submissions go first, so that a node that cannot confine them is found before hours are spent."""
-    apart = [model for model, resolved in waiting.items() if resolved.model.is_isolated]
-    modes = defaultdict(list)  # A model and its reference share a pool, which spares a start.
-    for model, resolved in waiting.items():
-        if model not in apart:
-            modes[resolved.reference.fingerprint].append(model)
-    others = list(modes.values())
-    sizes = [(1, waiting[models[0]].model.contents.size) for models in others]
-    runs = consecutive(sizes, (options.models_at_once, _WEIGHTS_AT_ONCE))
-    return [*([model] for model in apart), *([model for at in run for model in others[at]] for run in runs)]
+    turns = []
+    by_reference = defaultdict(list)  # A model and its reference share a pool, which spares a start.
+    for resolved in waiting.values():
+        if resolved.model.is_isolated:
+            turns.append({resolved.fingerprint: resolved})
+        else:
+            by_reference[resolved.reference.fingerprint].append(resolved)
+    pairs = list(by_reference.values())
+    sizes = [(1, pair[0].model.contents.size) for pair in pairs]
+    for positions in consecutive(sizes, (models_at_once, _WEIGHTS_AT_ONCE)):
+        turns.append({resolved.fingerprint: resolved for position in positions for resolved in pairs[position]})
+    return turns
+
+
+def _run_pool(
+    executor: Executor, cluster: Cluster, assignment: Assignment, tasks: Sequence[Task], options: ScoringOptions
+) -> PoolReport:
+    model = assignment.first_model
+    least = least_bundle(options, model)
+    most_workers = model.model.config.most_workers(confined=model.limits.confined) or len(tasks)
+    can_grow = executor == "ray" and not cluster.is_fixed
+    if can_grow:
+        cluster.wait_for([least], "actor")  # The pool is sized by the nodes, so one must be up.
+    nodes = cluster.nodes() if executor == "ray" else [this_machine()]
+    size = pool_size(least, nodes, tasks=min(len(tasks), most_workers), requested=options.actors, can_grow=can_grow)
+
+    if executor == "ray":
+        cluster.connect()
+        from raypad._scoring.executors.ray_data import run_pool
+    else:
+        from raypad._scoring.executors.local import run_pool
+
+    say(_announcement(executor, assignment, tasks, size))
+    images = sum(job.unit.rows for task in tasks for job in task)
+    with progress("Scoring", images) as on_progress:
+        return run_pool(replace(assignment, threads=size.threads), tasks, size, on_progress)
+
+
+def _announcement(executor: Executor, assignment: Assignment, tasks: Sequence[Task], size: PoolSize) -> str:
+    units = [job.unit for task in tasks for job in task]
+    sampled = sum(unit.rows for unit in units if isinstance(unit, UnitHead))
+    images = sum(unit.rows for unit in units) - sampled
+    work = []
+    if images:
+        work.append(counted(images, "image"))
+    if sampled:
+        work.append(f"a sample of {sampled:,} in reference mode")
+    names = dict.fromkeys(resolved.model.name for resolved in assignment.models.values())
+    device = assignment.first_model.profile.device
+    workers = counted(size.initial, f"{device} actor" if executor == "ray" else f"local {device} worker")
+    if size.most > size.initial:
+        workers += f", and up to {size.most:,} if the cluster grows"
+    return f"Scoring {' and '.join(work)} with {', '.join(names)} on {workers}"
+
+
+def _require_complete(scored: Scored, backlog: Backlog, name: str, store: Store) -> None:
+    """Completeness rests on the plan and the store, not on the executor's word."""
+    wanted = backlog.images.keys() | backlog.tables.keys()
+    missing = wanted - scored.tables.keys() - scored.model_status.unreadable.keys()
+    if missing and not scored.model_status.broken:
+        raise RunError(
+            f"{len(missing):,} score tables of {name} did not reach {files.redacted(store.uri)}. "
+            "Check that every node shares it, then run again."
+        )

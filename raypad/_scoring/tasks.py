@@ -1,18 +1,22 @@
-"""What is left to score, and how it is handed to actors."""
+"""What is left to score, and how it is handed to workers."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from raypad._runtime import files
-from raypad._store import score_tables
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store
 from raypad._store.plan import Unit
+from raypad._store.score_tables import ScoreStore, ScoreTable
 
 # Each task is a block of the Ray dataset, which the driver makes one by one.
 _MOST_TASKS = 5000
-_BUNDLE_ROWS, _BUNDLE_UNITS, _BUNDLE_BYTES = 2000, 8, 4 << 30
+
+# A shuffled task is to mix at least this many rows and units, in at most this many bytes of scratch space.
+_SHUFFLED_ROWS = 2000
+_SHUFFLED_UNITS = 8
+_SHUFFLED_BYTES = 4 << 30
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,11 @@ class Job:
 
     unit: Unit
     models: tuple[str, ...]
-    earlier: Mapping[str, files.File] = field(default_factory=dict)
+    earlier: Mapping[str, ScoreTable] = field(default_factory=dict)
+
+
+# What a worker is given at a time.
+Task = Sequence[Job]
 
 
 @dataclass(frozen=True)
@@ -29,51 +37,56 @@ class Backlog:
     """For one model: how many images of each unit need scoring, and the tables that the store has."""
 
     images: Counter[str]
-    tables: Mapping[str, files.File]
+    tables: Mapping[str, ScoreTable]
 
 
 def backlog(store: Store, resolved: ResolvedModel, units: Sequence[Unit], *, audit: bool, retry: bool) -> Backlog:
     """With `audit` or `retry` the tables are read: damaged ones are dropped, and `retry` counts failed images in."""
-    stored = score_tables.stored(store, resolved.fingerprint)
+    scores = ScoreStore(store)
+    stored = scores.tables(resolved.fingerprint)
     tables = {unit.fingerprint: stored[unit.fingerprint] for unit in units if unit.fingerprint in stored}
     images: Counter[str] = Counter()
     if audit or retry:
-        for (name, file), outcomes in zip(
-            list(tables.items()), files.in_threads(score_tables.outcomes_in, list(tables.values())), strict=True
-        ):
+        contents = files.in_threads(scores.read_if_intact, list(tables.values()))
+        for fingerprint, outcomes in zip(list(tables), contents, strict=True):
             if outcomes is None:
-                del tables[name]
-                if store.writable:
-                    files.remove(file.uri)
-            elif retry:
-                images[name] = sum(outcome.score is None for outcome in outcomes)
-    images.update({unit.fingerprint: unit.rows for unit in units if unit.fingerprint not in tables})
-    return Backlog(+images, tables)
+                scores.drop(tables.pop(fingerprint))
+            elif retry and (failures := sum(outcome.score is None for outcome in outcomes)):
+                images[fingerprint] = failures
+    for unit in units:
+        if unit.fingerprint not in tables:
+            images[unit.fingerprint] = unit.rows
+    return Backlog(images, tables)
 
 
-def _jobs(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[Job]:
-    needing = defaultdict(list)
-    for model, left in backlogs.items():
-        for name in left.images:
-            needing[name].append(model)
-    jobs = []
-    for name, unit in {unit.fingerprint: unit for unit in units if unit.fingerprint in needing}.items():
-        earlier = {model: backlogs[model].tables[name] for model in needing[name] if name in backlogs[model].tables}
-        jobs.append(Job(unit, tuple(needing[name]), earlier))
-    return jobs
-
-
-def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[list[Job]]:
+def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[Task]:
     """Each unit once, for all the models that need it."""
     jobs = _jobs(units, backlogs)
     size = len(jobs) // _MOST_TASKS + 1
     return [jobs[start : start + size] for start in range(0, len(jobs), size)]
 
 
-def shuffled_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[list[Job]]:
-    """Units dealt out like cards, so that each bundle draws on the whole dataset."""
+def shuffled_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[Task]:
+    """Units dealt out like cards, so that each task draws on the whole dataset."""
     jobs = _jobs(units, backlogs)
     rows = sum(job.unit.rows for job in jobs)
     size = sum(job.unit.shard.groups[group][1] for job in jobs for group in job.unit.groups)
-    count = min(len(jobs), max(min(rows // _BUNDLE_ROWS, len(jobs) // _BUNDLE_UNITS), size // _BUNDLE_BYTES + 1))
+    most_that_mix_well = min(rows // _SHUFFLED_ROWS, len(jobs) // _SHUFFLED_UNITS)
+    fewest_that_fit = size // _SHUFFLED_BYTES + 1
+    count = min(len(jobs), max(most_that_mix_well, fewest_that_fit))
     return [jobs[first::count] for first in range(count)]
+
+
+def _jobs(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[Job]:
+    models_by_unit = defaultdict(list)
+    for model, model_backlog in backlogs.items():
+        for fingerprint in model_backlog.images:
+            models_by_unit[fingerprint].append(model)
+    jobs = []
+    for unit in units:
+        models = models_by_unit.pop(unit.fingerprint, None)  # Two datasets may share a unit.
+        if models:
+            tables = {model: backlogs[model].tables.get(unit.fingerprint) for model in models}
+            earlier = {model: table for model, table in tables.items() if table}
+            jobs.append(Job(unit, tuple(models), earlier))
+    return jobs

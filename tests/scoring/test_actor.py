@@ -12,7 +12,6 @@ from tests.support.data import grey_rows, python_model, write_dataset
 
 def test_three_models_share_one_read_and_one_decode(cluster, tmp_path, monkeypatch):
     import ray
-
     from raypad._scoring.actor import Assignment, ScoringActor
 
     dataset = str(write_dataset(tmp_path / "d", grey_rows(20)))

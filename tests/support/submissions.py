@@ -70,7 +70,7 @@ def photos(*levels):
 def running(folder, *, hidden=(), trusted=False, proven=True, **limits):
     model = open_model("team", str(folder), content_digest, trusted=trusted)
     resolved = ResolvedModel(model, Profile.reference("cpu"), LimitOptions(**limits)._limits(trusted=trusted))
-    with closing(IsolatedModel(Workspace(resolved, hidden), 1000, proven=proven)) as apart:
+    with closing(IsolatedModel(Workspace(resolved, hidden), 1000, has_scored=proven)) as apart:
         yield apart
 
 

@@ -1,64 +1,66 @@
-"""Running a `timm`, `python` or `onnx` model in a child process, so that a crash or a hang costs one image."""
+"""Running a model that raypad loads in a child process, so that a crash or a hang costs one image."""
 
-import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from multiprocessing import Pipe
-from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from raypad._images.samples import ImageSample
+from raypad._models.programs import MOST_OUTPUT_BYTES, BatchError, StartError, batch_seconds
 from raypad._models.protocol import Outcome, scored
-from raypad._scoring.runners.attempts import BatchError, StartError, batch_seconds
+from raypad._runtime.failures import FailureKind
+from raypad._scoring.runners.child import serve
 from raypad._scoring.runners.workspace import Workspace
-from raypad._scoring.sandbox.processes import MOST_OUTPUT_BYTES, Child
+from raypad._scoring.sandbox.processes import Child, python_call
 
-# Finds raypad where this process did, which in a Ray job is not among the installed packages.
-_SERVE = (
-    "import sys; sys.path[:0] = sys.argv[2:]; from raypad._scoring.runners.child import serve; serve(int(sys.argv[1]))"
-)
-_KNOWN_FAILURES = ("undecodable", "too large", "not finite")
+_OUTCOMES = TypeAdapter(list[Outcome])
 
 
-class Supervised:
-    """A scorer of undecoded photos. Its child starts when it is first needed, and again after each failure."""
+class Supervisor:
+    """A runner whose child starts when it is first needed, and again after each failure."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._resolved = workspace, workspace.resolved
+        self._workspace = workspace
+        self._resolved = workspace.resolved
         self._child: Child | None = None
 
     def __call__(self, samples: Sequence[ImageSample]) -> list[Outcome]:
-        child, trusted = self._child or self._start(), self._resolved.model.trusted
+        child = self._child or self._start()
+        trusted = self._resolved.model.trusted
         # A stranger gets no corners: that a row has them may tell which delivery, and so which label, it is of.
-        request = [ImageSample(sample.data, sample.quad if trusted else None) for sample in samples]
+        request = [ImageSample(bytes(sample.data), quad=sample.quad if trusted else None) for sample in samples]
         started = time.monotonic()
         try:
-            answer = self._ask(child, request, batch_seconds(self._resolved.limits.image_seconds, len(samples)))
-            outcomes = _parsed(answer, len(samples))
+            answer = self._ask(child, request, batch_seconds(self._workspace.image_seconds, len(samples)))
+            outcomes = _parse(answer, len(samples))
         except BatchError as error:
             self._workspace.log(str(error), self.close())
             raise
-        share = (time.monotonic() - started) / len(samples)
-        return outcomes if trusted else [self._in_own_words(outcome)._replace(seconds=share) for outcome in outcomes]
+        if trusted:
+            return outcomes
+        seconds_per_image = (time.monotonic() - started) / len(samples)
+        return [self._in_own_words(outcome)._replace(seconds=seconds_per_image) for outcome in outcomes]
 
     def _in_own_words(self, outcome: Outcome) -> Outcome:
-        """Failure reasons reach MLflow, so a stranger must not write them."""
+        """An outcome's text reaches MLflow, so a stranger must not write it."""
+        decoder = outcome.decoder if outcome.decoder in ("pillow", self._resolved.profile.decoder) else None
         if outcome.score is not None:
-            return scored(outcome.score)._replace(whole_frame=outcome.whole_frame)
+            return scored(outcome.score)._replace(whole_frame=outcome.whole_frame, decoder=decoder)
         self._workspace.log("an image failed", outcome.failure or "")
-        kind = (outcome.failure or "").partition(":")[0]
-        return Outcome(failure=f"{kind if kind in _KNOWN_FAILURES else 'model error'}: see its log")
+        kind = FailureKind.of(outcome.failure) or FailureKind.MODEL_ERROR
+        return Outcome(failure=kind.reason("see its log"), decoder=decoder)
 
     def _start(self) -> Child:
         self._connection, theirs = Pipe()
-        model, paths = self._resolved.model, [str(Path(__file__).parents[3]), *filter(None, sys.path)]
         with theirs:
-            command = [sys.executable, "-I", "-c", _SERVE, str(theirs.fileno()), *paths]
+            command = python_call(serve, str(theirs.fileno()))
             self._child = self._workspace.start(command, descriptors=[theirs.fileno()])
+        model = self._resolved.model
         request = model.config, self._workspace.folder, self._resolved.profile
         try:
-            refusal = self._ask(self._child, request, self._resolved.limits.start_seconds).decode(errors="replace")
+            refusal = self._ask(self._child, request, self._workspace.start_seconds).decode(errors="replace")
         except BatchError as error:
             raise StartError(f"While loading, it {error}.", self.close()) from None
         if refusal:
@@ -68,31 +70,26 @@ class Supervised:
     def _ask(self, child: Child, request: object, seconds: float) -> bytes:
         child.allow(seconds)
         try:
-            self._connection.send(request)
-            if self._connection.poll(seconds + 1):
-                return self._connection.recv_bytes(MOST_OUTPUT_BYTES)
-        except (EOFError, OSError):
-            pass
+            with suppress(EOFError, OSError):
+                self._connection.send(request)
+                if self._connection.poll(seconds + 1):
+                    return self._connection.recv_bytes(MOST_OUTPUT_BYTES)
         finally:
             child.allow(None)
-        raise BatchError(child.ending(1) or "crashed: it stopped answering")
+        raise BatchError(child.wait(1) or FailureKind.CRASHED.reason("it stopped answering"))
 
     def close(self) -> str:
-        """End the child, and give the end of what it printed."""
-        child, self._child = self._child, None
-        if child is None:
+        if self._child is None:
             return ""
         self._connection.close()
-        return child.stop()
+        log = self._child.stop()
+        self._child = None
+        return log
 
 
-def _parsed(answer: bytes, count: int) -> list[Outcome]:
-    try:
-        if len(outcomes := _OUTCOMES.validate_json(answer)) == count:
+def _parse(answer: bytes, count: int) -> list[Outcome]:
+    with suppress(ValidationError):
+        outcomes = _OUTCOMES.validate_json(answer)
+        if len(outcomes) == count:
             return outcomes
-    except ValidationError:
-        pass
-    raise BatchError("bad output: not a score for each image")
-
-
-_OUTCOMES = TypeAdapter(list[Outcome])
+    raise BatchError(FailureKind.BAD_OUTPUT.reason("not a score for each image"))

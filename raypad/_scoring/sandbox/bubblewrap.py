@@ -6,11 +6,14 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
+import raypad
+from raypad._scoring.probe import MachineError
 from raypad.errors import InputError
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys/devices/system/cpu", "/sys/devices/system/node")
@@ -32,36 +35,56 @@ class Sandbox:
 
     def prefix(self) -> list[str]:
         """What goes before a command."""
-        return [require_bubblewrap(), *(word for words in self._arguments() for word in words), "--"]
-
-    def _arguments(self) -> Iterator[Sequence[str]]:
         # With its own process namespace, the whole tree ends when the first process does.
-        yield "--unshare-all", *["--share-net"] * self.network, "--cap-drop", "ALL", "--hostname", "localhost"
-        yield "--proc", "/proc", "--dev", "/dev"
-        for path in filter(None, ("/tmp", "/dev/shm", self.scratch)):
-            yield "--size", str(self.scratch_bytes), "--tmpfs", str(path)
-        settings = [f"/etc/{name}" for name in (*_SETTINGS, *_NETWORK_SETTINGS * self.network)]
-        shown = [*_SYSTEM, *settings, *map(str, self.readable), *["/sys"] * (self.gpu is not None)]
-        yield from (("--ro-bind-try", path, path) for path in shown)
-        for secret in map(os.path.realpath, self.hidden):
-            for path in shown:
-                if os.path.exists(secret) and Path(secret).is_relative_to(real := os.path.realpath(path)):
-                    inside = str(Path(path, os.path.relpath(secret, real)))
-                    yield (
-                        ("--tmpfs", inside, "--remount-ro", inside)
-                        if os.path.isdir(secret)
-                        else ("--ro-bind", "/dev/null", inside)
-                    )
-        yield from (("--bind", str(path), str(path)) for path in self.writable)
+        words = [require_bubblewrap(), "--unshare-all", "--cap-drop", "ALL", "--hostname", "localhost"]
+        if self.network:
+            words.append("--share-net")
+        words += ["--proc", "/proc", "--dev", "/dev"]
+        for folder in filter(None, ("/tmp", "/dev/shm", self.scratch)):
+            words += ["--size", str(self.scratch_bytes), "--tmpfs", str(folder)]
+
+        shown = self._shown()
+        for path in shown:
+            words += ["--ro-bind-try", path, path]
+        for secret in self.hidden:
+            words += _covers(secret, shown)
+        for path in map(str, self.writable):
+            words += ["--bind", path, path]
         if self.gpu is not None:
-            devices = ("ctl", "-uvm", "-uvm-tools", self.gpu)
-            yield from (("--dev-bind-try", f"/dev/nvidia{name}", f"/dev/nvidia{name}") for name in devices)
-        yield "--remount-ro", "/dev", "--remount-ro", "/"
+            for device in ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", f"/dev/nvidia{self.gpu}"):
+                words += ["--dev-bind-try", device, device]
+        return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
+
+    def _shown(self) -> list[str]:
+        settings = _SETTINGS + _NETWORK_SETTINGS if self.network else _SETTINGS
+        shown = [*_SYSTEM, *(f"/etc/{name}" for name in settings), *map(str, self.readable)]
+        if self.gpu is not None:
+            shown.append("/sys")
+        return shown
+
+
+def _covers(secret: str, shown: Sequence[str]) -> list[str]:
+    """Mounts that put something empty over a path, wherever one of the `shown` folders leads to it."""
+    real_secret = Path(os.path.realpath(secret))
+    if not real_secret.exists():
+        return []
+    words = []
+    for folder in shown:
+        real_folder = os.path.realpath(folder)
+        if not real_secret.is_relative_to(real_folder):
+            continue
+        inside = str(folder / real_secret.relative_to(real_folder))
+        if real_secret.is_dir():
+            words += ["--tmpfs", inside, "--remount-ro", inside]
+        else:
+            words += ["--ro-bind", "/dev/null", inside]
+    return words
 
 
 def require_bubblewrap() -> str:
     program = shutil.which("bwrap")
-    if problem := _trial(program) if program else "bwrap is not on PATH":
+    problem = _trial(program) if program else "bwrap is not on PATH"
+    if problem:
         raise InputError(
             f"Submissions run confined, which {socket.gethostname()} cannot do ({problem}). Install bubblewrap 0.8 or "
             "later (apt-get install bubblewrap) and allow user namespaces, or accept the risk with --no-sandbox."
@@ -70,25 +93,40 @@ def require_bubblewrap() -> str:
 
 
 @cache
-def _trial(program: str) -> str:
-    walls = ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--size", "4096", "--tmpfs", "/dev/shm"]
-    done = subprocess.run([program, *walls, "true"], capture_output=True, text=True, check=False)
-    return (done.stderr.strip() or f"exit code {done.returncode}") if done.returncode else ""
+def _trial(program: str) -> str | None:
+    """What goes wrong in the simplest sandbox, if anything does."""
+    settings = ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--size", "4096", "--tmpfs", "/dev/shm"]
+    done = subprocess.run([program, *settings, "true"], capture_output=True, text=True, check=False)
+    if done.returncode == 0:
+        return None
+    return done.stderr.strip() or f"exit code {done.returncode}"
 
 
 def own_python() -> list[Path]:
     """The folders that this interpreter, its libraries and raypad need."""
     libraries = [path for path in sys.path if path.endswith("-packages")]
-    folders = [sys.prefix, sys.base_prefix, *libraries, str(Path(__file__).parents[2])]
+    folders = [sys.prefix, sys.base_prefix, *libraries, *raypad.__path__]
     return [path for path in dict.fromkeys(map(Path, folders)) if path != Path("/")]
 
 
+class Gpu(NamedTuple):
+    """`device_number` is the N of /dev/nvidiaN."""
+
+    device_number: int
+    uuid: str
+
+
 @cache
-def own_gpu() -> tuple[int, str]:
-    """The device number and UUID of the GPU that Ray gave this process."""
+def own_gpu() -> Gpu:
+    """The GPU that the executor gave this process."""
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    described = subprocess.run(["nvidia-smi", "-q", "-i", chosen], capture_output=True, text=True, check=False).stdout
-    number, uuid = re.search(r"Minor Number\s*: (\d+)", described), re.search(r"GPU UUID\s*: (\S+)", described)
+    printed = ""
+    if shutil.which("nvidia-smi"):
+        printed = subprocess.run(["nvidia-smi", "-q", "-i", chosen], capture_output=True, text=True, check=False).stdout
+    number = re.search(r"Minor Number\s*: (\d+)", printed)
+    uuid = re.search(r"GPU UUID\s*: (\S+)", printed)
     if not number or not uuid:
-        raise InputError(f"nvidia-smi on {socket.gethostname()} does not describe the GPU {chosen}. Use --device cpu.")
-    return int(number[1]), uuid[1]
+        raise MachineError.on_this_node(
+            f"has no nvidia-smi that describes the GPU {chosen}", "Check its driver, or give --device cpu."
+        )
+    return Gpu(int(number[1]), uuid[1])

@@ -92,7 +92,7 @@ def _install(source: Path, prefix: Path, scratch: Path, hidden: Sequence[str] | 
     child = Child(command, environment, source.parent)
     try:
         child.allow(_BUILD_SECONDS)
-        failure = child.ending(None)
+        failure = child.wait(None)
     finally:
         log = child.stop()
     if failure:

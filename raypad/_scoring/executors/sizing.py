@@ -1,0 +1,58 @@
+"""How many workers a pool has, and what each of them claims."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from raypad._runtime.console import counted
+from raypad._runtime.nodes import Bundle, Node, describe_bundle, describe_nodes, room_for
+from raypad._scoring.options import ScoringOptions
+from raypad._store.fingerprints import ResolvedModel
+from raypad.errors import InputError
+
+_GPUS_PER_WORKER = 0.25
+_MOST_CPUS_PER_GPU_WORKER = 4
+
+
+@dataclass(frozen=True)
+class PoolSize:
+    """A pool starts with `initial` workers, and grows to `most` as the cluster does."""
+
+    initial: int
+    most: int
+    cpus: float
+    gpus: float
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus))
+
+
+def least_bundle(options: ScoringOptions, model: ResolvedModel) -> Bundle:
+    """What a node must have for one worker."""
+    if model.profile.device == "cpu":
+        return {"CPU": options.cpus_per_actor or 1}
+    # A program of its own may take all of a GPU's memory.
+    gpus = options.gpus_per_actor or (1 if model.model.is_isolated else _GPUS_PER_WORKER)
+    return {"CPU": options.cpus_per_actor, "GPU": gpus} if options.cpus_per_actor else {"GPU": gpus}
+
+
+def pool_size(least: Bundle, nodes: Sequence[Node], *, tasks: int, requested: int | None, can_grow: bool) -> PoolSize:
+    """From the nodes that are up. Where more can come, one of these already has room for the `least` bundle."""
+    gpus = least.get("GPU", 0)
+    cpus = least.get("CPU") or _share_of_cores(gpus, nodes)
+    bundle = {"CPU": cpus, "GPU": gpus}
+    room = room_for(bundle, nodes)
+    if not can_grow and room < (requested or 1):
+        raise InputError(
+            f"{counted(requested or 1, 'actor')} with {describe_bundle(bundle)} each cannot fit: there are "
+            f"{describe_nodes(list(nodes))}. Ask for less, or join a larger cluster."
+        )
+    most = min(tasks, requested or (tasks if can_grow else room))
+    return PoolSize(initial=max(1, min(room, most)), most=most, cpus=cpus, gpus=gpus)
+
+
+def _share_of_cores(gpus: float, nodes: Sequence[Node]) -> float:
+    """As large a share of a node's cores as the worker has of its GPUs."""
+    cpus_per_gpu = min((node.cpus / node.gpus for node in nodes if node.gpus), default=0)
+    cpus = min(_MOST_CPUS_PER_GPU_WORKER, cpus_per_gpu * gpus)
+    return int(cpus) if cpus >= 1 else cpus  # Ray takes fractions under one only.

@@ -1,0 +1,172 @@
+"""The worker: it reads units, scores them and commits their tables. Both executors run it, and it knows neither."""
+
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+
+from raypad._images.samples import ImageSample, batches
+from raypad._models.programs import StartError
+from raypad._models.protocol import Scorer
+from raypad._runtime import files
+from raypad._scoring.coordinator import Attempt, Coordinator, CoordinatorLink, ModelStatus
+from raypad._scoring.probe import MachineError
+from raypad._scoring.runners.attempts import one_line
+from raypad._scoring.runners.in_process import Engine
+from raypad._scoring.runners.isolated import IsolatedModel
+from raypad._scoring.shuffled_batches import ShuffledBatches
+from raypad._scoring.tasks import Job, Task
+from raypad._scoring.unit_scores import UnitScores
+from raypad._scoring.worker_models import Assignment, WorkerModels
+from raypad._store.score_tables import ScoreStore
+from raypad.errors import InputError, RunError
+
+_DECODED_AT_ONCE = {"cpu": 8, "cuda": 64}
+# Lost nodes count too, so this allows for more than the one death that sends a unit to the supervisor.
+_MOST_DEATHS = 8
+
+
+class Worker:
+    """Trusted models run in this process, which a crash or a hang ends. The executor then starts another.
+
+    Several threads may `run` at once, so that one unit is read and decoded while the models work on another.
+    """
+
+    def __init__(self, assignment: Assignment, coordinator: CoordinatorLink) -> None:
+        self._assignment = assignment
+        self._coordinator = coordinator
+        self._store = ScoreStore(assignment.store)
+        self._engine = Engine(assignment.threads, assignment.first_model.limits)
+        self._models = WorkerModels(assignment, self._engine)
+        self._isolated: IsolatedModel | None = None
+
+    def run(self, task: Task) -> None:
+        self._require_store()
+        try:
+            if self._assignment.first_model.model.is_isolated:
+                self._score_shuffled(task)
+            else:
+                for job in task:
+                    self._score_with_one_read(job)
+        except (MemoryError, OSError) as error:  # Such as a full scratch disk. A model's own errors never get here.
+            remedy = "Check its memory and its temporary folder, then run again."
+            raise MachineError.on_this_node(f"failed ({one_line(error)})", remedy) from None
+
+    def _require_store(self) -> None:
+        store = self._assignment.store
+        if files.is_local(store.uri) and not files.stat(store.marker):
+            raise InputError(
+                f"The node {socket.gethostname()} cannot see {store.uri}. Use object storage, or a path that all "
+                "nodes share."
+            )
+
+    def _score_with_one_read(self, job: Job) -> None:
+        with self._attempt(job) as attempt, self._unless_damaged(job), ExitStack() as children:
+            scorers = self._start_models(job, attempt, children)
+            if not scorers:
+                return
+            unit = UnitScores(self._store, job, list(scorers))
+            profile = self._assignment.models[job.models[0]].profile  # A job's models share one.
+            done = 0
+            read = batches(unit.samples(), _DECODED_AT_ONCE[profile.device])
+            for samples in self._engine.stopwatch.waiting_for("read", read):
+                by_row = dict(enumerate(samples, start=done))
+                if not attempt.deaths:  # Children decode for themselves.
+                    needed = [by_row[row] for row in by_row if any(unit.lacks(model, row) for model in scorers)]
+                    self._engine.decode(needed, profile)
+                scorers = self._score_batch(unit, by_row, scorers)
+                done += len(samples)
+                self._coordinator.tell(Coordinator.advance, job.unit.fingerprint, done)
+            for model in scorers:
+                unit.commit(model)
+
+    def _start_models(self, job: Job, attempt: Attempt, children: ExitStack) -> dict[str, Scorer]:
+        """Once a worker has died on this unit, the models run in children, where an image can fail alone."""
+        scorers: dict[str, Scorer] = {}
+        for model in job.models:
+            if model in attempt.broken_models:
+                continue
+            with self._unless_it_does_not_start(model):
+                if attempt.deaths:
+                    scorers[model] = children.enter_context(closing(self._models.isolated(model, has_scored=True)))
+                else:
+                    scorers[model] = self._models.in_process(model)
+        return scorers
+
+    def _score_batch(
+        self, unit: UnitScores, samples: Mapping[int, ImageSample], scorers: Mapping[str, Scorer]
+    ) -> dict[str, Scorer]:
+        """Gives the scorers that still work. A child may turn out not to start."""
+        working = {}
+        for model, scorer in scorers.items():
+            rows = [row for row in samples if unit.lacks(model, row)]
+            with self._unless_it_does_not_start(model):
+                outcomes = scorer([samples[row] for row in rows])
+                for row, outcome in zip(rows, outcomes, strict=True):
+                    unit.record(model, row, outcome)
+                working[model] = scorer
+        return working
+
+    def _score_shuffled(self, task: Task) -> None:
+        """The pool has this one model, and its child process outlasts the task."""
+        (model,) = task[0].models
+        with self._attempt(task[0]) as attempt, self._unless_it_does_not_start(model):
+            if model in attempt.broken_models:
+                return
+            self._isolated = self._isolated or self._models.isolated(model)
+            try:
+                self._feed(self._isolated, model, task)
+            finally:
+                workspace = self._isolated.workspace
+                news = ModelStatus(notes=workspace.take_notes(), logs=workspace.logs)
+                self._coordinator.tell(Coordinator.update_status, model, news)
+
+    def _feed(self, isolated: IsolatedModel, model: str, task: Task) -> None:
+        stopwatch = self._engine.stopwatch
+        first_unit = task[0].unit.fingerprint
+        with closing(ShuffledBatches(model)) as shuffled:
+            for job in task:
+                with self._unless_damaged(job), stopwatch.timing("read"):
+                    shuffled.add(UnitScores(self._store, job, [model]))
+            for done in stopwatch.waiting_for("model", shuffled.score(isolated)):
+                self._coordinator.tell(Coordinator.advance, first_unit, done)
+            shuffled.commit()
+        self._coordinator.tell(Coordinator.advance, first_unit, sum(job.unit.rows for job in task))
+
+    @contextmanager
+    def _attempt(self, job: Job) -> Iterator[Attempt]:
+        """The coordinator counts an attempt that begins and never ends as a death."""
+        attempt = self._coordinator.ask(Coordinator.begin, job.unit.fingerprint)
+        if attempt.deaths > _MOST_DEATHS:
+            raise RunError(
+                f"Workers died {attempt.deaths} times on {job.unit.shard.name}, even with the models in a child "
+                "process. Check the nodes' memory, then run again."
+            )
+        yield attempt
+        self._coordinator.ask(Coordinator.end, job.unit.fingerprint, self._engine.stopwatch.take())
+
+    @contextmanager
+    def _unless_damaged(self, job: Job) -> Iterator[None]:
+        """Unless the run is strict, a damaged shard costs its dataset, and not the others."""
+        try:
+            yield
+        except files.DamagedError as error:
+            if self._assignment.strict or error.uri != job.unit.shard.file.uri:
+                raise
+            news = ModelStatus(unreadable={job.unit.fingerprint: str(error)})
+            for model in job.models:
+                self._coordinator.ask(Coordinator.update_status, model, news)
+
+    @contextmanager
+    def _unless_it_does_not_start(self, fingerprint: str) -> Iterator[None]:
+        """Such a model is left out from then on, unless it is the user's own and the run is strict."""
+        try:
+            yield
+        except StartError as error:
+            model = self._assignment.models[fingerprint].model
+            if self._assignment.strict and model.trusted:
+                message = f"The model {model.name} at {model.location} does not load. {error}"
+                if model.is_isolated:
+                    message += f"\n{error.log[-2000:]}"
+                raise InputError(message) from None
+            news = ModelStatus(broken=str(error), logs=[error.log])
+            self._coordinator.ask(Coordinator.update_status, fingerprint, news)
