@@ -1,4 +1,4 @@
-"""The files of a model, from a folder or a zip. A stranger's can reach nothing outside it."""
+"""The files of a model, from a folder or a zip. Those of an untrusted model can reach nothing outside it."""
 
 import os
 import shutil
@@ -9,66 +9,139 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from raypad._runtime import files
 from raypad.errors import InputError
 
-_CACHES = {"__pycache__", "__MACOSX", ".DS_Store", ".git", ".venv", ".ipynb_checkpoints", ".mypy_cache", ".ruff_cache"}
-_MOST_BYTES, _MOST_FILES = 50 * 10**9, 100_000
-CHUNK_BYTES = 32 << 20
+CHUNK_BYTES = 32 * 2**20
+_HEAD_BYTES = 2**20
+_MAX_UNTRUSTED_GB = 50
+_MAX_UNTRUSTED_FILES = 100_000
+_ZIP_ENCRYPTED_FLAG = 1
+
+# Files and folders that tools leave behind. They are no part of a model.
+_IGNORED_NAMES = {
+    "__pycache__",
+    "__MACOSX",
+    ".DS_Store",
+    ".git",
+    ".venv",
+    ".ipynb_checkpoints",
+    ".mypy_cache",
+    ".ruff_cache",
+}
 
 
 @dataclass(frozen=True)
 class Contents:
-    """`members` gives each name's file, or its name in the `archive`."""
+    """A listing of a model's files, whose sizes add up to `size` bytes.
+
+    `members` maps each file's path in the model to the file itself or, for a zip, to its name in the `archive`.
+    """
 
     members: Mapping[str, files.File | str]
     size: int
     archive: files.File | None = None
 
     def digests(self, digest: Callable[[files.File], str]) -> dict[str, str]:
+        """The digest of each file by its path. A zip has just one, under the empty path."""
         if self.archive:
             return {"": digest(self.archive)}
         listed_files = {name: file for name, file in self.members.items() if isinstance(file, files.File)}
         return dict(zip(listed_files, files.in_threads(digest, listed_files.values()), strict=True))
 
+    def heads(self, names: Collection[str]) -> dict[str, bytes]:
+        """The first megabyte of each of these files."""
+        with self._reporting_damage():
+            return {name: stream.read(_HEAD_BYTES) for name, stream in self._streams(names)}
+
+    def copy_to(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        with self._reporting_damage():
+            for name, stream in self._streams(self.members):
+                target = folder / name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as copy:
+                    shutil.copyfileobj(stream, copy, CHUNK_BYTES)
+                target.chmod(0o755)  # Object storage keeps no modes, and a model may hold programs.
+
     def _streams(self, names: Collection[str]) -> Iterator[tuple[str, Any]]:
-        """Stops the run if a file is no longer the version that was listed."""
+        """Open each file in turn. This stops the run if one is no longer the version that was listed."""
         if self.archive:
-            with _unzipped(self.archive) as archive:
+            with _open_zip(self.archive) as archive:
                 for name in names:
                     with archive.open(str(self.members[name])) as stream:
                         yield name, stream
+            return
         for name in names:
             if isinstance(file := self.members[name], files.File):
                 with files.opened(file) as stream:
                     yield name, stream
 
-    def heads(self, names: Collection[str]) -> dict[str, bytes]:
-        """Up to a megabyte of each."""
-        with self._intact():
-            return {name: stream.read(1 << 20) for name, stream in self._streams(names)}
-
-    def copy_to(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        with self._intact():
-            for name, stream in self._streams(self.members):
-                (target := folder / name).parent.mkdir(parents=True, exist_ok=True)
-                with target.open("wb") as copy:
-                    shutil.copyfileobj(stream, copy, CHUNK_BYTES)
-                target.chmod(0o755)  # Object storage keeps no modes, and a model may hold programs.
-
     @contextmanager
-    def _intact(self) -> Iterator[None]:
+    def _reporting_damage(self) -> Iterator[None]:
         try:
             yield
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
             raise files.DamagedError(self.archive.uri if self.archive else "", str(error)) from None
 
 
+class _Member(NamedTuple):
+    source: files.File | str
+    size: int
+
+
+def list_contents(uri: str, *, trusted: bool) -> Contents:
+    """List the folder or zip at `uri`, and refuse one that could not safely be copied."""
+    location = files.redacted(uri)
+    archive = files.stat(uri)  # None for a folder.
+    everything = _zip_members(archive, location) if archive else _folder_members(uri, trusted=trusted)
+    members = {name: member for name, member in everything.items() if not _is_ignored(name)}
+    if not members:
+        raise InputError(f"There is no model.yaml or other file in {location}. Check the path.")
+
+    size = sum(member.size for member in members.values())
+    is_too_large = size > _MAX_UNTRUSTED_GB * 10**9 or len(members) > _MAX_UNTRUSTED_FILES
+    if is_too_large and not trusted:
+        raise InputError(
+            f"{location} holds over {_MAX_UNTRUSTED_GB} GB or {_MAX_UNTRUSTED_FILES:,} files. Ask for a smaller one."
+        )
+    _refuse_unsafe_paths(members, location)
+
+    # Teams wrap their files in a folder, or in several.
+    wrapper = ""
+    if archive or not trusted:
+        wrapper = os.path.commonpath([os.path.dirname(name) for name in members])
+    sources = {name.removeprefix(f"{wrapper}/"): member.source for name, member in members.items()}
+    return Contents(members=sources, size=size, archive=archive)
+
+
+def _is_ignored(name: str) -> bool:
+    parts = name.split("/")
+    is_macos_metadata = any(part.startswith("._") for part in parts)
+    return is_macos_metadata or _has_ignored_name(parts)
+
+
+def _has_ignored_name(parts: Collection[str]) -> bool:
+    return not _IGNORED_NAMES.isdisjoint(parts)
+
+
+def _refuse_unsafe_paths(names: Collection[str], location: str) -> None:
+    folders: set[str] = set()
+    for name in names:
+        folders.update(str(parent) for parent in PurePosixPath(name).parents)
+    for name in names:
+        leads_outside = name.startswith("/") or ".." in name.split("/")
+        is_also_a_folder = name in folders
+        if leads_outside or is_also_a_folder:
+            raise InputError(
+                f"{location} holds {name!r}, which cannot be unpacked inside its folder. Ask for a new one."
+            )
+
+
 @contextmanager
-def _unzipped(file: files.File) -> Iterator[zipfile.ZipFile]:
+def _open_zip(file: files.File) -> Iterator[zipfile.ZipFile]:
     with files.opened(file) as stream:
         try:
             archive = zipfile.ZipFile(stream)
@@ -78,53 +151,43 @@ def _unzipped(file: files.File) -> Iterator[zipfile.ZipFile]:
             yield archive
 
 
-def list_contents(uri: str, *, trusted: bool) -> Contents:
-    place, archive = files.redacted(uri), files.stat(uri)
-    found: Mapping[str, tuple[files.File | str, int]]
-    if archive:
-        with _unzipped(archive) as opened:
-            found = {
-                _safe_name(each, place): (each.filename, each.file_size)
-                for each in opened.infolist()
-                if not each.filename.endswith(("/", "\\"))
-            }
-    else:
-        if not trusted and files.is_local(uri):
-            _refuse_links(uri)
-        found = {name: (file, file.size) for name, file in files.list_files(uri).items()}
-    names = [name for name in found if not _CACHES.intersection(name.split("/")) and "/._" not in f"/{name}"]
-    if not names:
-        raise InputError(f"There is no model.yaml or other file in {place}. Check the path.")
-    size = sum(found[name][1] for name in names)
-    if not trusted and (size > _MOST_BYTES or len(names) > _MOST_FILES):
-        raise InputError(
-            f"{place} holds over {_MOST_BYTES // 10**9} GB or {_MOST_FILES:,} files. Ask for a smaller one."
-        )
-    folders = {str(parent) for name in names for parent in PurePosixPath(name).parents}
-    if odd := [name for name in names if name in folders or name.startswith("/") or ".." in name.split("/")]:
-        raise InputError(f"{place} holds {odd[0]!r}, which cannot be unpacked inside its folder. Ask for a new one.")
-    # Teams wrap their files in a folder, or several.
-    wrapper = os.path.commonpath([os.path.dirname(name) for name in names]) if archive or not trusted else ""
-    return Contents({name.removeprefix(f"{wrapper}/"): found[name][0] for name in names}, size, archive)
+def _zip_members(file: files.File, location: str) -> dict[str, _Member]:
+    members = {}
+    with _open_zip(file) as archive:
+        for entry in archive.infolist():
+            with_slashes = entry.filename.replace("\\", "/")  # Some tools on Windows write backslashes.
+            if with_slashes.endswith("/"):
+                continue
+            name = PurePosixPath(with_slashes).as_posix()
+            if entry.flag_bits & _ZIP_ENCRYPTED_FLAG:
+                raise InputError(f"{location} is encrypted. Unpack it, and give the folder.")
+            unix_mode = entry.external_attr >> 16
+            if stat.S_ISLNK(unix_mode) and not _has_ignored_name(name.split("/")):
+                raise InputError(f"{location} holds the link {name!r}. Ask for a zip with the file itself.")
+            members[name] = _Member(entry.filename, entry.file_size)
+    return members
 
 
-def _safe_name(member: zipfile.ZipInfo, place: str) -> str:
-    name = PurePosixPath(member.filename.replace("\\", "/")).as_posix()
-    if member.flag_bits & 1:
-        raise InputError(f"{place} is encrypted. Unpack it, and give the folder.")
-    if stat.S_ISLNK(member.external_attr >> 16) and not _CACHES.intersection(name.split("/")):
-        raise InputError(f"{place} holds the link {name!r}. Ask for a zip with the file itself.")
-    return name
+def _folder_members(uri: str, *, trusted: bool) -> dict[str, _Member]:
+    if not trusted and files.is_local(uri):
+        _refuse_unsafe_links(uri)
+    return {name: _Member(file, file.size) for name, file in files.list_files(uri).items()}
 
 
-def _refuse_links(folder: str) -> None:
+def _refuse_unsafe_links(folder: str) -> None:
     """A link would be followed here, outside the sandbox, and its target copied in."""
-    for top, folders, names in os.walk(folder):
-        for path in (Path(top, name) for name in (*folders, *names)):
-            cached = _CACHES.intersection(path.relative_to(folder).parts)
-            if path.is_symlink() and (
-                path.is_dir() or not (cached or Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)))
-            ):
+    for parent, subfolders, filenames in os.walk(folder):
+        for name in (*subfolders, *filenames):
+            path = Path(parent, name)
+            if path.is_symlink() and not _is_harmless_link(path, folder):
                 raise InputError(
                     f"{path} is a link to a folder, or to outside the submission. Remove it, or ask for the files."
                 )
+
+
+def _is_harmless_link(link: Path, folder: str) -> bool:
+    if link.is_dir():
+        return False
+    is_never_copied = _has_ignored_name(link.relative_to(folder).parts)
+    stays_inside = Path(os.path.realpath(link)).is_relative_to(os.path.realpath(folder))
+    return is_never_copied or stays_inside

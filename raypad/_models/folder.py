@@ -17,7 +17,7 @@ from raypad._models.kinds.service import ServiceConfig
 from raypad._models.kinds.timm import TimmConfig
 from raypad._models.programs import ProgramConfig
 from raypad._models.protocol import ModelConfig
-from raypad._models.submission import infer
+from raypad._models.submission import infer_config
 from raypad._models.training_record import TrainingRecord
 from raypad._runtime import files
 from raypad._runtime.options import read_yaml, validated
@@ -71,7 +71,7 @@ def open_model(
         text = files.as_text(contents.heads(["model.yaml"])["model.yaml"], place)
     elif trusted:
         raise InputError(f"There is no model.yaml in {location}. Add one, or give a team's folder as --submission.")
-    description = infer(contents, name, location) if text is None else _described(text, place)
+    description = infer_config(contents, name, location) if text is None else _described(text, place)
     description.check(contents.members, place)
     if not trusted:
         description.check_as_submission(place)

@@ -1,38 +1,61 @@
 """Describing a folder as teams sent it in 2024: one script, perhaps a conda file, and no `model.yaml`."""
 
 import re
+from collections.abc import Collection
 
 from raypad._models.contents import Contents
 from raypad._models.kinds.script import ScriptConfig
 from raypad._runtime.console import some
 from raypad.errors import InputError
 
-# The second is how the competition's rules spell it.
-_ENVIRONMENTS = ("environment.yml", "enviroment.yml", "environment.yaml", "enviroment.yaml")
+# The competition's rules spell it "enviroment".
+_CONDA_FILENAMES = ("environment.yml", "enviroment.yml", "environment.yaml", "enviroment.yaml")
+_CONDA_SECTION = re.compile(rb"^dependencies:", re.MULTILINE)
+# The flag by which the competition calls a script, and no longer flag that starts like it.
+_EVALUATION_FLAG = re.compile(rb"--evaluation(?![\w-])")
 
 
-def infer(contents: Contents, name: str, place: str) -> ScriptConfig:
-    def one(kind: str, found: list[str]) -> str | None:
-        nearest = [path for path in found if path.count("/") == min(other.count("/") for other in found)]
-        if len(nearest) > 1:
-            raise InputError(
-                f"{place} has several {kind}: {some(nearest, len(nearest), 10)}. Say which in a model.yaml, or "
-                f"in a file of your own with --describe {name}=FILE."
-            )
-        return nearest[0] if nearest else None
+def infer_config(contents: Contents, name: str, location: str) -> ScriptConfig:
+    """Work out which script to run, and which file lists the packages that it needs."""
+    scripts = _paths_containing(contents, (".py",), _EVALUATION_FLAG)
+    if not scripts:
+        scripts = _paths_ending(contents, (".py",))
+    if not scripts:
+        raise InputError(f"{location} has neither a model.yaml nor a Python script. Check the path.")
+    script = _topmost(scripts, "scripts that could take --evaluation", name, location)
 
-    def holding(endings: tuple[str, ...], pattern: bytes) -> list[str]:
-        heads = contents.heads([path for path in contents.members if path.endswith(endings)])
-        return [path for path, text in heads.items() if re.search(pattern, text, re.MULTILINE)]
-
-    def called(*names: str) -> list[str]:
-        return [path for path in contents.members if path.rpartition("/")[2].lower() in names]
-
-    script = one(
-        "scripts that could take --evaluation", holding((".py",), rb"--evaluation(?![\w-])") or holding((".py",), b"")
-    )
-    if script is None:
-        raise InputError(f"{place} has neither a model.yaml nor a Python script. Check the path.")
-    conda = one("conda files", called(*_ENVIRONMENTS) or holding((".yml", ".yaml"), rb"^dependencies:"))
-    environment = conda or one("requirements files", called("requirements.txt"))
+    conda_files = _paths_named(contents, _CONDA_FILENAMES)
+    if not conda_files:
+        conda_files = _paths_containing(contents, (".yml", ".yaml"), _CONDA_SECTION)
+    requirements_files = _paths_named(contents, ("requirements.txt",))
+    environment = None
+    if conda_files:
+        environment = _topmost(conda_files, "conda files", name, location)
+    elif requirements_files:
+        environment = _topmost(requirements_files, "requirements files", name, location)
     return ScriptConfig(kind="script", command=("python", f"./{script}"), environment=environment)
+
+
+def _topmost(paths: Collection[str], what: str, name: str, location: str) -> str:
+    """The path that lies in the fewest folders. A tie is for the user to settle."""
+    least_depth = min(path.count("/") for path in paths)
+    topmost = [path for path in paths if path.count("/") == least_depth]
+    if len(topmost) > 1:
+        raise InputError(
+            f"{location} has several {what}: {some(topmost, len(topmost), 10)}. Say which in a model.yaml, or "
+            f"in a file of your own with --describe {name}=FILE."
+        )
+    return topmost[0]
+
+
+def _paths_ending(contents: Contents, suffixes: tuple[str, ...]) -> list[str]:
+    return [path for path in contents.members if path.endswith(suffixes)]
+
+
+def _paths_containing(contents: Contents, suffixes: tuple[str, ...], pattern: re.Pattern[bytes]) -> list[str]:
+    heads = contents.heads(_paths_ending(contents, suffixes))
+    return [path for path, head in heads.items() if pattern.search(head)]
+
+
+def _paths_named(contents: Contents, filenames: Collection[str]) -> list[str]:
+    return [path for path in contents.members if path.split("/")[-1].lower() in filenames]

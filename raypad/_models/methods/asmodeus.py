@@ -8,56 +8,88 @@ from torch.nn import functional
 
 from raypad.method import Method, Setting
 
-_WIDTHS = 12, 24, 48, 96
+# The channels after the first convolution, and after each block.
+_WIDTHS = (12, 24, 48, 96)
 
 
 class Snake(nn.Module):
-    """A line of taps along x, or along y, that bends to follow the image.
+    """A convolution whose taps lie on a line along x, or along y, that bends to follow the image.
 
     Each tap lies a learned step of under a pixel to the side of its inner neighbour. The centre does not move.
     """
 
     def __init__(self, inputs: int, outputs: int, *, along_x: bool, taps: int = 5, stride: int = 1) -> None:
         super().__init__()
-        self.along_x, self.stride = along_x, stride
-        self.steps = nn.Conv2d(inputs, taps - 1, 3, stride, padding=1)
-        self.mix = nn.Conv2d(inputs * taps, outputs, 1, bias=False)
+        self.along_x = along_x
+        self.stride = stride
+        self.steps = nn.Conv2d(inputs, taps - 1, kernel_size=3, stride=stride, padding=1)
+        self.mix = nn.Conv2d(inputs * taps, outputs, kernel_size=1, bias=False)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        count, _, height, width = features.shape
-        before, after = self.steps(features).float().tanh().chunk(2, dim=1)
-        aside = torch.cat([before.cumsum(1).flip(1), torch.zeros_like(after[:, :1]), after.cumsum(1)], dim=1)
-        along = torch.arange(-after.shape[1], after.shape[1] + 1, device=aside.device).view(-1, 1, 1).expand_as(aside)
-        y, x = (torch.arange(0, length, self.stride, device=aside.device) for length in (height, width))
-        x, y = (x + along, y[:, None] + aside) if self.along_x else (x + aside, y[:, None] + along)
+        batch_size, _, height, width = features.shape
+        x, y = self._tap_positions(features)
+        # grid_sample wants positions from -1 to 1, and has no axis for the taps, so their maps are stacked as rows.
         grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=-1)
-        tapped = functional.grid_sample(features.float(), grid.flatten(1, 2), align_corners=False)
-        return self.mix(tapped.reshape(count, -1, *aside.shape[2:]))  # type: ignore[no-any-return]
+        samples = functional.grid_sample(features.float(), grid.flatten(1, 2), align_corners=False)
+        taps_as_channels = samples.reshape(batch_size, -1, *x.shape[2:])
+        mixed: torch.Tensor = self.mix(taps_as_channels)
+        return mixed
+
+    def _tap_positions(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The x and the y of every tap in pixels, each as images x taps x output rows x output columns."""
+        _, _, height, width = features.shape
+        device = features.device
+        steps_before, steps_after = self.steps(features).float().tanh().chunk(2, dim=1)
+        centre = torch.zeros_like(steps_after[:, :1])
+        sideways = torch.cat([steps_before.cumsum(dim=1).flip(1), centre, steps_after.cumsum(dim=1)], dim=1)
+        taps_each_side = steps_after.shape[1]
+        lengthways = torch.arange(-taps_each_side, taps_each_side + 1, device=device).view(-1, 1, 1).expand_as(sideways)
+
+        centre_x = torch.arange(0, width, self.stride, device=device)
+        centre_y = torch.arange(0, height, self.stride, device=device)[:, None]
+        if self.along_x:
+            return centre_x + lengthways, centre_y + sideways
+        return centre_x + sideways, centre_y + lengthways
 
 
-class _Block(nn.Module):
+class _SnakeBlock(nn.Module):
     """A snake each way and a plain convolution, side by side. It halves the resolution."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        snakes = [Snake(inputs, outputs // 3, along_x=along_x, stride=2) for along_x in (True, False)]
-        self.views = nn.ModuleList([*snakes, nn.Conv2d(inputs, outputs // 3, 3, 2, padding=1, bias=False)])
+        outputs_per_view = outputs // 3
+        self.views = nn.ModuleList(
+            [
+                Snake(inputs, outputs_per_view, along_x=True, stride=2),
+                Snake(inputs, outputs_per_view, along_x=False, stride=2),
+                nn.Conv2d(inputs, outputs_per_view, kernel_size=3, stride=2, padding=1, bias=False),
+            ]
+        )
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return functional.relu(self.norm(torch.cat([view(features) for view in self.views], dim=1)))
+        views = torch.cat([view(features) for view in self.views], dim=1)
+        return functional.relu(self.norm(views))
 
 
 class Asmodeus(Method):
+    """Its outputs are a logit for each class. It has no backbone, and starts from random weights."""
+
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        stem = nn.Conv2d(3, _WIDTHS[0], 5, 2, padding=2, bias=False), nn.BatchNorm2d(_WIDTHS[0]), nn.ReLU()
-        self.body = nn.Sequential(*stem, *(_Block(*widths) for widths in pairwise(_WIDTHS)))
+        self.body = nn.Sequential(
+            nn.Conv2d(3, _WIDTHS[0], kernel_size=5, stride=2, padding=2, bias=False),
+            nn.BatchNorm2d(_WIDTHS[0]),
+            nn.ReLU(),
+        )
+        for inputs, outputs in pairwise(_WIDTHS):
+            self.body.append(_SnakeBlock(inputs, outputs))
         self.head = nn.Linear(_WIDTHS[-1], len(setting.classes))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         # The traces are faint and fine. Beside a card's colours, a new network would take long to notice them.
-        fine = images - functional.avg_pool2d(images, 3, 1, padding=1, count_include_pad=False)
-        features = self.body(fine)
-        with torch.autocast(images.device.type, enabled=False):
-            return self.head(features.float().mean(dim=(2, 3)))  # type: ignore[no-any-return]
+        blurred = functional.avg_pool2d(images, kernel_size=3, stride=1, padding=1, count_include_pad=False)
+        features = self.body(images - blurred)
+        with torch.autocast(images.device.type, enabled=False):  # float16 logits would tie.
+            logits: torch.Tensor = self.head(features.float().mean(dim=(2, 3)))
+        return logits
