@@ -5,7 +5,8 @@ from typing import Literal
 
 from raypad._reporting import exports, page
 from raypad._reporting.escaping import as_key
-from raypad._reporting.leaderboard import Leaderboard, entries_of, leaderboards_of, made_public
+from raypad._reporting.leaderboard import Leaderboard, entries_of, leaderboards_of
+from raypad._reporting.public import made_public
 from raypad._reporting.thumbnails import thumbnails
 from raypad._runtime import files
 from raypad._runtime.options import Location, Many, Options, Statement, option

@@ -1,11 +1,12 @@
 """The `raypad` program."""
 
-from typing import Any
+import importlib
 
 import click
 
 import raypad
 
+# Each has a file of that name in `commands/`.
 _COMMANDS = {
     "demo": "Run the whole job on synthetic cards.",
     "ingest": "Turn image files into a dataset.",
@@ -37,11 +38,10 @@ class _Commands(click.Group):
 
 
 def _build(name: str) -> click.Command:
-    from raypad._cli import commands
-
-    built: click.Command = getattr(commands, name)()
-    built.name = name
-    return built
+    module = importlib.import_module(f"raypad._cli.commands.{name}")
+    command: click.Command = module.build()
+    command.name = name
+    return command
 
 
 @click.group(cls=_Commands)
@@ -53,9 +53,8 @@ def _program() -> None:
 def _run(command: click.Command, name: str) -> None:
     from raypad._cli.exits import exit_codes
 
-    settings: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
     with exit_codes():
-        command.main(prog_name=name, **settings)
+        command.main(prog_name=name, help_option_names=["-h", "--help"], max_content_width=120)
 
 
 def main() -> None:

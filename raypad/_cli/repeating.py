@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from raypad._cli.exits import exit_codes
 from raypad._runtime.console import say
 from raypad.errors import InputError
 
@@ -29,7 +30,10 @@ def repeat(seconds: float, tick: Callable[[], None]) -> None:
     process = None
     with suppress(KeyboardInterrupt):
         while True:
-            started, process = time.monotonic(), multiprocessing.get_context("spawn").Process(target=tick)
+            started, process = (
+                time.monotonic(),
+                multiprocessing.get_context("spawn").Process(target=_run_tick, args=(tick,)),
+            )
             process.start()
             process.join()
             wait = max(0, started + seconds - time.monotonic())
@@ -40,3 +44,8 @@ def repeat(seconds: float, tick: Callable[[], None]) -> None:
         process.join(_GRACE_SECONDS)
         process.kill()
     say("Stopped.")
+
+
+def _run_tick(tick: Callable[[], None]) -> None:
+    with exit_codes():
+        tick()

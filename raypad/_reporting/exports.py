@@ -13,7 +13,7 @@ from raypad._reporting.escaping import as_csv, as_key, as_latex, as_markdown
 from raypad._reporting.formatting import HEADLINE
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad._reporting.page import MOST_SLICES
-from raypad._reporting.tables import Field, ReportTable
+from raypad._reporting.report_table import Field, ReportTable
 from raypad._runtime import files
 from raypad._runtime.console import say
 from raypad._store.runs import MOST_ROWS_COPIED
@@ -51,7 +51,7 @@ def figure_files(board: Leaderboard, axes: plots.Axes, formats: Sequence[str]) -
 
 def table_files(board: Leaderboard) -> Files:
     written = {
-        "leaderboard": [tables.leaderboard(board, key) for key in board.rated],
+        "leaderboard": [tables.ranking(board, key) for key in board.rated],
         "composition": [tables.composition(board)],
     }
     for name, each in written.items():

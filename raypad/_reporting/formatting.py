@@ -1,55 +1,90 @@
 """How rates and their names read, the same in the terminal, the report and exported tables."""
 
+from raypad._datasets.labels import BONA_FIDE
+from raypad._metrics.keys import OWN_DECISIONS, RateKey, RateKind, ThresholdKey, ThresholdKind
 from raypad.matching_results import MatchingResult
-from raypad.results import Result
+from raypad.results import Gate, Result
 
+# The rates of the 2024 competition, which every table has.
 HEADLINE = ("eer", "bpcer10", "bpcer20", "bpcer100", "av_rank")
+
+_SMALLEST_WITH_TWO_DECIMALS = 0.00005
 
 
 def percent(rate: float | None) -> str:
     """Two decimals, or more where that would show a rate with errors as 0."""
     if rate is None:
         return "-"
-    return f"{100 * rate:.2f}" if rate == 0 or abs(rate) >= 5e-5 else f"{100 * rate:.1g}"
+    if 0 < abs(rate) < _SMALLEST_WITH_TWO_DECIMALS:
+        return f"{100 * rate:.1g}"
+    return f"{100 * rate:.2f}"
 
 
 def span(interval: tuple[float, float] | None) -> str:
-    return f"{percent(interval[0])} to {percent(interval[1])}" if interval else ""
+    if interval is None:
+        return ""
+    low, high = interval
+    return f"{percent(low)} to {percent(high)}"
 
 
-def rate_name(key: str) -> str:
-    if key.startswith("apcer_at_bpcer"):
-        return f"APCER at BPCER {100 * float(key.removeprefix('apcer_at_bpcer')):g}%"
-    return "AV_rank" if key == "av_rank" else key.upper()
+def label_name(label: str) -> str:
+    return "bona fide" if label == BONA_FIDE else label
 
 
-def threshold_name(key: str) -> str:
-    if key.startswith("dev_"):
-        return f"development {rate_name(key.removeprefix('dev_'))}"
-    if key.startswith(("pinned_", "gate_")):
-        kind, _, rest = key.partition("_")
-        return f"{kind} {threshold_name(rest)}"
-    return "own decisions" if key == "class" else key if key.startswith("given") else rate_name(key)
+def rate_name(name: str, *, short: bool = False) -> str:
+    """With `short`, APCER at BPCER 1% is just BPCER 1%, which is enough to name its threshold."""
+    key = RateKey.parse(name)
+    if key and key.kind is RateKind.APCER_AT_BPCER:
+        limit = f"BPCER {100 * float(key.limit or 0):g}%"
+        return limit if short else f"APCER at {limit}"
+    if key and key.kind is RateKind.AV_RANK:
+        return "AV_rank"
+    return name.upper()
 
 
-def at_threshold(key: str) -> str:
-    return "its own operating point" if key == "class" else f"the {threshold_name(key)} threshold"
+def threshold_name(name: str, *, short: bool = False) -> str:
+    key = ThresholdKey.parse(name)
+    match key.kind:
+        case ThresholdKind.FITTED:
+            return rate_name(key.base, short=short)
+        case ThresholdKind.GIVEN:
+            return name
+        case ThresholdKind.DEVELOPMENT:
+            return f"development {rate_name(key.base, short=short)}"
+        case ThresholdKind.PINNED:
+            return f"pinned {threshold_name(key.base, short=short)}"
+        case ThresholdKind.GATE:
+            return f"gate {key.base.upper()}"
+        case ThresholdKind.OWN_DECISIONS:
+            return "own decisions"
+
+
+def at_threshold(name: str) -> str:
+    """What follows "at" in a sentence."""
+    if name == OWN_DECISIONS:
+        return "its own operating point"
+    return f"the {threshold_name(name)} threshold"
 
 
 def rule(result: Result, threshold: str) -> str:
     """A threshold with its inequality, in full, so that applying it gives the same rates."""
-    if (value := result.thresholds[threshold].value) is None:
-        return "its class column" if threshold == "class" else "no finite threshold"
-    return f"score >= {value!r} is {result.higher.replace('_', ' ')}"
-
-
-def chosen_elsewhere(result: Result) -> list[str]:
-    """The thresholds that were not fitted to these images."""
-    return [name for name in result.thresholds if name.startswith(("given", "dev_", "class"))]
+    if threshold == OWN_DECISIONS:
+        return "its class column"
+    value = result.thresholds[threshold].value
+    if value is None:
+        return "no finite threshold"
+    return f"score >= {value!r} is {label_name(result.higher)}"
 
 
 def resampling(result: Result | MatchingResult) -> str:
-    if (how := result.resampling) is None:
+    """How the intervals were made. It is empty if there are none."""
+    if result.resampling is None:
         return ""
-    over = "subjects" if how.over == "subjects" else "single rows, as there is no subject column"
-    return f"95% intervals from {how.replicates:,} bootstrap replicates over {over}{' (grouped)' * how.grouped}."
+    units = "subjects" if result.resampling.over == "subjects" else "single rows, as there is no subject column"
+    grouped = " (grouped)" if result.resampling.grouped else ""
+    return f"95% intervals from {result.resampling.replicates:,} bootstrap replicates over {units}{grouped}."
+
+
+def gate_subject(gate: Gate) -> str:
+    """A gate is about a model, a dataset, or a model on a dataset."""
+    return " on ".join(name for name in (gate.model, gate.dataset) if name)

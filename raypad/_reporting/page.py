@@ -1,20 +1,23 @@
 """The report as one HTML file that needs no network and runs no script."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import jinja2
 import numpy as np
 
 from raypad._metrics.curve import Floats
-from raypad._metrics.keys import OVERALL
-from raypad._reporting import formatting, over_time, plots, summaries, tables
-from raypad._reporting.leaderboard import Leaderboard
+from raypad._metrics.keys import OVERALL, SliceKey
+from raypad._reporting import changes, formatting, plots, summaries, tables, trends
+from raypad._reporting.leaderboard import Entry, Leaderboard
+from raypad.results import Run
 
-# Beyond this many slices of a board, a page would be too heavy to open. results.json has them all.
+# Beyond this many slices of a leaderboard, a page would be too heavy to open. results.json has them all.
 MOST_SLICES = 60
 
-_COMPONENTS = {
+# The parts of a complete report that only its author knows: their keys in the config, and their headings.
+_STATEMENT_HEADINGS = {
     "system": "System tested",
     "evaluation_type": "Type of evaluation",
     "design": "Design",
@@ -25,70 +28,111 @@ _COMPONENTS = {
     "deviations": "Deviations",
 }
 
+_SVG_SIDE = 1000
+_WHITE_TO_DARK_RED = np.array([(255, 255, 255), (253, 226, 190), (246, 160, 112), (190, 52, 48), (122, 16, 40)])
+_DARKEST_UNDER_BLACK_TEXT = 0.63
+
 Thumbnails = Mapping[tuple[str, str], str]  # dataset and filename -> JPEG in base64
 
 
-def _path(points: Floats) -> str:
-    """SVG path data on a square of 1000, without the points that add nothing at that size."""
-    grid = np.rint(1000 * np.c_[points[:, 0], 1 - points[:, 1]]).astype(int)
-    steps = np.diff(grid, axis=0)
-    steps = steps[steps.any(1)]
-    return f"M{grid[0, 0]} {grid[0, 1]}" + "".join(
-        f"h{x}" if not y else f"v{y}" if not x else f"l{x} {y}" for x, y in steps.tolist()
-    )
-
-
-def _shade(rate: float) -> str:
-    """From white to dark red, stretched at the low end, where a good detector's errors are."""
-    depth = float(rate**0.5)
-    stops = np.array([(255, 255, 255), (253, 226, 190), (246, 160, 112), (190, 52, 48), (122, 16, 40)])
-    red, green, blue = (round(np.interp(depth, np.linspace(0, 1, len(stops)), channel)) for channel in stops.T)
-    return f"background:#{red:02x}{green:02x}{blue:02x}" + ";color:#fff" * (depth > 0.63)
-
-
 def render(
-    shown: Sequence[Leaderboard],
+    leaderboards: Sequence[Leaderboard],
     *,
     axes: plots.Axes = "normal",
     statement: Mapping[str, Any] | None = None,
     thumbnails: Thumbnails | None = None,
     public: bool = False,
 ) -> bytes:
-    """`statement` overrides what the runs' own `report:` sections say."""
-    runs = sorted(
-        {entry.run.run: entry.run for board in shown for entry in board.entries}.values(), key=lambda r: r.run
-    )
-    stated = {key: value for run in runs for key, value in run.config.get("report", {}).items()} | dict(statement or {})
-    stated.setdefault("system", ", ".join(dict.fromkeys(entry.name for board in shown for entry in board.entries)))
-    modules = {"plots": plots, "sheets": tables, "sentences": summaries, "wording": formatting, "over_time": over_time}
+    """The report of PAD runs. `statement` overrides what the runs' own `report:` sections say."""
+    entries: list[Entry] = []
+    for leaderboard in leaderboards:
+        entries += leaderboard.entries
+    runs_by_name = {entry.run.run: entry.run for entry in entries}
+    runs = [runs_by_name[name] for name in sorted(runs_by_name)]
     return filled(
         "report.html",
-        {"title": "Presentation attack detection"} | {key: text for key, text in stated.items() if text},
-        boards=shown,
+        _statement_of(runs, entries, statement or {}),
+        leaderboards=leaderboards,
         runs=runs,
         axes=axes,
         thumbnails=thumbnails or {},
         public=public,
+        names_images=any(entry.detail.worst for entry in entries),
         OVERALL=OVERALL,
         MOST_SLICES=MOST_SLICES,
-        **modules,
+        drawn_slices=drawn_slices,
+        changes=changes,
+        formatting=formatting,
+        plots=plots,
+        summaries=summaries,
+        tables=tables,
+        trends=trends,
     )
 
 
-def filled(template: str, stated: Mapping[str, str], **values: Any) -> bytes:
-    """A page that extends `page.html`. `stated` holds its title and the components of a complete report."""
+def drawn_slices(leaderboard: Leaderboard) -> list[SliceKey]:
+    """The whole, and as many slices as there is room to draw curves for."""
+    return leaderboard.rated[: MOST_SLICES + 1]
+
+
+def _statement_of(runs: Sequence[Run], entries: Sequence[Entry], overrides: Mapping[str, Any]) -> dict[str, str]:
+    models = dict.fromkeys(entry.name for entry in entries)
+    statement = {"system": ", ".join(models)}
+    for run in runs:
+        statement |= run.config.get("report", {})
+    statement |= overrides
+    statement["title"] = statement.get("title") or "Presentation attack detection"
+    return statement
+
+
+def filled(template: str, statement: Mapping[str, str], **values: Any) -> bytes:
+    """A page that extends `page.html`. `statement` is a `report:` section that has a title."""
+    by_heading = {heading: statement.get(key) for key, heading in _STATEMENT_HEADINGS.items()}
+    html = _templates().get_template(template).render(title=statement["title"], statement=by_heading, **values)
+    return html.encode()
+
+
+@cache
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("raypad._reporting"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        extensions=["jinja2.ext.do"],
     )
     environment.filters |= {
-        "path": _path,
+        "svg_path": _svg_path,
         "shade": _shade,
         "percent": formatting.percent,
         "resampling": formatting.resampling,
+        "thousands": "{:,}".format,
     }
-    components = {name: stated.get(key) for key, name in _COMPONENTS.items()}
-    return environment.get_template(template).render(title=stated["title"], components=components, **values).encode()
+    return environment
+
+
+def _svg_path(points: Floats) -> str:
+    """Path data through points of the unit square, without those that add nothing at the picture's size."""
+    downwards = np.column_stack([points[:, 0], 1 - points[:, 1]])
+    grid = np.rint(_SVG_SIDE * downwards).astype(int)
+    commands = [f"M{grid[0, 0]} {grid[0, 1]}"]
+    for right, down in np.diff(grid, axis=0).tolist():
+        if right and down:
+            commands.append(f"l{right} {down}")
+        elif right:
+            commands.append(f"h{right}")
+        elif down:
+            commands.append(f"v{down}")
+    return "".join(commands)
+
+
+def _shade(rate: float) -> str:
+    """The style of a cell: from white to dark red, stretched at the low end, where a good detector's errors are."""
+    depth = float(rate**0.5)
+    stops = np.linspace(0, 1, len(_WHITE_TO_DARK_RED))
+    red, green, blue = (round(np.interp(depth, stops, channel)) for channel in _WHITE_TO_DARK_RED.T)
+    style = f"background:#{red:02x}{green:02x}{blue:02x}"
+    if depth > _DARKEST_UNDER_BLACK_TEXT:
+        style += ";color:#fff"
+    return style

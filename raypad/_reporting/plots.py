@@ -12,15 +12,26 @@ from scipy.special import ndtri
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Histogram, Trace
-from raypad._metrics.keys import SliceKey
+from raypad._metrics.keys import RateKey, SliceKey
 from raypad._metrics.rates import AV_RANK_WEIGHTS
+from raypad._reporting.formatting import label_name
 from raypad._reporting.leaderboard import Entry, Leaderboard, slice_title
 from raypad.results import Rates
 
 Axes = Literal["normal", "log"]
+Tick = tuple[float, str]  # a position and its text
+Guide = tuple[float, float, float, float]  # a straight line from x, y to x, y
 
+# These three are lengths on the unit square.
 _TICK_GAP = 0.095
+_LOWEST_TICK = 0.03
 _LONGEST_STRAIGHT = 0.02
+
+_CHARACTERS_PER_TICK_GAP = 4.5
+_POINTS_PER_BEND = 32
+_MOST_ROUND_STEPS = 7
+# In percent, the most telling first.
+_PREFERRED_TICKS = {"normal": (1, 5, 20, 50, 80, 95, 99), "log": (1, 10, 100, 2, 5, 20, 50)}
 
 
 class Pen(NamedTuple):
@@ -32,9 +43,8 @@ class Pen(NamedTuple):
 
 _DASHES = ((), (4, 2), (1, 1.6), (6, 1.6, 1, 1.6), (8, 2.5), (3, 1.4, 1, 1.4, 1, 1.4))
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#b0529a", "#b58500", "#3a9fd0", "#5b4a9e")
-_POOLED = Pen("#111111", ())
-# The 2024 competition's colours.
-_SPECIES = {
+_POOLED_PEN = Pen("#111111", ())
+_PENS_OF_2024 = {
     "composite": Pen("#1a8a34", _DASHES[1]),
     "print": Pen("#d62222", _DASHES[2]),
     "screen": Pen("#1f4fd8", _DASHES[3]),
@@ -45,13 +55,20 @@ def pen(number: int) -> Pen:
     return Pen(_COLOURS[number % len(_COLOURS)], _DASHES[number % len(_DASHES)])
 
 
-def label_pens(board: Leaderboard) -> dict[str, Pen]:
-    species = list(board.overall.species)
-    others = [name for name in species if name not in _SPECIES]
-    first = 1 if others == species else 3
-    pens = {name: pen(first + number) for number, name in enumerate(others)}
-    pens = {name: each if each.dashes else each._replace(dashes=(2, 2)) for name, each in pens.items()}
-    return {BONA_FIDE: _POOLED, **{name: (pens | _SPECIES)[name] for name in species}}
+def _label_pens(leaderboard: Leaderboard) -> dict[str, Pen]:
+    """Species are dashed, and those of the 2024 competition have its colours."""
+    all_species = leaderboard.overall.species
+    # The first three pens would look like the competition's.
+    next_pen = 3 if any(species in _PENS_OF_2024 for species in all_species) else 1
+    pens = {BONA_FIDE: _POOLED_PEN}
+    for species in all_species:
+        if species in _PENS_OF_2024:
+            pens[species] = _PENS_OF_2024[species]
+        else:
+            colour, dashes = pen(next_pen)
+            pens[species] = Pen(colour, dashes or (2, 2))
+            next_pen += 1
+    return pens
 
 
 @dataclass(frozen=True)
@@ -66,116 +83,159 @@ class Line:
 
 @dataclass(frozen=True)
 class Plot:
-    """Ticks are a position and a text. `guides` are straight lines from x, y to x, y."""
-
     title: str
     lines: Sequence[Line]
     x_title: str
     y_title: str
-    x_ticks: Sequence[tuple[float, str]]
-    y_ticks: Sequence[tuple[float, str]]
-    guides: Sequence[tuple[float, float, float, float]] = ()
+    x_ticks: Sequence[Tick]
+    y_ticks: Sequence[Tick]
+    guides: Sequence[Guide] = ()
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Rates onto 0 to 1. One error in `images` lies inside; a rate of 0, or beyond the top, lies on the edge."""
+    """The axes of a DET plot, which map rates onto 0 to 1.
+
+    One error in `images` lies inside. A rate of 0, or one beyond the top, lies on the edge.
+    """
 
     axes: Axes
     images: int
 
     def __call__(self, rates: Floats | Sequence[float]) -> Floats:
-        low, high = min(0.005, 0.5 / self.images), 0.995 if self.axes == "normal" else 1
+        lowest = min(0.005, 0.5 / self.images)
+        highest = 0.995 if self.axes == "normal" else 1
         stretch = ndtri if self.axes == "normal" else np.log
-        return np.asarray((stretch(np.clip(rates, low, high)) - stretch(low)) / (stretch(high) - stretch(low)))
+        stretched = stretch(np.clip(rates, lowest, highest))
+        return np.asarray((stretched - stretch(lowest)) / (stretch(highest) - stretch(lowest)))
 
-    def ticks(self) -> list[tuple[float, str]]:
-        """In percent, the most telling first, as many as have room."""
-        wanted = [1, 5, 20, 50, 80, 95, 99] if self.axes == "normal" else [1, 10, 100, 2, 5, 20, 50]
-        ticks: list[tuple[float, str]] = []
-        for percent in (*wanted, *(10.0**-power for power in range(1, 10))):
-            at, text = float(self([percent / 100])[0]), f"{percent:g}".replace("e-0", "e-")
-            room = _TICK_GAP * max(1, len(text) / 4.5)
-            if at > 0.03 and all(abs(at - other) >= room for other, _ in ticks):
-                ticks.append((at, text))
+    def ticks(self) -> list[Tick]:
+        """In percent, as many as have room."""
+        small_percents = [10.0**-power for power in range(1, 10)]
+        percents = [*_PREFERRED_TICKS[self.axes], *small_percents]
+        positions = self([percent / 100 for percent in percents]).tolist()
+        ticks: list[Tick] = []
+        for percent, position in zip(percents, positions, strict=True):
+            text = f"{percent:g}".replace("e-0", "e-")
+            room = _TICK_GAP * max(1, len(text) / _CHARACTERS_PER_TICK_GAP)
+            if position > _LOWEST_TICK and all(abs(position - taken) >= room for taken, _ in ticks):
+                ticks.append((position, text))
         return sorted(ticks)
 
     def plot(self, title: str, lines: Sequence[Line]) -> Plot:
-        limits = self([1 / ap for ap in AV_RANK_WEIGHTS]).tolist()
-        guides = [(0.0, 0.0, 1.0, 1.0), *((at, 0.0, at, 1.0) for at in limits)]
-        return Plot(title, lines, "APCER (%)", "BPCER (%)", self.ticks(), self.ticks(), guides)
+        """With guides along the diagonal, where the EER lies, and at the APCERs of AV_rank."""
+        guides = [(0.0, 0.0, 1.0, 1.0)]
+        for x in self([1 / ap for ap in AV_RANK_WEIGHTS]).tolist():
+            guides.append((x, 0.0, x, 1.0))
+        ticks = self.ticks()
+        return Plot(title, lines, x_title="APCER (%)", y_title="BPCER (%)", x_ticks=ticks, y_ticks=ticks, guides=guides)
 
     def line(self, label: str, pen: Pen, trace: Trace, rates: Rates | None) -> Line:
-        """With `rates`, the EER and the three operating points are marked."""
-        counts = np.array([trace.attacks_accepted, trace.bona_fide_rejected]).T
-        corners = counts / counts.max(0)
-        # Across tied scores the curve is straight in rates, and so bent on these axes.
-        spans = np.abs(np.diff(self(corners), axis=0)).min(1)
-        pieces = [
-            np.linspace(start, end, 32, endpoint=False) if span > _LONGEST_STRAIGHT else [start]
-            for (start, end), span in zip(pairwise(corners), spans, strict=True)
-        ]
+        """With `rates`, the EER and the three operating points of AV_rank are marked."""
         marks = []
         if rates:
-            points = [rates.points[f"bpcer{ap}"] for ap in AV_RANK_WEIGHTS]
-            marks = [(rates.eer, rates.eer), *((point.apcer, point.bpcer) for point in points)]
-        return Line(label, pen, self(np.vstack([*pieces, corners[-1]])), self(np.reshape(marks, (-1, 2))))
+            marks.append((rates.eer, rates.eer))
+            for ap in AV_RANK_WEIGHTS:
+                point = rates.points[str(RateKey.bpcer_at(ap))]
+                marks.append((point.apcer, point.bpcer))
+        return Line(label, pen, points=self._points(trace), marks=self(np.reshape(marks, (-1, 2))))
+
+    def _points(self, trace: Trace) -> Floats:
+        """Across tied scores the curve is straight in rates. These axes bend it, so such a stretch gets more points."""
+        counts = np.array([trace.attacks_accepted, trace.bona_fide_rejected]).T
+        corners = counts / counts.max(axis=0)
+        shorter_sides = np.abs(np.diff(self(corners), axis=0)).min(axis=1)
+        pieces = []
+        for (start, end), shorter_side in zip(pairwise(corners), shorter_sides, strict=True):
+            if shorter_side > _LONGEST_STRAIGHT:
+                pieces.append(np.linspace(start, end, _POINTS_PER_BEND, endpoint=False))
+            else:
+                pieces.append(start)
+        return self(np.vstack([*pieces, corners[-1]]))
 
 
-def scale_for(board: Leaderboard, axes: Axes) -> Scale:
-    return Scale(axes, max(board.overall.bona_fide, board.overall.attacks, 1))
+def scale_for(leaderboard: Leaderboard, axes: Axes) -> Scale:
+    return Scale(axes, images=max(leaderboard.overall.bona_fide, leaderboard.overall.attacks, 1))
 
 
-def det_of_models(board: Leaderboard, key: SliceKey, axes: Axes) -> Plot:
-    scale, lines = scale_for(board, axes), []
-    for number, entry in enumerate(board.scored):
-        if (trace := entry.slice_detail(key).pooled) and (rates := entry.slice(key)):
-            lines.append(scale.line(entry.name, pen(number), trace, rates.pooled))
+def det_of_models(leaderboard: Leaderboard, key: SliceKey, axes: Axes) -> Plot:
+    scale = scale_for(leaderboard, axes)
+    lines = []
+    for number, entry in enumerate(leaderboard.scored):
+        trace = entry.slice_detail(key).pooled
+        slice_ = entry.slice(key)
+        if trace and slice_:
+            lines.append(scale.line(entry.name, pen(number), trace, slice_.pooled))
     return scale.plot(slice_title(key), lines)
 
 
-def det_of_species(board: Leaderboard, entry: Entry, key: SliceKey, axes: Axes) -> Plot:
-    scale, detail, pens = scale_for(board, axes), entry.slice_detail(key), label_pens(board)
-    lines = [scale.line(name, pens[name], trace, None) for name, trace in detail.species.items()]
-    if detail.pooled and (rates := entry.slice(key)):
-        lines.append(scale.line("all attacks", _POOLED, detail.pooled, rates.pooled))
+def det_of_species(leaderboard: Leaderboard, entry: Entry, key: SliceKey, axes: Axes) -> Plot:
+    scale = scale_for(leaderboard, axes)
+    pens = _label_pens(leaderboard)
+    detail = entry.slice_detail(key)
+    slice_ = entry.slice(key)
+    lines = [scale.line(species, pens[species], trace, None) for species, trace in detail.species.items()]
+    if detail.pooled and slice_:
+        lines.append(scale.line("all attacks", _POOLED_PEN, detail.pooled, slice_.pooled))
     return scale.plot(slice_title(key), lines)
 
 
-def distribution(board: Leaderboard, entry: Entry) -> Plot | None:
+def distribution(leaderboard: Leaderboard, entry: Entry) -> Plot | None:
     if entry.detail.histogram is None:
         return None
-    pens = {label: (label.replace(BONA_FIDE, "bona fide"), each) for label, each in label_pens(board).items()}
+    pens = {label: (label_name(label), label_pen) for label, label_pen in _label_pens(leaderboard).items()}
     threshold = entry.result.thresholds[entry.threshold].value if entry.threshold else None
-    return of_histogram(entry.detail.histogram, pens, threshold, entry.result.higher.replace("_", " "))
+    return of_histogram(entry.detail.histogram, pens, threshold, label_name(entry.result.higher))
 
 
-def of_histogram(histogram: Histogram, pens: Mapping[str, tuple[str, Pen]], value: float | None, higher: str) -> Plot:
-    """Each label's scores as a share of that label, with the threshold `value`. A square root lets the tails show."""
-    low, high = histogram.edges[0], histogram.edges[-1]
-    shares = {label: np.sqrt(np.array(counts) / max(1, sum(counts))) for label, counts in histogram.counts.items()}
-    top = 1.05 * max(each.max() for each in shares.values())
+def of_histogram(
+    histogram: Histogram, pens: Mapping[str, tuple[str, Pen]], threshold: float | None, higher: str
+) -> Plot:
+    """Each label's scores as a share of that label. Heights are square roots, which lets the tails show.
+
+    `pens` has each label's name in the legend and its pen. A threshold among the scores is drawn as a guide.
+    """
+    heights = {label: np.sqrt(np.array(counts) / max(1, sum(counts))) for label, counts in histogram.counts.items()}
+    top = 1.05 * max(label_heights.max() for label_heights in heights.values())
+
+    # An outline has two points at each edge of a bin, and starts and ends at zero.
     x = np.linspace(0, 1, len(histogram.edges)).repeat(2)
-    lines = [
-        Line(*pens[label], np.c_[x, np.pad(each.repeat(2), 1) / top], np.empty((0, 2)))
-        for label, each in shares.items()
-    ]
-    at = -1 if value is None else (value / 2 - low / 2) / (high / 2 - low / 2 or 1)
+    lines = []
+    for label, label_heights in heights.items():
+        y = np.pad(label_heights.repeat(2), 1) / top
+        name, label_pen = pens[label]
+        lines.append(Line(name, label_pen, points=np.column_stack([x, y]), marks=np.empty((0, 2))))
+
+    y_ticks = [((percent / 100) ** 0.5 / top, str(percent)) for percent in (0, 1, 5, 10, 25, 50, 100)]
+    low = histogram.edges[0]
+    high = histogram.edges[-1]
     return Plot(
         "Scores",
         lines,
-        f"score (higher is {higher})",
-        "share of the label (%)",
-        round_ticks(low, high),
-        [(y, f"{percent}") for percent in (0, 1, 5, 10, 25, 50, 100) if (y := (percent / 100) ** 0.5 / top) <= 1],
-        [(at, 0, at, 1)] * (0 <= at <= 1),
+        x_title=f"score (higher is {higher})",
+        y_title="share of the label (%)",
+        x_ticks=round_ticks(low, high),
+        y_ticks=[(position, text) for position, text in y_ticks if position <= 1],
+        guides=_threshold_guides(threshold, low, high),
     )
 
 
-def round_ticks(low: float, high: float) -> list[tuple[float, str]]:
-    if not 1e-300 < (span := high - low) < 1e300:
+def _threshold_guides(threshold: float | None, low: float, high: float) -> list[Guide]:
+    if threshold is None:
+        return []
+    # Halves, because the difference of two very large scores may overflow.
+    half_range = high / 2 - low / 2
+    x = (threshold / 2 - low / 2) / (half_range or 1)
+    return [(x, 0, x, 1)] if 0 <= x <= 1 else []
+
+
+def round_ticks(low: float, high: float) -> list[Tick]:
+    """Ticks at round numbers, for a linear axis from `low` to `high`."""
+    length = high - low
+    if not 1e-300 < length < 1e300:
         return [(0, f"{low:.3g}"), (1, f"{high:.3g}")]
-    power = 10.0 ** math.floor(math.log10(span / 7))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= span / 7)
+    smallest_step = length / _MOST_ROUND_STEPS
+    power = 10.0 ** math.floor(math.log10(smallest_step))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= smallest_step)
     values = [number * step for number in range(math.ceil(low / step), math.floor(high / step) + 1)]
-    return [((value - low) / span, f"{value:.6g}") for value in values]
+    return [((value - low) / length, f"{value:.6g}") for value in values]

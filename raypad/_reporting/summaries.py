@@ -1,15 +1,16 @@
 """What the tables say, in sentences."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from raypad._metrics.keys import OVERALL
-from raypad._reporting.formatting import percent, threshold_name
-from raypad._reporting.leaderboard import Entry, Leaderboard
+from raypad._reporting.formatting import label_name, percent, span, threshold_name
+from raypad._reporting.leaderboard import Entry, Leaderboard, informative_breakdowns, slice_title, slices_of
 from raypad._runtime.console import counted, some
-from raypad.results import Change, Drift, Result
+from raypad.matching_results import MatchingResult
+from raypad.results import Change, Comparison, Drift, Proportion, Result, Slice
 
-_STAGES = {"read": "reading", "decode": "decoding", "find": "finding cards", "model": "in models"}
+_STAGE_NAMES = {"read": "reading", "decode": "decoding", "find": "finding cards", "model": "in models"}
 _REMEDIES = {
     "read": "move the cluster nearer to the storage, or add nodes",
     "decode": "add CPU cores, or a GPU to decode JPEGs",
@@ -18,66 +19,210 @@ _REMEDIES = {
 }
 
 
-def of_board(board: Leaderboard) -> Iterator[str]:
-    overall, countries = board.overall, len(board.breakdowns.get("country", ()))
+def of_what_was_scored(results: Sequence[Result]) -> Iterator[str]:
+    """The images of each dataset, the work that was done, and the direction of the scores."""
+    started = [result for result in results if result.overall.labels]
+    by_dataset = defaultdict(list)
+    for result in started:
+        by_dataset[result.dataset].append(result)
+    for dataset, compared in by_dataset.items():
+        fullest = max(compared, key=lambda result: result.overall.bona_fide + result.overall.attacks)
+        yield f"{dataset}: {_of_images(fullest.overall, countries=len(fullest.by.get('country', ())))}"
+
+    scored = sum(result.execution.scored for result in results)
+    reused = sum(result.execution.reused for result in results)
+    if scored or reused:
+        models = {result.model for result in results}
+        yield f"Scores of {counted(len(models), 'model')}: {scored:,} new, {reused:,} reused."
+    yield from _of_decoders(started)
+    yield from _of_directions(started)
+
+
+def _of_images(overall: Slice, countries: int) -> str:
+    classes = f"{counted(overall.bona_fide, 'bona fide image')} and {counted(overall.attacks, 'attack')}"
     origin = f", from {countries} countries" if countries > 1 else ""
-    yield (
-        f"{counted(overall.bona_fide, 'bona fide image')} and {counted(overall.attacks, 'attack')} "
-        f"of {len(overall.species)} species{origin}."
-    )
-    best = board.standings(OVERALL)[0]
-    if not (best.rates and best.rates.pooled) or best.entry.result.unranked:
+    return f"{classes} of {len(overall.species)} species{origin}."
+
+
+def _of_decoders(results: Sequence[Result]) -> Iterator[str]:
+    """Nothing where Pillow decoded every image, as it does on CPUs."""
+    by_model: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for result in results:
+        by_model[result.model].update(result.execution.decoders)
+
+    notes = []
+    for model, images in by_model.items():
+        shares = ", ".join(f"{decoder} decoded {counted(count, 'image')}" for decoder, count in images.most_common())
+        notes.append((model, [shares] if shares else []))
+    if any(set(images) - {"pillow"} for images in by_model.values()):
+        for shares, models in shared_notes(notes).items():
+            yield f"{models}: {shares}."
+
+
+def _of_directions(results: Sequence[Result]) -> Iterator[str]:
+    models_by_direction: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for result in results:
+        models_by_direction[result.higher][result.model] = None
+    for higher, models in models_by_direction.items():
+        whose = f" for {', '.join(models)}" if len(models_by_direction) > 1 else ""
+        yield f"A higher score means {label_name(higher)}{whose}."
+
+
+def of_leaderboard(leaderboard: Leaderboard) -> Iterator[str]:
+    yield _of_images(leaderboard.overall, countries=len(leaderboard.breakdowns.get("country", ())))
+
+    best = leaderboard.standings(OVERALL)[0]
+    if not best.rates or not best.rates.pooled or best.entry.result.unranked:
         return
     rates = f"AV_rank {percent(best.rates.pooled.av_rank)}% and EER {percent(best.rates.pooled.eer)}%"
-    rivals = sum(not entry.result.baseline for entry in board.scored) > 1
-    yield f"{best.entry.name} {'comes first, with' if rivals else 'has'} {rates}."
-    if best.lead and rivals:
+    competitors = [entry for entry in leaderboard.scored if not entry.result.baseline]
+    if len(competitors) < 2:
+        yield f"{best.entry.name} has {rates}."
+        return
+    yield f"{best.entry.name} comes first, with {rates}."
+    if best.lead:
         verdict = "more than chance explains" if best.lead.significant else "within what chance explains"
         yield f"Its lead over {best.lead.model} is {percent(best.lead.difference)} points, {verdict}."
+
+
+def of_gap(gap: Comparison) -> str:
+    verdict = "a real gap" if gap.significant else "could be chance"
+    return f"AV_rank of {gap.model} minus {gap.other}: {percent(gap.difference)} ({span(gap.interval)}), {verdict}."
 
 
 def of_entry(entry: Entry) -> Iterator[str]:
     result = entry.result
     if result.drift:
         yield of_drift(result.drift)
-    species = {name: rates.eer for name, rates in result.overall.species.items() if rates}
     countries = result.by.get("country", {})
-    rated = {name: each.pooled.eer for name, each in countries.items() if each.pooled}
-    for kind, eers in (("species", species), ("country", rated)):
-        if len(set(eers.values())) > 1:
-            hardest, easiest = max(eers, key=eers.__getitem__), min(eers, key=eers.__getitem__)
-            yield (
-                f"The hardest {kind} is {hardest} (EER {percent(eers[hardest])}%), "
-                f"and the easiest {easiest} ({percent(eers[easiest])}%)."
-            )
-    if (threshold := entry.threshold) is None or len(countries) < 2:
-        return
-    passed = {
-        (name, country): counts
-        for country, each in countries.items()
-        for name, counts in each.at[threshold].species_counts.items()
-    }
-    worst = max(passed.items(), key=lambda each: (each[1].errors / each[1].total, each[1].total), default=None)
-    if worst and worst[1].errors:
-        (name, country), counts = worst
+    country_eers = {country: slice_.pooled.eer for country, slice_ in countries.items() if slice_.pooled}
+    yield from _of_extremes("species", _species_eers(result))
+    yield from _of_extremes("country", country_eers)
+    if entry.threshold and len(countries) > 1:
+        yield from _of_most_accepted(countries, entry.threshold)
+
+
+def _species_eers(result: Result) -> dict[str, float]:
+    return {species: rates.eer for species, rates in result.overall.species.items() if rates}
+
+
+def _highest(rates: Mapping[str, float]) -> str:
+    return max(rates, key=rates.__getitem__)
+
+
+def _of_extremes(kind: str, eers: Mapping[str, float]) -> Iterator[str]:
+    if len(set(eers.values())) > 1:
+        hardest = _highest(eers)
+        easiest = min(eers, key=eers.__getitem__)
         yield (
-            f"At the {threshold_name(threshold)} threshold, {name} attacks from {country} pass most often: "
+            f"The hardest {kind} is {hardest} (EER {percent(eers[hardest])}%), "
+            f"and the easiest {easiest} ({percent(eers[easiest])}%)."
+        )
+
+
+def _of_most_accepted(countries: Mapping[str, Slice], threshold: str) -> Iterator[str]:
+    accepted: dict[str, Proportion] = {}
+    for country, slice_ in countries.items():
+        for species, counts in slice_.at[threshold].species_counts.items():
+            if counts.errors:
+                accepted[f"{species} attacks from {country}"] = counts
+    if accepted:
+        attacks = max(accepted, key=lambda name: (accepted[name].errors / accepted[name].total, accepted[name].total))
+        counts = accepted[attacks]
+        yield (
+            f"At the {threshold_name(threshold)} threshold, {attacks} pass most often: "
             f"{counts.errors:,} of {counts.total:,}."
         )
 
 
-def of_changes(changes: Sequence[Change]) -> Iterator[str]:
+def of_weakest(entry: Entry) -> str:
+    """The species and the slice with the highest EER. It is empty where there is nothing to tell apart."""
+    slices = slices_of(informative_breakdowns(entry.result.by))
+    slice_eers = {slice_title(key): slice_.pooled.eer for key, slice_ in slices.items() if slice_.pooled}
+    species_eers = _species_eers(entry.result)
+    parts = []
+    if len(species_eers) > 1 and any(species_eers.values()):
+        parts.append(_with_highest_eer(species_eers))
+    if len(slices) > 1 and any(slice_eers.values()):
+        parts.append(_with_highest_eer(slice_eers))
+    if entry.threshold and len(slices) > 1:
+        parts += _weakest_without_eer({slice_title(key): slice_ for key, slice_ in slices.items()}, entry.threshold)
+    return ", ".join(parts)
+
+
+def _with_highest_eer(eers: Mapping[str, float]) -> str:
+    name = _highest(eers)
+    return f"{name} (EER {percent(eers[name])}%)"
+
+
+def _weakest_without_eer(slices: Mapping[str, Slice], threshold: str) -> Iterator[str]:
+    """A slice with one class has no EER. It is named if no other slice has a higher error rate at the threshold."""
+    error_rates = {}
+    for title, slice_ in slices.items():
+        error_rates[title] = max(slice_.at[threshold].apcer or 0, slice_.at[threshold].bpcer or 0)
+    title = _highest(error_rates)
+    if error_rates[title] and slices[title].pooled is None:
+        rate = "APCER" if slices[title].attacks else "BPCER"
+        yield f"{title} ({rate} {percent(error_rates[title])}% at the {threshold_name(threshold)} threshold)"
+
+
+def of_weakest_matching_slice(result: MatchingResult) -> str:
+    """It is empty where there are no two slices with an EER."""
+    eers = {slice_title(key): slice_.eer for key, slice_ in slices_of(result.by).items() if slice_.eer is not None}
+    if len(eers) < 2 or not any(eers.values()):
+        return ""
+    return f"The weakest slice of {result.model} is {_with_highest_eer(eers)}."
+
+
+def notes_of(result: Result) -> list[str]:
+    """Its warnings. A model that did not start has one that gives the reason, so the bare fact is left out."""
+    of_rates = result.overall.notes if result.overall.labels else []
+    return [*of_rates, *result.notes, *result.execution.notes]
+
+
+def notes_beside_ranking(leaderboard: Leaderboard) -> list[tuple[str, str]]:
+    """The page's warnings, each with its models. The ranking itself says why a model shows as N/A."""
+    notes_by_model = []
+    for entry in leaderboard.entries:
+        notes = [note for note in notes_of(entry.result) if note != entry.result.unranked]
+        notes_by_model.append((entry.name, notes))
+    return sorted(shared_notes(notes_by_model).items())
+
+
+def shared_notes(notes_by_subject: Sequence[tuple[str, Sequence[str]]]) -> dict[str, str]:
+    """Each distinct note, with the names of the models that have it."""
+    subjects_by_note: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for subject, notes in notes_by_subject:
+        for note in notes:
+            subjects_by_note[note][subject] = None
+
+    shared = {}
+    for note, subjects in subjects_by_note.items():
+        is_about_all = len(subjects) == len(notes_by_subject) > 1
+        shared[note] = "All models" if is_about_all else ", ".join(subjects)
+    return shared
+
+
+def of_changes(changes: Sequence[Change]) -> list[str]:
     """What happened to one dataset and its models. Every model tells the same of the dataset, so that is said once."""
-    said = []
+    sentences: dict[str, None] = {}
     for change in changes:
-        shards = {"added": change.shards_added, "replaced": change.shards_replaced, "removed": change.shards_removed}
-        for what, names in shards.items():
-            short = [name.rpartition("/")[2] for name in names]
-            said += [f"{counted(len(names), 'shard')} {what}: {some(short, len(names))}."] * bool(names)
-        for what, names in (("species", change.new_species), ("countries", change.new_countries)):
-            said += [f"New {what}: {', '.join(names)}."] * bool(names)
-        said += [f"{change.model} has changed, so its earlier thresholds are not applied."] * change.model_changed
-    yield from dict.fromkeys(said or ["No shard or model has changed."])
+        sentences |= dict.fromkeys(_of_change(change))
+    return list(sentences) or ["No shard or model has changed."]
+
+
+def _of_change(change: Change) -> Iterator[str]:
+    shards = {"added": change.shards_added, "replaced": change.shards_replaced, "removed": change.shards_removed}
+    for event, locations in shards.items():
+        if locations:
+            names = [location.rpartition("/")[2] for location in locations]
+            yield f"{counted(len(names), 'shard')} {event}: {some(names, len(names))}."
+    if change.new_species:
+        yield f"New species: {', '.join(change.new_species)}."
+    if change.new_countries:
+        yield f"New countries: {', '.join(change.new_countries)}."
+    if change.model_changed:
+        yield f"{change.model} has changed, so its earlier thresholds are not applied."
 
 
 def of_drift(drift: Drift) -> str:
@@ -88,20 +233,29 @@ def of_drift(drift: Drift) -> str:
 
 
 def of_time(results: Sequence[Result]) -> Iterator[str]:
-    """Where each pool's time went, and what would shorten it."""
+    """Where each pool's time went, and what would shorten it. Results of one pool have the same time shares."""
     pools = defaultdict(list)
     for result in results:
-        if shares := result.execution.time_shares:
-            pools[tuple((stage, shares[stage]) for stage in _STAGES if stage in shares)].append(result)
-    for spent, pool in pools.items():
-        done, most = pool[0].execution, max(spent, key=lambda each: each[1])[0]
-        steady, models = done.steady_images_per_second, list(dict.fromkeys(result.model for result in pool))
-        remedy = _REMEDIES[most]
-        if most == "decode" and pool[0].provenance.get("device") == "cuda":
-            remedy = "add CPU cores, or use --mode fast" if pool[0].provenance["decoder"] == "pillow" else "add GPUs"
-        if not steady or 2 * (done.images_per_second or 0) < steady:
-            advice = "Most of it was start-up."
-        else:
-            advice = f"It ran at {steady:,.1f} images/s once started. To go faster, {remedy}."
-        parts = ", ".join(f"{share:.0%} {_STAGES[stage]}" for stage, share in spent)
-        yield f"Scoring with {some(models, len(models))} took {done.seconds:,.0f} s: {parts}. {advice}"
+        if result.execution.time_shares:
+            pools[frozenset(result.execution.time_shares.items())].append(result)
+
+    for pool in pools.values():
+        execution = pool[0].execution
+        shares = {stage: execution.time_shares[stage] for stage in _STAGE_NAMES if stage in execution.time_shares}
+        parts = ", ".join(f"{share:.0%} {_STAGE_NAMES[stage]}" for stage, share in shares.items())
+        models = list(dict.fromkeys(result.model for result in pool))
+        advice = _advice(pool[0], slowest_stage=_highest(shares))
+        yield f"Scoring with {some(models, len(models))} took {execution.seconds:,.0f} s: {parts}. {advice}"
+
+
+def _advice(result: Result, slowest_stage: str) -> str:
+    steady_rate = result.execution.steady_images_per_second
+    overall_rate = result.execution.images_per_second or 0
+    if not steady_rate or overall_rate < steady_rate / 2:
+        return "Most of it was start-up."
+
+    remedy = _REMEDIES[slowest_stage]
+    if slowest_stage == "decode" and result.provenance.get("device") == "cuda":
+        decodes_on_cpu = result.provenance["decoder"] == "pillow"
+        remedy = "add CPU cores, or use --mode fast" if decodes_on_cpu else "add GPUs"
+    return f"It ran at {steady_rate:,.1f} images/s once started. To go faster, {remedy}."

@@ -1,203 +1,229 @@
-"""The report's tables, in a form that the page and the exports share. Rates show as percentages."""
+"""The tables of a PAD report. Rates show as percentages."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
-from raypad._datasets.labels import BONA_FIDE
-from raypad._metrics.keys import OVERALL, SliceKey
+from raypad._metrics.keys import AV_RANK, DEVELOPMENT_EER, EER, OVERALL, SliceKey
+from raypad._metrics.ranking import paired_gap
 from raypad._reporting import formatting
 from raypad._reporting.formatting import HEADLINE, percent, rate_name, span
-from raypad._reporting.leaderboard import Entry, Leaderboard, Standing, gap, slice_title
-from raypad.results import Proportion, Rates, Slice
+from raypad._reporting.leaderboard import Entry, Leaderboard, Standing, slice_title
+from raypad._reporting.report_table import Field as Field
+from raypad._reporting.report_table import ReportTable as ReportTable
+from raypad._reporting.report_table import errors_of as errors_of
+from raypad._reporting.report_table import shaded
+from raypad.results import Rates, Result, Slice
+
+_LEADERBOARD_RATES = ("av_rank", "eer", "bpcer10", "bpcer20", "bpcer100")
 
 
-@dataclass(frozen=True)
-class Field:
-    """`small` goes beneath the text. `heat` is an error rate to shade by."""
+def ranking(leaderboard: Leaderboard, key: SliceKey, *, narrow: bool = False) -> ReportTable:
+    """The models in order of rank on one slice.
 
-    text: str
-    small: str = ""
-    heat: float | None = None
-    strong: bool = False
-    span: int = 1
+    A `narrow` table, for the terminal, has no leads and no timings, and counts failures only if there are any.
+    """
+    headers = list(map(rate_name, _LEADERBOARD_RATES))
+    if narrow:
+        title = f"{leaderboard.title}: all attacks pooled (%, lower is better)"
+        headers.append("Worst species")
+        if any(entry.result.images.failed for entry in leaderboard.scored):
+            headers.append("Failed")
+    else:
+        title = slice_title(key)
+        headers += ["Lead over next", "Worst species", "Failed", "ms per image"]
+
+    rows = []
+    for standing in leaderboard.standings(key):
+        result = standing.entry.result
+        rank = "base" if result.baseline else str(standing.rank or "-")
+        if standing.rates and not result.unranked:
+            by_header = _leaderboard_fields(standing, standing.rates)
+            fields = [by_header[header] for header in headers]
+        elif narrow:
+            fields = [Field("N/A", span=len(headers))]
+        else:
+            fields = [Field(f"N/A: {result.unranked or 'No such slice in its run.'}", span=len(headers))]
+        rows.append([Field(rank), Field(standing.entry.name), *fields])
+    return ReportTable(title, ["Rank", "Model", *headers], rows, 2)
 
 
-@dataclass(frozen=True)
-class ReportTable:
-    """The first `left` columns are text, and the rest numbers."""
-
-    title: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Field]]
-    left: int = 1
-
-
-def _rates(rates: Rates | None, names: Sequence[str]) -> Iterator[Field]:
-    for name in names:
-        value = rates.values().get(name) if rates else None
-        yield Field(percent(value), span(rates.intervals.get(name)) if rates else "", strong=name == "av_rank")
+def _leaderboard_fields(standing: Standing, slice_: Slice) -> dict[str, Field]:
+    fields = {rate_name(rate): _rate_field(slice_.pooled, rate) for rate in _LEADERBOARD_RATES}
+    seconds = standing.entry.result.execution.seconds_per_image
+    return fields | {
+        "Lead over next": _lead_field(standing),
+        "Worst species": _worst_species_field(slice_),
+        "Failed": Field(f"{slice_.failed:,}"),
+        "ms per image": Field(f"{1000 * seconds:,.1f}" if seconds else "-"),
+    }
 
 
-def _heat(rate: float | None, small: str = "") -> Field:
-    return Field(percent(rate), small, rate)
+def _rate_field(rates: Rates | None, rate: str) -> Field:
+    """A rate above its interval."""
+    strong = rate == AV_RANK
+    if rates is None:
+        return Field("-", strong=strong)
+    return Field(percent(rates.values().get(rate)), small=span(rates.intervals.get(rate)), strong=strong)
 
 
-def errors_of(counts: Proportion | None) -> Field:
-    if not counts or not counts.total:
+def _lead_field(standing: Standing) -> Field:
+    if standing.lead is None:
         return Field("-")
-    return _heat(counts.errors / counts.total, f"{counts.errors:,} of {counts.total:,}")
+    verdict = "real" if standing.lead.significant else "may be chance"
+    return Field(percent(standing.lead.difference), small=verdict)
 
 
-def _labelled_slices(board: Leaderboard, entry: Entry) -> Iterator[tuple[str, Slice]]:
-    yield slice_title(OVERALL), entry.result.overall
-    for breakdown in board.breakdowns:
-        yield from (
-            (slice_title((breakdown, value)), each) for value, each in entry.result.by.get(breakdown, {}).items()
-        )
+def _worst_species_field(slice_: Slice) -> Field:
+    if slice_.worst_species is None:
+        return Field("-")
+    av_ranks = {species: rates.av_rank for species, rates in slice_.species.items() if rates}
+    worst = max(av_ranks, key=av_ranks.__getitem__, default="")
+    return Field(percent(slice_.worst_species.av_rank), small=worst)
 
 
-def leaderboard(board: Leaderboard, key: SliceKey) -> ReportTable:
-    def figures(standing: Standing) -> Iterator[Field]:
-        result, rates, lead = standing.entry.result, standing.rates, standing.lead
-        if result.unranked or not rates:
-            yield Field(f"N/A: {result.unranked or 'No such slice in its run.'}", span=9)
-            return
-        yield from _rates(rates.pooled, ("av_rank", *HEADLINE[:-1]))
-        verdict = "real" if lead and lead.significant else "may be chance"
-        yield Field(percent(lead.difference), verdict) if lead else Field("-")
-        worst = max(rates.species.items(), key=lambda each: each[1].av_rank if each[1] else 0, default=("", None))[0]
-        yield Field(percent(rates.worst_species.av_rank), worst) if rates.worst_species else Field("-")
-        yield Field(f"{rates.failed:,}")
-        seconds = result.execution.seconds_per_image
-        yield Field(f"{1000 * seconds:,.1f}" if seconds else "-")
-
-    rows = [
-        [Field("base" if each.entry.result.baseline else str(each.rank or "-")), Field(each.entry.name), *figures(each)]
-        for each in board.standings(key)
-    ]
-    names = map(rate_name, HEADLINE[:-1])
-    headers = ["Rank", "Model", "AV_rank", *names, "Lead over next", "Worst species", "Failed", "ms per image"]
-    return ReportTable(slice_title(key), headers, rows, left=2)
-
-
-def gaps(board: Leaderboard) -> ReportTable | None:
-    def field(a: Entry, b: Entry) -> Field:
-        if a is b or not (found := gap(a, b)):
-            return Field("")
-        return Field(
-            percent(found.difference) + "*" * found.significant, span(found.interval), strong=found.significant
-        )
-
-    rows = [[Field(a.name), *(field(a, b) for b in board.scored)] for a in board.scored]
-    if not any(each.text for row in rows for each in row[1:]):
+def gaps(leaderboard: Leaderboard) -> ReportTable | None:
+    """The paired gap between every two models, or None where no two can be paired."""
+    rows = []
+    has_gap = False
+    for entry in leaderboard.scored:
+        fields = [_gap_field(entry, other) for other in leaderboard.scored]
+        has_gap |= any(field.text for field in fields)
+        rows.append([Field(entry.name), *fields])
+    if not has_gap:
         return None
-    return ReportTable("AV_rank of the row minus that of the column", ["", *(each.name for each in board.scored)], rows)
+    return ReportTable("AV_rank of the row minus that of the column", ["", *_names(leaderboard.scored)], rows)
 
 
-def by_slice(board: Leaderboard, breakdown: str) -> ReportTable:
+def _gap_field(entry: Entry, other: Entry) -> Field:
+    comparison = None if entry is other else paired_gap(entry.contender(), other.contender())
+    if comparison is None:
+        return Field("")
+    star = "*" if comparison.significant else ""
+    return Field(percent(comparison.difference) + star, small=span(comparison.interval), strong=comparison.significant)
+
+
+def _names(entries: Sequence[Entry]) -> list[str]:
+    return [entry.name for entry in entries]
+
+
+def by_slice(leaderboard: Leaderboard, breakdown: str) -> ReportTable:
     """Pooled AV_rank, with a row per slice and a column per model."""
+    rows = []
+    for key in leaderboard.rated:
+        slice_breakdown, value = key
+        if slice_breakdown == breakdown:
+            fields = [_pooled_field(entry.slice(key), AV_RANK) for entry in leaderboard.scored]
+            rows.append([Field(value), *fields])
+    return ReportTable(f"AV_rank by {breakdown}", ["", *_names(leaderboard.scored)], rows)
 
-    def field(rates: Slice | None) -> Field:
-        return _heat(rates.pooled.av_rank if rates and rates.pooled else None)
 
-    rows = [
-        [Field(value), *(field(entry.slice((name, value))) for entry in board.scored)]
-        for name, value in board.rated
-        if name == breakdown
-    ]
-    return ReportTable(f"AV_rank by {breakdown}", ["", *(entry.name for entry in board.scored)], rows)
+def _pooled_field(slice_: Slice | None, rate: str) -> Field:
+    if slice_ is None or slice_.pooled is None:
+        return Field("-")
+    return shaded(slice_.pooled.values()[rate])
 
 
 def species(entry: Entry) -> ReportTable:
     overall = entry.result.overall
-    names = list(dict.fromkeys(["av_rank", *(overall.pooled.values() if overall.pooled else HEADLINE)]))
+    computed = overall.pooled.values() if overall.pooled else HEADLINE
+    names = list(dict.fromkeys([AV_RANK, *computed]))
     views = [("all attacks", overall.pooled), *overall.species.items(), ("worst species", overall.worst_species)]
-    rows = [[Field(name), *_rates(rates, names)] for name, rates in views]
+    rows = []
+    for title, rates in views:
+        rows.append([Field(title), *(_rate_field(rates, name) for name in names)])
     return ReportTable("By attack species", ["", *map(rate_name, names)], rows)
 
 
-def errors(board: Leaderboard, entry: Entry, threshold: str) -> ReportTable:
+def errors(leaderboard: Leaderboard, entry: Entry, threshold: str) -> ReportTable:
     """The heat map: what one threshold lets through and turns away, in each slice."""
-    names = list(entry.result.overall.species)
-    rows = [
-        [Field(title), *map(errors_of, [at.bona_fide, at.attacks, *map(at.species_counts.get, names)])]
-        for title, rates in _labelled_slices(board, entry)
-        for at in [rates.at[threshold]]
-    ]
-    headers = ["", "BPCER", "APCER, all attacks", *(f"APCER, {name}" for name in names)]
+    all_species = list(entry.result.overall.species)
+    slices = {OVERALL: entry.result.overall}
+    for breakdown in leaderboard.breakdowns:
+        slices |= {(breakdown, value): slice_ for value, slice_ in entry.result.by.get(breakdown, {}).items()}
+
+    rows = []
+    for key, slice_ in slices.items():
+        at_threshold = slice_.at[threshold]
+        by_species = [at_threshold.species_counts.get(name) for name in all_species]
+        counts = [at_threshold.bona_fide, at_threshold.attacks, *by_species]
+        rows.append([Field(slice_title(key)), *map(errors_of, counts)])
+    headers = ["", "BPCER", "APCER, all attacks", *(f"APCER, {name}" for name in all_species)]
     return ReportTable(f"Errors at the {formatting.threshold_name(threshold)} threshold", headers, rows)
 
 
 def thresholds(entry: Entry) -> ReportTable:
-    result, rows = entry.result, []
-    for name, at in result.overall.at.items():
-        chosen = (
-            Field(formatting.threshold_name(name), result.thresholds[name].source),
-            Field(formatting.rule(result, name)),
-        )
-        counted = (
-            Field(percent(at.apcer), span(at.attacks.interval)),
-            Field(percent(at.bpcer), span(at.bona_fide.interval)),
-        )
-        uneven = result.differentials.get("country", {}).get(name)
-        spread = [f"{uneven.fdr:.3f}", f"{uneven.garbe:.3f}"] if uneven else ["-", "-"]
-        rows.append([*chosen, *counted, *map(Field, [percent(at.acer), percent(at.hter), *spread])])
+    rows = [_threshold_row(entry.result, name) for name in entry.result.overall.at]
     headers = ["Threshold", "Rule", "APCER", "BPCER", "ACER", "HTER", "FDR", "GARBE"]
-    return ReportTable("Thresholds", headers, rows, left=2)
+    return ReportTable("Thresholds", headers, rows, 2)
 
 
-def composition(board: Leaderboard) -> ReportTable:
-    labels = list(board.overall.labels)
-    slices = [((name, value), each) for name, of in board.breakdowns.items() for value, each in of.items()]
-    rows = [
-        [Field(slice_title(key)), *(Field(f"{n:,}") for n in [*(each.labels.get(name, 0) for name in labels), total])]
-        for key, each in [(OVERALL, board.overall), *slices]
-        for total in [each.bona_fide + each.attacks]
+def _threshold_row(result: Result, name: str) -> list[Field]:
+    at_threshold = result.overall.at[name]
+    differential = result.differentials.get("country", {}).get(name)
+    return [
+        Field(formatting.threshold_name(name), small=result.thresholds[name].source),
+        Field(formatting.rule(result, name)),
+        Field(percent(at_threshold.apcer), small=span(at_threshold.attacks.interval)),
+        Field(percent(at_threshold.bpcer), small=span(at_threshold.bona_fide.interval)),
+        Field(percent(at_threshold.acer)),
+        Field(percent(at_threshold.hter)),
+        Field(f"{differential.fdr:.3f}" if differential else "-"),
+        Field(f"{differential.garbe:.3f}" if differential else "-"),
     ]
-    return ReportTable("Images", ["", *("bona fide" if name == BONA_FIDE else name for name in labels), "total"], rows)
 
 
-def non_response(board: Leaderboard) -> ReportTable:
-    names = list(dict.fromkeys(name for entry in board.entries for name in entry.result.overall.apnrr))
-    rows = [
-        [
-            Field(entry.name),
-            Field(", ".join(f"{count:,} {why}" for why, count in entry.result.images.reasons.items()) or "none"),
-            *(
-                Field(percent(rate))
-                for rate in [entry.result.overall.bpnrr, *map(entry.result.overall.apnrr.get, names)]
-            ),
-        ]
-        for entry in board.entries
-    ]
-    return ReportTable(
-        "Non-response", ["Model", "Failures", "BPNRR", *(f"APNRR, {name}" for name in names)], rows, left=2
-    )
+def composition(leaderboard: Leaderboard) -> ReportTable:
+    labels = list(leaderboard.overall.labels)
+    rows = []
+    for key, slice_ in ({OVERALL: leaderboard.overall} | leaderboard.slices).items():
+        counts = [slice_.labels.get(label, 0) for label in labels]
+        counts.append(slice_.bona_fide + slice_.attacks)
+        rows.append([Field(slice_title(key)), *(Field(f"{count:,}") for count in counts)])
+    return ReportTable("Images", ["", *map(formatting.label_name, labels), "total"], rows)
 
 
-def matrices(boards: Sequence[Leaderboard]) -> list[ReportTable]:
+def non_response(leaderboard: Leaderboard) -> ReportTable:
+    all_species: dict[str, None] = {}
+    for entry in leaderboard.entries:
+        all_species |= dict.fromkeys(entry.result.overall.apnrr)
+
+    rows = []
+    for entry in leaderboard.entries:
+        overall = entry.result.overall
+        failures = ", ".join(f"{count:,} {kind}" for kind, count in entry.result.images.reasons.items())
+        rates = [overall.bpnrr, *(overall.apnrr.get(name) for name in all_species)]
+        rows.append([Field(entry.name), Field(failures or "none"), *(Field(percent(rate)) for rate in rates)])
+    headers = ["Model", "Failures", "BPNRR", *(f"APNRR, {name}" for name in all_species)]
+    return ReportTable("Non-response", headers, rows, 2)
+
+
+def matrices(leaderboards: Sequence[Leaderboard]) -> list[ReportTable]:
     """Models by datasets: at each dataset's own thresholds, and at the one carried from a development set."""
-    models = list(dict.fromkeys(each.entry.name for board in boards for each in board.standings(OVERALL)))
-    results = [{entry.name: entry.result for entry in board.entries} for board in boards]
+    eer = _matrix("EER, at each dataset's own threshold (%)", leaderboards, lambda overall: _pooled_field(overall, EER))
+    tables = [av_rank_matrix(leaderboards), eer]
+    if any(DEVELOPMENT_EER in entry.result.thresholds for leaderboard in leaderboards for entry in leaderboard.entries):
+        tables.append(_matrix("HTER, at the development set's EER threshold (%)", leaderboards, _carried_hter_field))
+    return tables
 
-    def sheet(title: str, rate: str, threshold: str | None = None) -> ReportTable:
-        def field(overall: Slice | None) -> Field:
-            if overall and threshold and (at := overall.at.get(threshold)):
-                return _heat(at.hter, f"APCER {percent(at.apcer)}, BPCER {percent(at.bpcer)}")
-            return _heat(overall.pooled.values()[rate] if overall and overall.pooled and not threshold else None)
 
-        rows = [
-            [
-                Field(model),
-                *(
-                    Field("N/A") if model not in of or of[model].unranked else field(of[model].overall)
-                    for of in results
-                ),
-            ]
-            for model in models
-        ]
-        return ReportTable(title, ["", *(board.title for board in boards)], rows)
+def av_rank_matrix(leaderboards: Sequence[Leaderboard]) -> ReportTable:
+    return _matrix("AV_rank (%)", leaderboards, lambda overall: _pooled_field(overall, AV_RANK))
 
-    own = [sheet("AV_rank (%)", "av_rank"), sheet("EER, at each dataset's own threshold (%)", "eer")]
-    carried = any("dev_eer" in result.thresholds for of in results for result in of.values())
-    return own + [sheet("HTER, at the development set's EER threshold (%)", "hter", "dev_eer")] * carried
+
+def _carried_hter_field(overall: Slice) -> Field:
+    carried = overall.at.get(DEVELOPMENT_EER)
+    if carried is None:
+        return Field("-")
+    return shaded(carried.hter, small=f"APCER {percent(carried.apcer)}, BPCER {percent(carried.bpcer)}")
+
+
+def _matrix(title: str, leaderboards: Sequence[Leaderboard], field_of: Callable[[Slice], Field]) -> ReportTable:
+    models: dict[str, None] = {}
+    for leaderboard in leaderboards:
+        models |= dict.fromkeys(standing.entry.name for standing in leaderboard.standings(OVERALL))
+
+    rows = [[Field(model)] for model in models]
+    for leaderboard in leaderboards:
+        ranked = {entry.name: entry.result.overall for entry in leaderboard.scored}
+        for model, row in zip(models, rows, strict=True):
+            row.append(field_of(ranked[model]) if model in ranked else Field("N/A"))
+    return ReportTable(title, ["", *(leaderboard.title for leaderboard in leaderboards)], rows)

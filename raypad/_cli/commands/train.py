@@ -1,0 +1,20 @@
+import click
+
+from raypad import train
+from raypad._cli.flags import command
+from raypad._cli.output import stdout_to_stderr
+from raypad._reporting import terminal
+from raypad._reporting.formatting import HEADLINE, percent, rate_name
+
+
+def build() -> click.Command:
+    return command(train.TrainConfig, _run)
+
+
+def _run(config: train.TrainConfig) -> None:
+    with stdout_to_stderr():
+        trained = train.train(config)
+    headers = ["best epoch", *map(rate_name, HEADLINE)]
+    rates = [percent(trained.rates.get(rate)) for rate in HEADLINE]
+    terminal.table("Validation (%)", headers, [[str(trained.epoch), *rates]])
+    terminal.line(f"\nThe model is in {trained.folder}")

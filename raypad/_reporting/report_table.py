@@ -1,0 +1,46 @@
+"""A table of text, in the one form that the terminal, the page and the exported files all draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from raypad._reporting.formatting import percent
+from raypad.results import Proportion
+
+
+@dataclass(frozen=True)
+class Field:
+    """One cell. `small` goes beneath the text, `heat` is an error rate to shade by, and `span` counts its columns."""
+
+    text: str
+    small: str = ""
+    heat: float | None = None
+    strong: bool = False
+    span: int = 1
+
+
+@dataclass(frozen=True)
+class ReportTable:
+    """The first `left` columns are text, and the rest numbers."""
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Field]]
+    left: int = 1
+
+    def without_small_print(self) -> "ReportTable":
+        rows = []
+        for row in self.rows:
+            rows.append([replace(field, small="") for field in row])
+        return replace(self, rows=rows)
+
+
+def shaded(rate: float | None, small: str = "") -> Field:
+    """An error rate that the page shades: the higher, the darker."""
+    return Field(percent(rate), small=small, heat=rate)
+
+
+def errors_of(counts: Proportion | None) -> Field:
+    """An error rate above its counts, or a dash where there are no such images."""
+    if counts is None or not counts.total:
+        return Field("-")
+    return shaded(counts.errors / counts.total, small=f"{counts.errors:,} of {counts.total:,}")

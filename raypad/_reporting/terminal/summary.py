@@ -1,0 +1,138 @@
+"""The screen that a PAD run ends with."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from raypad._metrics.keys import AV_RANK, OVERALL
+from raypad._reporting import changes, formatting, summaries, tables, terminal
+from raypad._reporting.leaderboard import Leaderboard, leaderboards_of_run
+from raypad._reporting.terminal import requested
+from raypad._reporting.terminal.details import show_details
+from raypad.results import Change, Comparison, Run
+
+# Without --verbose, only this many of a leaderboard's first models get a line about their weakest slice.
+_MOST_MODELS_EXPLAINED = 5
+
+
+def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> None:
+    """About one screen, unless `verbose`. `with_slices` adds a table of the slices."""
+    leaderboards = leaderboards_of_run(run)
+    datasets = list(dict.fromkeys(result.dataset for result in run.results))
+    if verbose:
+        for result in run.results:
+            show_details(result)
+
+    terminal.line()
+    for sentence in summaries.of_what_was_scored(run.results):
+        terminal.line(sentence)
+    if len(datasets) == 1 or verbose:
+        for leaderboard in leaderboards:
+            _show_leaderboard(run, leaderboard, verbose=verbose)
+    if len(datasets) > 1:
+        _show_matrices(run, leaderboards, verbose=verbose)
+    if len(leaderboards) > len(datasets):
+        terminal.line("These models were scored on different images, so they are not all ranked together.", "yellow")
+    _show_weakest(leaderboards, verbose=verbose)
+
+    for leaderboard in leaderboards:
+        for table in requested.thresholds(leaderboard):
+            terminal.show_table(table)
+        if with_slices and not verbose:
+            _show_slices(leaderboard)
+    for dataset in datasets:
+        _show_changes([change for change in run.changes if change.dataset == dataset], verbose=verbose)
+
+    _show_remarks(run, verbose=verbose, name_datasets=len(datasets) > 1)
+    terminal.line()
+    if not verbose:
+        terminal.line("Add --verbose for every species, slice and interval.", "dim")
+
+
+def _show_leaderboard(run: Run, leaderboard: Leaderboard, *, verbose: bool) -> None:
+    with_intervals = verbose or len(leaderboard.entries) == 1
+    table = tables.ranking(leaderboard, OVERALL, narrow=True)
+    terminal.show_table(table if with_intervals else table.without_small_print())
+    if with_intervals:
+        notes = [formatting.resampling(entry.result) for entry in leaderboard.scored]
+        for note in dict.fromkeys(filter(None, notes)):
+            terminal.line(note, "dim")
+    gaps = _gaps_between_neighbours(run, leaderboard)
+    for gap in gaps if verbose else gaps[:1]:
+        terminal.line(summaries.of_gap(gap))
+
+
+def _gaps_between_neighbours(run: Run, leaderboard: Leaderboard) -> list[Comparison]:
+    dataset = leaderboard.entries[0].result.dataset
+    gaps = {(gap.model, gap.other): gap for gap in run.comparisons if gap.dataset == dataset and gap.rate == AV_RANK}
+    neighbours = pairwise(entry.name for entry in leaderboard.scored)
+    return [gaps[pair] for pair in neighbours if pair in gaps]
+
+
+def _show_matrices(run: Run, leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
+    if verbose:
+        for matrix in tables.matrices(leaderboards):
+            terminal.show_table(matrix)
+    else:
+        terminal.show_table(tables.av_rank_matrix(leaderboards))
+
+
+def _show_weakest(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
+    several = len(leaderboards) > 1
+    most_models = 1 if several else _MOST_MODELS_EXPLAINED
+    sentences = []
+    for leaderboard in leaderboards:
+        for entry in leaderboard.scored if verbose else leaderboard.scored[:most_models]:
+            if weakest := summaries.of_weakest(entry):
+                subject = f"{entry.name} on {leaderboard.title}" if several else entry.name
+                sentences.append(f"  {subject}: {weakest}")
+    if sentences:
+        terminal.line("\nWeakest species and slice", "bold")
+        terminal.line("\n".join(sentences))
+
+
+def _show_slices(leaderboard: Leaderboard) -> None:
+    table, footnote = requested.slices(leaderboard)
+    if table.rows:
+        terminal.show_table(table)
+        terminal.line(footnote, "dim")
+
+
+def _show_changes(dataset_changes: Sequence[Change], *, verbose: bool) -> None:
+    if not dataset_changes:
+        return
+    first = dataset_changes[0]
+    terminal.line(f"\n{first.dataset} since run {first.previous_run}", "bold")
+    terminal.line("\n".join(summaries.of_changes(dataset_changes)))
+    if not verbose:
+        dataset_changes = [changes.headline_of(change) for change in dataset_changes]
+    for table in changes.tables_of(dataset_changes):
+        terminal.show_table(table)
+
+
+def _show_remarks(run: Run, *, verbose: bool, name_datasets: bool) -> None:
+    """Drift, time, warnings and failed gates: the most pressing comes last, where the eye is."""
+    notes = []
+    for result in run.results:
+        subject = f"{result.model} on {result.dataset}" if name_datasets else result.model
+        notes.append((subject, summaries.notes_of(result)))
+        if result.drift and (verbose or result.drift.changed):
+            terminal.line(f"{subject}: {summaries.of_drift(result.drift)}", "dim")
+    if verbose:
+        for sentence in summaries.of_time(run.results):
+            terminal.line(sentence, "dim")
+    show_warnings(notes)
+
+    failed_gates = [gate for gate in run.gates if not gate.passed]
+    if failed_gates:
+        terminal.line()
+    for gate in failed_gates:
+        terminal.line(f"Gate failed for {formatting.gate_subject(gate)}: {gate.message}", "red")
+
+
+def show_warnings(notes_by_subject: Sequence[tuple[str, Sequence[str]]]) -> None:
+    """Each note once, after the models that it is about."""
+    warnings = summaries.shared_notes(notes_by_subject)
+    if warnings:
+        terminal.line()
+    for note, subjects in warnings.items():
+        terminal.line(f"{subjects}: {note}", "yellow")
