@@ -28,17 +28,12 @@ def read_images(
 ) -> Iterator[ImageRows]:
     """Stream these row groups in order, a few megabytes at a time, or only their first `limit` rows.
 
-    `columns` is what `Shard.columns` gives. A shard that is no longer the listed version raises a RunError.
+    `columns` is what `Shard.columns` gives. Up to 72 MB are fetched ahead, by three requests at once.
+    A shard that is no longer the listed version raises a RunError, at the latest after its last rows.
+    So read to the end before you keep anything.
     """
-    remaining = limit
-    for table in shards.read_rows(shard, groups):
-        if remaining is None:
-            yield _image_rows(table, columns)
-            continue
-        yield _image_rows(table.slice(0, remaining), columns)
-        remaining -= len(table)
-        if remaining <= 0:
-            return
+    for table in shards.read_rows(shard, groups, limit=limit):
+        yield _image_rows(table, columns)
 
 
 def read_samples(

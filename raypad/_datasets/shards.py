@@ -3,115 +3,198 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from raypad._datasets.row_groups import RowGroupReader, is_bytes, is_image_struct
 from raypad._datasets.tables import name_columns, require_columns
 from raypad._runtime import files
 from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
-_READ_BYTES = 16 << 20
+# How `Shard.types` names the two types that can hold images. The store remembers these words.
+_BYTES = "bytes"
+_IMAGE_STRUCT = "image"
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class Shard:
-    """What a shard's footer says. `groups` holds the rows and bytes of each row group."""
+    """What a shard's footer says."""
 
-    name: str
+    name: str  # Its path within the dataset.
     file: files.File
-    groups: Sequence[Sequence[int]]
-    types: Mapping[str, str]
+    groups: Sequence[Sequence[int]]  # The rows and the bytes of each row group.
+    types: Mapping[str, str]  # The type of each column, by the shard's name for it.
 
     @property
     def partitions(self) -> dict[str, str | None]:
         """The columns that `key=value` folders stand for."""
-        folders = (unquote(folder).partition("=") for folder in self.name.split("/")[:-1] if "=" in folder)
-        given = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, _, value in folders}
-        return {key: value for key, value in given.items() if key not in self.types}
+        partitions = {}
+        for folder in self.name.split("/")[:-1]:
+            key, _, value = unquote(folder).partition("=")
+            if "=" in folder and key not in self.types:
+                partitions[key] = None if value == _HIVE_NULL else value
+        return partitions
 
     @property
     def makes_filenames(self) -> bool:
-        """Hugging Face keeps a path inside the image column, which may be empty or repeated."""
-        has_own = "filename" in map(column_name, self.types)
-        return not has_own and any(kind == "image" for kind in self.types.values())
+        """Whether raypad must name the images. Hugging Face's own path for one may be empty or repeated."""
+        has_filenames = "filename" in map(column_name, self.types)
+        return not has_filenames and _IMAGE_STRUCT in self.types.values()
 
     def columns(self, renames: Mapping[str, str]) -> dict[str, str]:
         """The name in `read_rows` of each column, by raypad's name for it."""
-        written = [*self.types, *self.partitions, *["filename"] * self.makes_filenames]
+        written = [*self.types, *self.partitions]
+        if self.makes_filenames:
+            written.append("filename")
         place = files.redacted(self.file.uri)
-        columns = {name: written[at] for name, at in name_columns(written, renames, place).items()}
+        positions = name_columns(written, renames, place)
+        columns = {name: written[position] for name, position in positions.items()}
         require_columns(("filename", "image"), columns, place)
-        if (kind := self.types.get(columns["image"], "string")) not in ("bytes", "image"):
+
+        image_type = self.types.get(columns["image"], "string")  # A partition is text.
+        if image_type not in (_BYTES, _IMAGE_STRUCT):
             raise InputError(
-                f"The column {columns['image']!r} of {place} holds {kind}, not the bytes of image files. "
+                f"The column {columns['image']!r} of {place} holds {image_type}, not the bytes of image files. "
                 "To make shards from files, use `raypad ingest`."
             )
         return columns
 
 
 def list_shards(uri: str) -> dict[str, files.File]:
+    """The Parquet files under a prefix by their relative names, or the one file that `uri` names."""
     if file := files.stat(uri):
         if not uri.lower().endswith(".parquet"):
             raise InputError(f"{files.redacted(uri)} is not Parquet. Make a dataset of it with `raypad ingest`.")
         return {uri.rpartition("/")[2]: file}
-    listed_files = files.list_files(uri).items()
     return {
-        name: file for name, file in listed_files if name.lower().endswith(".parquet") and not files.is_hidden(name)
+        name: file
+        for name, file in files.list_files(uri).items()
+        if name.lower().endswith(".parquet") and not files.is_hidden(name)
     }
 
 
 def inspect(name: str, file: files.File) -> Shard:
+    """Read a shard's footer."""
     with files.opened(file) as stream:
         parquet = pq.ParquetFile(stream)
-    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-    types = {field.name: _kind(field.type) for field in parquet.schema_arrow}
-    return Shard(name, file, [[group.num_rows, group.total_byte_size] for group in groups], types)
+    return Shard(name, file, groups=_group_sizes(parquet.metadata), types=_type_names(parquet.schema_arrow))
 
 
-def _kind(kind: pa.DataType) -> str:
-    if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
-        return "image"
-    is_bytes = pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind)
-    return "bytes" if is_bytes else str(kind)
+def _group_sizes(metadata: pq.FileMetaData) -> list[list[int]]:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return [[group.num_rows, group.total_byte_size] for group in groups]
 
 
-def read_rows(shard: Shard, groups: Sequence[int], without: str | None = None) -> Iterator[pa.Table]:
-    """Stream row groups a few megabytes at a time, however large they are. Images come as plain bytes."""
-    columns = [name for name in shard.types if name != without]
-    with files.opened(shard.file) as stream:
-        parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=_READ_BYTES)
-        class_names = _class_names(parquet.schema_arrow)
-        for group in groups:
-            rows, size = shard.groups[group]
-            position = sum(earlier for earlier, _ in shard.groups[:group])
-            step = max(1, min(256, rows * _READ_BYTES // max(size, 1)))
-            for batch in parquet.iter_batches(step, [group], columns, use_threads=False):
-                yield _plain(shard, pa.table(batch), class_names, position)
-                position += len(batch)
+def _type_names(schema: pa.Schema) -> dict[str, str]:
+    names = {}
+    for field in schema:
+        if is_image_struct(field.type):
+            names[field.name] = _IMAGE_STRUCT
+        elif is_bytes(field.type):
+            names[field.name] = _BYTES
+        else:
+            names[field.name] = str(field.type)
+    return names
+
+
+def read_rows(
+    shard: Shard, groups: Sequence[int], without: str | None = None, *, limit: int | None = None
+) -> Iterator[pa.Table]:
+    """Stream row groups a few megabytes at a time, or only their first `limit` rows. Images come as plain bytes.
+
+    The column `without` is not fetched. After the last rows comes the check that the shard is still the version that
+    was listed, so read to the end before you keep anything.
+    """
+    groups = _groups_needed(shard, groups, limit)
+    with (
+        files.RangeStream(shard.file) as ahead,
+        files.RangeStream(shard.file) as direct,
+        files.reading_version(shard.file, ahead, direct),
+    ):
+        reader = RowGroupReader(shard.file, ahead=ahead, direct=direct)
+        _require_planned_footer(shard, reader, groups)
+        if without is None:
+            batches = reader.read_all(groups)
+        else:
+            batches = reader.read_columns(groups, [name for name in shard.types if name != without])
+
+        class_names = _class_names(reader.schema)
+        # For each group, the position in the shard of its next row.
+        next_rows = [0, *accumulate(rows for rows, _ in shard.groups)]
+        rows_given = 0
+        for group, table in batches:
+            if limit is not None:
+                table = table.slice(0, limit - rows_given)
+            yield _plain(shard, table, class_names, first_row=next_rows[group])
+            next_rows[group] += len(table)
+            rows_given += len(table)
+            if rows_given == limit:
+                break
+
+
+def _groups_needed(shard: Shard, groups: Sequence[int], limit: int | None) -> list[int]:
+    needed = []
+    total_rows = 0
+    for group in groups:
+        if limit is not None and total_rows >= limit:
+            break
+        rows, _ = shard.groups[group]
+        if rows:
+            needed.append(group)
+            total_rows += rows
+    return needed
+
+
+def _require_planned_footer(shard: Shard, reader: RowGroupReader, groups: Sequence[int]) -> None:
+    """Callers count on the planned rows and columns long before the version is checked."""
+    metadata = reader.metadata
+    is_as_planned = (
+        metadata.num_row_groups == len(shard.groups)
+        and all(metadata.row_group(group).num_rows == shard.groups[group][0] for group in groups)
+        and set(reader.schema.names) == set(shard.types)
+    )
+    if not is_as_planned:
+        raise pa.ArrowInvalid("its footer is not as it was")  # `reading_version` tells replacement from damage.
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    return {name: each["names"] for name, each in features.items() if isinstance(each, dict) and "names" in each}
+    """For each of Hugging Face's label columns, the names that its integers stand for."""
+    description = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = description.get("info", {}).get("features", {})
+    return {
+        column: feature["names"]
+        for column, feature in features.items()
+        if isinstance(feature, dict) and "names" in feature
+    }
 
 
-def _plain(shard: Shard, table: pa.Table, class_names: Mapping[str, list[str]], position: int) -> pa.Table:
-    columns = dict(zip(table.column_names, table.columns, strict=True))
+def _plain(shard: Shard, table: pa.Table, class_names: Mapping[str, list[str]], first_row: int) -> pa.Table:
+    """The rows as raypad's own shards would hold them, whoever wrote these."""
+    columns = {}
     paths = [None] * len(table)
-    for name, column in columns.items():
-        if shard.types[name] == "image":
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if shard.types[name] == _IMAGE_STRUCT:
             columns[name] = pc.struct_field(column, "bytes")
-            paths = pc.struct_field(column, "path").to_pylist() if "path" in column.type.names else paths
+            if "path" in column.type.names:
+                paths = pc.struct_field(column, "path").to_pylist()
         elif name in class_names and pa.types.is_integer(column.type):
-            columns[name] = pa.array(class_names[name]).take(pc.if_else(pc.less(column, 0), None, column))
+            is_unlabelled = pc.less(column, 0)
+            columns[name] = pa.array(class_names[name]).take(pc.if_else(is_unlabelled, None, column))
         elif pa.types.is_dictionary(column.type):  # An Arrow file cannot hold a new dictionary for each batch.
             columns[name] = column.cast(column.type.value_type)
+        else:
+            columns[name] = column
+
     if shard.makes_filenames:
-        names = (f"{shard.name}#{row}/{path or ''}".rstrip("/") for row, path in enumerate(paths, position))
-        columns["filename"] = pa.array(names, pa.string())
-    columns |= {key: pa.repeat(pa.scalar(value, pa.string()), len(table)) for key, value in shard.partitions.items()}
+        filenames = [f"{shard.name}#{row}/{path or ''}".rstrip("/") for row, path in enumerate(paths, first_row)]
+        columns["filename"] = pa.array(filenames, pa.string())
+    for key, value in shard.partitions.items():
+        columns[key] = pa.repeat(pa.scalar(value, pa.string()), len(table))
     return pa.table(columns)

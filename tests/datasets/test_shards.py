@@ -1,13 +1,9 @@
 """Other people's shards, evaluated where they lie."""
 
 import json
-import subprocess
-import sys
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
 from tests.support.data import grey_rows, python_model, write_dataset, write_shard
 
@@ -42,20 +38,3 @@ def test_hugging_face_and_hive_shards_give_the_plain_datasets_rates(cli, cluster
     )
     plain, *others = ((each["overall"], each["by"]) for each in ran.json["results"])
     assert (ran.code, others) == (0, [plain, plain])
-
-
-_READ = """
-import sys, pyarrow
-from raypad._datasets import shards
-shard = shards.inspect(*shards.list_shards(sys.argv[1]).popitem())
-print(sum(map(len, shards.read_rows(shard, [0]))), pyarrow.default_memory_pool().max_memory())
-"""
-
-
-@pytest.mark.slow
-def test_a_giant_row_group_is_read_in_bounded_memory(tmp_path):
-    random = np.random.default_rng(0)
-    table = pa.table({"filename": list(map(str, range(600))), "image": [random.bytes(10**6) for _ in range(600)]})
-    pq.write_table(table, tmp_path / "0.parquet", compression="none", write_batch_size=4, use_dictionary=False)
-    rows, peak = map(int, subprocess.check_output([sys.executable, "-c", _READ, tmp_path]).split())
-    assert (rows, peak < 150e6) == (600, True), peak

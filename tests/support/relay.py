@@ -28,9 +28,8 @@ class Refusal(NamedTuple):
 
     def as_bytes(self):
         body = f"<Error><Code>{self.code}</Code><Message>{self.code}</Message></Error>"
-        return (
-            f"HTTP/1.1 {self.status.value} {self.status.phrase}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-        )
+        status_line = f"HTTP/1.1 {self.status.value} {self.status.phrase}"
+        return f"{status_line}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
 
 
 class S3Relay(socketserver.ThreadingTCPServer):
