@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -50,16 +50,24 @@ class Tracker:
             # Two processes that create one SQLite database collide.
             with FileLock(f"{database}.lock") if database != self.uri else nullcontext():
                 client = MlflowClient(self.uri)
-                if client.get_experiment_by_name(self.experiment) is None:
-                    served = self.uri.startswith(("http://", "https://", "databricks"))
-                    with suppress(MlflowException):  # Another run may have been first.
-                        client.create_experiment(self.experiment, None if served else self.artifacts)
-                if (experiment := client.get_experiment_by_name(self.experiment)) is None:
-                    raise MlflowException(f"the experiment {self.experiment!r} could not be created")
-            yield client, experiment.experiment_id
+                experiment = self._experiment_id(client)
+            yield client, experiment
         except faults as error:
             cause = " ".join(str(error).split())[:300]
             raise RunError(files.redacted(f"MLflow at {self.uri} failed ({cause}).")) from None
+
+    def _experiment_id(self, client: Any) -> str:
+        from mlflow import MlflowException
+
+        if existing := client.get_experiment_by_name(self.experiment):
+            return str(existing.experiment_id)
+        served = self.uri.startswith(("http://", "https://", "databricks"))
+        try:
+            return str(client.create_experiment(self.experiment, None if served else self.artifacts))
+        except MlflowException:
+            if created_meanwhile := client.get_experiment_by_name(self.experiment):
+                return str(created_meanwhile.experiment_id)
+            raise
 
     def log(self, run: Run, details: Sequence[Detail], artifacts: Mapping[str, bytes], parent: str | None) -> None:
         try:
