@@ -1,62 +1,86 @@
 """A training's epochs, on stderr and in MLflow as they end."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from raypad._metrics.keys import AV_RANK, EER
 from raypad._models.training_record import Epoch
 from raypad._reporting.formatting import percent
-from raypad._reporting.tracking import Tracker, parameters_of
+from raypad._reporting.mlflow_client import Measurement, measured_now
+from raypad._reporting.tracking import Tracker
 from raypad._runtime.console import say
 from raypad.errors import RunError
 
 
 class TrainingLog:
-    """Training does not stop for MLflow: what it missed is sent with the next epoch."""
+    """Training does not stop for MLflow: what it missed is sent with the next epoch.
+
+    `run` is MLflow's id of the training, once there is one.
+    """
 
     def __init__(self, tracker: Tracker | None, name: str, config: Mapping[str, Any]) -> None:
-        self._tracker, self._name, self._config = tracker, name, config
-        self._said = self._logged = 0
+        self._tracker = tracker
+        self._name = name
+        self._config = config
+        self._epochs_announced = 0
+        self._epochs_logged = 0
         self.run: str | None = None
 
     def update(self, history: Sequence[Epoch]) -> None:
-        if len(history) > self._said:
-            for each in history[self._said :]:
-                rates = f"AV_rank {percent(each.rates.get('av_rank'))}%, EER {percent(each.rates.get('eer'))}%"
-                rates = f"IoU {each.rates['iou']:.3f}" if "iou" in each.rates else rates
-                loss = "not finite" if each.loss is None else f"{each.loss:.3f}"
-                say(f"Epoch {each.epoch}: loss {loss}, validation {rates}")
-            self._said = len(history)
-            with suppress(RunError):
-                self._log(history)
+        new_epochs = history[self._epochs_announced :]
+        if not new_epochs:
+            return
+        for epoch in new_epochs:
+            say(_announcement(epoch))
+        self._epochs_announced = len(history)
+        with suppress(RunError):
+            self._log(history)
 
     def finish(self, history: Sequence[Epoch], best: Epoch) -> None:
         self.update(history)
-        self._log(history, {"best/epoch": best.epoch} | {f"best/{name}": value for name, value in best.rates.items()})
+        self._log(history, best)
 
     def abandon(self) -> None:
         if self._tracker and self.run:
-            with suppress(RunError), self._tracker.session() as (client, _):
-                client.set_terminated(self.run, "FAILED")
+            with suppress(RunError), self._tracker.session() as session:
+                session.end_run(self.run, failed=True)
 
-    def _log(self, history: Sequence[Epoch], final: Mapping[str, float] | None = None) -> None:
+    def _log(self, history: Sequence[Epoch], best: Epoch | None = None) -> None:
+        """The epochs that MLflow lacks. Giving the `best` one ends the run."""
         if self._tracker is None:
             return
-        with self._tracker.session() as (client, experiment):
-            from mlflow.entities import Metric
+        metrics = []
+        for epoch in history[self._epochs_logged :]:
+            metrics += _metrics_of(epoch)
+        if best:
+            metrics += _metrics_of_best(best)
 
+        with self._tracker.session() as session:
             if self.run is None:
-                self.run = client.create_run(
-                    experiment, tags={"raypad.kind": "training"}, run_name=self._name
-                ).info.run_id
-            now, metrics = int(time.time() * 1000), []
-            for each in history[self._logged :]:
-                values = {"loss": each.loss, "images_per_second": each.images_per_second}
-                values |= {f"validation/{name}": value for name, value in each.rates.items()}
-                metrics += [Metric(key, value, now, each.epoch) for key, value in values.items() if value is not None]
-            metrics += [Metric(key, value, now, 0) for key, value in (final or {}).items()]
-            client.log_batch(self.run, metrics, parameters_of(self._config))
-            self._logged = len(history)
-            if final:
-                client.set_terminated(self.run)
+                self.run = session.start_run(self._name, {"raypad.kind": "training"})
+            session.log_values(self.run, metrics, self._config)
+            self._epochs_logged = len(history)
+            if best:
+                session.end_run(self.run)
+
+
+def _announcement(epoch: Epoch) -> str:
+    loss = "not finite" if epoch.loss is None else f"{epoch.loss:.3f}"
+    if "iou" in epoch.rates:  # A card finder, not a detector.
+        validation = f"IoU {epoch.rates['iou']:.3f}"
+    else:
+        validation = f"AV_rank {percent(epoch.rates.get(AV_RANK))}%, EER {percent(epoch.rates.get(EER))}%"
+    return f"Epoch {epoch.epoch}: loss {loss}, validation {validation}"
+
+
+def _metrics_of(epoch: Epoch) -> list[Measurement]:
+    values = {"loss": epoch.loss, "images_per_second": epoch.images_per_second}
+    values |= {f"validation/{rate}": value for rate, value in epoch.rates.items()}
+    return measured_now(values.items(), step=epoch.epoch)
+
+
+def _metrics_of_best(best: Epoch) -> list[Measurement]:
+    values: dict[str, float] = {"best/epoch": best.epoch}
+    values |= {f"best/{rate}": value for rate, value in best.rates.items()}
+    return measured_now(values.items())

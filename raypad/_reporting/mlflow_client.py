@@ -1,0 +1,185 @@
+"""Runs as plain data, and the calls that give them to MLflow. MLflow is imported only when it is called."""
+
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from raypad._runtime import files
+from raypad.errors import RunError
+
+_SQLITE = "sqlite:///"
+_SERVERS = ("http://", "https://", "databricks")
+_LONGEST_NAME = 250
+_LONGEST_VALUE = 6000
+_LONGEST_REASON = 600
+
+
+@dataclass(frozen=True)
+class Destination:
+    """An experiment of one MLflow. `artifacts` is where a new experiment keeps them when no server decides."""
+
+    uri: str
+    experiment: str
+    artifacts: str
+
+
+class Measurement(NamedTuple):
+    key: str
+    value: float
+    timestamp_ms: int
+    step: int
+
+
+@dataclass(frozen=True)
+class TrackedDataset:
+    """`source` and `profile` are JSON."""
+
+    name: str
+    digest: str
+    source: str
+    profile: str
+
+
+@dataclass(frozen=True)
+class TrackedRun:
+    """A finished run of MLflow's. Empty tags are left out."""
+
+    name: str
+    tags: Mapping[str, str]
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Sequence[Measurement] = ()
+    dataset: TrackedDataset | None = None
+    artifacts: Mapping[str, bytes] = field(default_factory=dict)
+    children: Sequence["TrackedRun"] = ()
+
+
+def measured_now(values: Iterable[tuple[str, float | None]], step: int = 0) -> list[Measurement]:
+    """Those that have a value."""
+    now_ms = int(time.time() * 1000)
+    return [Measurement(key, value, now_ms, step) for key, value in values if value is not None]
+
+
+@dataclass(frozen=True)
+class Session:
+    """An open experiment. `client` is an `MlflowClient`."""
+
+    client: Any
+    experiment_id: str
+
+    def start_run(self, name: str, tags: Mapping[str, str]) -> str:
+        kept_tags = {key: value[:_LONGEST_VALUE] for key, value in tags.items() if value}
+        run = self.client.create_run(self.experiment_id, tags=kept_tags, run_name=name[:_LONGEST_NAME])
+        return str(run.info.run_id)
+
+    def log_values(self, run_id: str, metrics: Sequence[Measurement], parameters: Mapping[str, Any]) -> None:
+        from mlflow.entities import Metric, Param
+
+        self.client.log_batch(
+            run_id,
+            metrics=[Metric(*measurement) for measurement in metrics],
+            params=[Param(key, str(value)[:_LONGEST_VALUE]) for key, value in parameters.items() if value != []],
+        )
+
+    def end_run(self, run_id: str, *, failed: bool = False) -> None:
+        self.client.set_terminated(run_id, "FAILED" if failed else "FINISHED")
+
+    def log_run(self, run: TrackedRun, parent_id: str = "") -> None:
+        run_id = self.start_run(run.name, {**run.tags, "mlflow.parentRunId": parent_id})
+        self.log_values(run_id, run.metrics, run.parameters)
+        if run.dataset:
+            self._log_dataset(run_id, run.dataset)
+        for child in run.children:
+            self.log_run(child, parent_id=run_id)
+        if run.artifacts:
+            self._log_artifacts(run_id, run.artifacts)
+        self.end_run(run_id)
+
+    def _log_dataset(self, run_id: str, dataset: TrackedDataset) -> None:
+        from mlflow.entities import Dataset, DatasetInput, InputTag
+
+        entity = Dataset(dataset.name, dataset.digest, "raypad", dataset.source, profile=dataset.profile)
+        self.client.log_inputs(run_id, [DatasetInput(entity, [InputTag("mlflow.data.context", "evaluation")])])
+
+    def _log_artifacts(self, run_id: str, artifacts: Mapping[str, bytes]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, contents in artifacts.items():
+                Path(folder, name).write_bytes(contents)
+            self.client.log_artifacts(run_id, folder)
+
+
+def send(destination: Destination, runs: Sequence[TrackedRun]) -> None:
+    with open_session(destination) as session:
+        for run in runs:
+            session.log_run(run)
+
+
+@contextmanager
+def open_session(destination: Destination) -> Iterator[Session]:
+    """The experiment is created if need be. Whatever MLflow refuses, now or within, becomes a RunError."""
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # Its own seven take minutes to give up.
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    try:
+        yield _connect(destination)
+    except Exception as error:
+        if not _is_mlflows_fault(error):
+            raise
+        reason = " ".join(str(error).split())
+        message = f"MLflow at {files.redacted(destination.uri)} failed ({files.redacted(reason)[:_LONGEST_REASON]})."
+        raise RunError(message) from None
+
+
+def _is_mlflows_fault(error: Exception) -> bool:
+    """As opposed to a bug. An ImportError is a database driver or a plugin that is not installed."""
+    from boto3.exceptions import Boto3Error
+    from mlflow import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
+
+    return isinstance(error, (MlflowException, SQLAlchemyError, Boto3Error, ImportError, *files.s3_faults()))
+
+
+def _connect(destination: Destination) -> Session:
+    from filelock import FileLock
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    if not destination.uri.startswith(_SQLITE):
+        return _open_experiment(MlflowClient(destination.uri), destination)
+
+    database = Path(destination.uri.removeprefix(_SQLITE))
+    # Two processes that create one SQLite database collide.
+    with FileLock(f"{database}.lock"):
+        has_parameters = "?" in destination.uri  # Then the rest of the URI is more than a file's name.
+        if not database.exists() and not has_parameters:
+            _create_database(database)
+        return _open_experiment(MlflowClient(destination.uri), destination)
+
+
+def _create_database(database: Path) -> None:
+    """Whole or not at all. It takes seconds, and MLflow cannot finish a database whose creation was interrupted."""
+    from mlflow import MlflowClient
+
+    with tempfile.TemporaryDirectory(prefix="raypad-") as folder:
+        draft = Path(folder, "mlflow.db")
+        MlflowClient(f"{_SQLITE}{draft}")
+        files.write(str(database.absolute()), draft.read_bytes())
+
+
+def _open_experiment(client: Any, destination: Destination) -> Session:
+    from mlflow import MlflowException
+
+    if existing := client.get_experiment_by_name(destination.experiment):
+        return Session(client, existing.experiment_id)
+    artifacts = None if destination.uri.startswith(_SERVERS) else destination.artifacts
+    try:
+        return Session(client, client.create_experiment(destination.experiment, artifacts))
+    except MlflowException:
+        if created_meanwhile := client.get_experiment_by_name(destination.experiment):
+            return Session(client, created_meanwhile.experiment_id)
+        raise
