@@ -56,7 +56,7 @@ def matching(config: MatchingConfig) -> MatchingRun:
     tracker = tracker_for(config, files.output(config.out)) if config.out else None
     store = open_store(config.out) if config.out else None
 
-    with Cluster(config.address) as cluster:
+    with Cluster.from_options(config) as cluster:
         largest = max([*score_tables.values(), *lists], key=lambda source: source.rows)
         workers = cluster.workers(config.engine, largest.rows, len(largest.pieces))
         matchers = _read_comparisons(config, score_tables, lists, request, workers)

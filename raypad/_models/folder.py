@@ -1,8 +1,7 @@
-"""Finding a model and describing it."""
+"""Opening a model's folder or zip: its files, its config, and the digest by which its scores are stored."""
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -23,6 +22,8 @@ from raypad._runtime import files
 from raypad._runtime.options import read_yaml, validated
 from raypad.errors import InputError
 
+_CONFIG_FILE = "model.yaml"
+
 KINDS: dict[str, type[ModelConfig]] = {
     "timm": TimmConfig,
     "method": MethodConfig,
@@ -35,7 +36,7 @@ KINDS: dict[str, type[ModelConfig]] = {
 
 @dataclass(frozen=True)
 class Model:
-    """`digest` covers the files and the description. A submission is not `trusted`."""
+    """An opened model. `digest` covers its files and its config. A submission is not `trusted`."""
 
     name: str
     location: str
@@ -47,11 +48,12 @@ class Model:
 
     @property
     def is_isolated(self) -> bool:
-        """Whether it always runs in a child process, rather than in the actor."""
+        """Whether it always runs in a child process, rather than in the worker's own."""
         return not self.trusted or isinstance(self.config, ProgramConfig)
 
 
 def content_digest(file: files.File) -> str:
+    """The SHA-256 of a file, which is read in chunks."""
     digest = hashlib.sha256()
     with files.opened(file) as stream:
         while chunk := stream.read(CHUNK_BYTES):
@@ -62,31 +64,62 @@ def content_digest(file: files.File) -> str:
 def open_model(
     name: str, uri: str, digest: Callable[[files.File], str], *, trusted: bool = True, described: str | None = None
 ) -> Model:
-    """The file `described` stands in for the model's own `model.yaml`."""
-    contents, location = list_contents(uri, trusted=trusted), files.redacted(uri)
-    place, text = f"{location}/model.yaml", None
+    """Open the folder or zip at `uri`, and check all that can be checked without loading the model.
+
+    `digest` gives that of one file. The file `described` stands in for the model's own `model.yaml`.
+    """
+    contents = list_contents(uri, trusted=trusted)
+    location = files.redacted(uri)
+    config_location = f"{location}/{_CONFIG_FILE}"
+    outside_config_text = None
     if described:
-        place, text = files.redacted(described), files.read_text(described)
-    elif "model.yaml" in contents.members:
-        text = files.as_text(contents.heads(["model.yaml"])["model.yaml"], place)
+        config_location = files.redacted(described)
+        outside_config_text = files.read_text(described)
+        config = _parse_config(outside_config_text, config_location)
+    elif _CONFIG_FILE in contents.members:
+        config_bytes = contents.heads([_CONFIG_FILE])[_CONFIG_FILE]
+        config = _parse_config(files.as_text(config_bytes, config_location), config_location)
     elif trusted:
         raise InputError(f"There is no model.yaml in {location}. Add one, or give a team's folder as --submission.")
-    description = infer_config(contents, name, location) if text is None else _described(text, place)
-    description.check(contents.members, place)
+    else:
+        config = infer_config(contents, name, location)
+
+    config.check(contents.members, config_location)
     if not trusted:
-        description.check_as_submission(place)
-    training = None
-    if trusted and isinstance(file := contents.members.get(training_record.FILE), files.File):
-        with suppress(ValidationError):  # Other tools write files of this name too.
-            training = TrainingRecord.model_validate_json(files.read(file.uri))
-    digests = contents.digests(digest) | ({"/description": text} if described else {})
-    if training:  # It changes no score.
+        config.check_as_submission(config_location)
+    training = _read_training_record(contents) if trusted else None
+
+    digests = contents.digests(digest)
+    if outside_config_text is not None:
+        digests["/description"] = outside_config_text  # No path in a model starts with a slash.
+    if training:  # The record changes no score.
         del digests[training_record.FILE]
-    return Model(name, location, description, contents, files.fingerprint(digests), trusted, training)
+    return Model(
+        name=name,
+        location=location,
+        config=config,
+        contents=contents,
+        digest=files.fingerprint(digests),
+        trusted=trusted,
+        training=training,
+    )
 
 
-def _described(text: str, place: str) -> ModelConfig:
-    values = read_yaml(text, place)
-    if (kind := KINDS.get(str(values.get("kind")))) is None:
-        raise InputError(f"In {place}: 'kind' cannot be {values.get('kind')!r}. It is one of {', '.join(KINDS)}.")
-    return validated(kind, values, place)
+def _parse_config(text: str, location: str) -> ModelConfig:
+    values = read_yaml(text, location)
+    kind = values.get("kind")
+    config_class = KINDS.get(str(kind))
+    if config_class is None:
+        raise InputError(f"In {location}: 'kind' cannot be {kind!r}. It is one of {', '.join(KINDS)}.")
+    return validated(config_class, values, location)
+
+
+def _read_training_record(contents: Contents) -> TrainingRecord | None:
+    """What `raypad train` left in the model's folder, if it made the model."""
+    file = contents.members.get(training_record.FILE)
+    if not isinstance(file, files.File):
+        return None
+    try:
+        return TrainingRecord.model_validate_json(files.read(file.uri))
+    except ValidationError:  # Other tools write files of this name too.
+        return None

@@ -10,12 +10,14 @@ from pydantic import BaseModel
 
 from raypad._datasets.tables.columns import as_text, hashes
 from raypad._metrics.hashing import Hashes
+from raypad._metrics.keys import AV_RANK, EER
 
 FILE = "training.json"
+_STORED_HASH = np.dtype("<u8")  # 64 bits, in one byte order on every machine
 
 
 class Epoch(BaseModel, frozen=True, defer_build=True):
-    """`rates` and `thresholds` are of the validation images, with all attacks pooled."""
+    """One pass of training. `rates` and `thresholds` are of the validation images, with all attacks pooled."""
 
     epoch: int
     loss: float | None
@@ -24,12 +26,15 @@ class Epoch(BaseModel, frozen=True, defer_build=True):
     thresholds: dict[str, float | None]
 
     def _merit(self) -> tuple[float, float, int]:
-        """Lower is better. A small validation set often ties, and then the longer trained is kept."""
-        return self.rates.get("av_rank", 1), self.rates.get("eer", 1), -self.epoch
+        """A key that sorts the best epoch first. A small validation set often ties, and then the later epoch wins."""
+        return self.rates.get(AV_RANK, 1), self.rates.get(EER, 1), -self.epoch
 
 
 class TrainingRecord(BaseModel, frozen=True, defer_build=True):
-    """`seen` holds a 64-bit hash of each training and validation image, in base64."""
+    """How a model was trained. Its weights are those of the epoch `best`.
+
+    `seen` holds a hash of each training and validation image, so that `evaluate` can warn of a test set that has them.
+    """
 
     format: Literal[1] = 1
     best: Epoch
@@ -40,8 +45,10 @@ class TrainingRecord(BaseModel, frozen=True, defer_build=True):
     seen: str
 
     def seen_hashes(self) -> Hashes:
-        return np.frombuffer(base64.b64decode(self.seen), "<u8")
+        return np.frombuffer(base64.b64decode(self.seen), _STORED_HASH)
 
 
 def packed(digests: Sequence[str]) -> str:
-    return base64.b64encode(np.unique(hashes(as_text(pa.array(digests)))).astype("<u8").tobytes()).decode()
+    """The digests of images as `TrainingRecord.seen` holds them: hashed, sorted, and in base64."""
+    image_hashes = np.unique(hashes(as_text(pa.array(digests))))
+    return base64.b64encode(image_hashes.astype(_STORED_HASH).tobytes()).decode()
