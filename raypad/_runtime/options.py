@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -16,28 +16,45 @@ _T = TypeVar("_T")
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
+    """Let one value stand for a list of one, and a mapping for a list of KEY=VALUE texts."""
+    if isinstance(value, list | tuple):
+        return value
     if isinstance(value, dict):
-        return [f"{key}={each}" for key, values in value.items() for each in _listed(values)]
-    return value if isinstance(value, list | tuple) else [value]
+        texts = []
+        for key, items in value.items():
+            texts += [f"{key}={item}" for item in _as_list(items)]
+        return texts
+    return [value]
 
 
-def _share(value: Any) -> Any:
-    return float(Fraction(value.strip()[:-1]) / 100) if isinstance(value, str) and value.endswith("%") else value
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _pair(value: str) -> str:
-    if not value.partition("=")[0].strip() or "=" not in value:
-        raise ValueError("write it as NAME=VALUE")
+def _percentage_as_share(value: Any) -> Any:
+    """In fractions, so that 0.7% is the very same float as 0.007."""
+    if isinstance(value, str) and value.endswith("%"):
+        percentage = Fraction(value.removesuffix("%"))
+        return float(percentage / 100)
     return value
 
 
-Location = Annotated[
-    str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v), Field(min_length=1)
-]
-Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
-Pair = Annotated[str, AfterValidator(_pair)]
-Many = Annotated[tuple[_T, ...], BeforeValidator(_listed)]
+def _check_pair(text: str) -> str:
+    name, equals, _ = text.partition("=")
+    if not equals or not name.strip():
+        raise ValueError("write it as NAME=VALUE")
+    return text
+
+
+# A path, or a URI such as s3://bucket/folder.
+Location = Annotated[str, BeforeValidator(_path_as_text), Field(min_length=1)]
+# From 0 to 1, written as 0.01 or as 1%.
+Share = Annotated[float, BeforeValidator(_percentage_as_share), Field(ge=0, le=1)]
+# A text of the form NAME=VALUE, which `pairs` takes apart.
+Pair = Annotated[str, AfterValidator(_check_pair)]
+# An option whose flag may be repeated.
+Many = Annotated[tuple[_T, ...], BeforeValidator(_as_list)]
 Higher = Literal["attack", "bona_fide"]
 Device = Literal["cpu", "cuda"]
 ExecutorChoice = Literal["auto", "local", "ray"]
@@ -51,11 +68,18 @@ def option(default: Any, metavar: str, description: str, **limits: Any) -> Any:
     return Field(default, title=metavar, description=description, **limits)
 
 
-def pairs(values: Sequence[str]) -> list[tuple[str, str]]:
-    return [(key.strip(), value.strip()) for key, _, value in (each.partition("=") for each in values)]
+def pairs(texts: Sequence[str]) -> list[tuple[str, str]]:
+    """Take each NAME=VALUE apart."""
+    names_and_values = []
+    for text in texts:
+        name, _, value = text.partition("=")
+        names_and_values.append((name.strip(), value.strip()))
+    return names_and_values
 
 
 class Options(BaseModel):
+    """The base of every config. It cannot be changed, and it refuses keys that it does not know."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
@@ -66,11 +90,12 @@ class TableOptions(Options):
     label_map: Many[Pair] = option((), "TEXT=LABEL", "Read the label TEXT as LABEL, as in 1=bona_fide.")
 
     def _renames(self) -> dict[str, str]:
+        """For each column that `--column` names, the role that raypad reads it in."""
         return {column_name(column): column_name(role) for role, column in pairs(self.column)}
 
 
 class Statement(Options):
-    """What a complete report states and a run cannot know."""
+    """The `report:` section: what a complete test report must state, and only the user can know."""
 
     title: str | None = None
     system: str | None = None
@@ -84,7 +109,7 @@ class Statement(Options):
 
 
 class SliceOptions(TableOptions):
-    """Of which rows to compute rates, at which thresholds, and with what intervals."""
+    """Which rows to compute rates of, at which thresholds, and with what intervals."""
 
     by: Many[str] = option(("country",), "COLUMN[,COLUMN]", "Break rates down by a column, or by a crossing.")
     where: Many[Pair] = option((), "COLUMN=VALUE", "Keep only these rows. Values of one column are alternatives.")
@@ -108,7 +133,7 @@ class RateOptions(SliceOptions):
 
 
 class ServiceOptions(Options):
-    """Which Ray and which MLflow."""
+    """Which Ray cluster to work on, and which MLflow to log to."""
 
     address: str | None = option(None, "ADDRESS", "The Ray cluster to join, or 'local' for a private one.")
     node_timeout: float = option(
@@ -149,18 +174,21 @@ class _TextLoader(yaml.BaseLoader):
     """Leaves every scalar as text for the field's type to read, so that the country NO is not False."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = Counter(str(key.value) for key, _ in node.value)
-        if repeated := [key for key, count in keys.items() if count > 1]:
-            raise yaml.YAMLError(f"the key {repeated[0]!r} is given twice")
+        key_counts = Counter(str(key.value) for key, _ in node.value)
+        for key, count in key_counts.items():
+            if count > 1:
+                raise yaml.YAMLError(f"the key {key!r} is given twice")
         mapping = super().construct_mapping(node, deep)
         return {key: value for key, value in mapping.items() if value not in ("~", "null")}
 
 
 def read_yaml(text: str, place: str) -> dict[str, Any]:
+    """The keys of the file `place`, which may be written with hyphens. One with no value is left out."""
     try:
         values = yaml.load(text, _TextLoader) or {}
     except yaml.YAMLError as error:
-        raise InputError(f"{place} is not valid YAML: {' '.join(str(error).split())}") from None
+        reason_on_one_line = " ".join(str(error).split())
+        raise InputError(f"{place} is not valid YAML: {reason_on_one_line}") from None
     if not isinstance(values, dict):
         raise InputError(f"{place} must hold `key: value` lines.")
     return {key.replace("-", "_"): value for key, value in values.items() if value != ""}
@@ -171,16 +199,23 @@ def validated(kind: type[_Model], values: dict[str, Any], place: str | None = No
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            key = ".".join(part for part in problem["loc"] if isinstance(part, str))
-            name = repr(key) if place else f"--{key.replace('_', '-')}"
-            reason = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "missing":
-                problems.append(f"{name} is required.")
-            elif problem["type"] == "extra_forbidden":
-                known = "" if "." in key else f" The keys are: {', '.join(sorted(kind.model_fields))}."
-                problems.append(f"The key {key!r} is unknown.{known}")
-            else:
-                problems.append(f"{name} cannot be {problem['input']!r}: {reason}." if key else f"{reason}.")
-        raise InputError((f"In {place}: " if place else "") + " ".join(problems)) from None
+        sentences = [_describe_problem(problem, kind, is_from_file=bool(place)) for problem in error.errors()]
+        message = " ".join(sentences)
+        raise InputError(f"In {place}: {message}" if place else message) from None
+
+
+def _describe_problem(problem: Mapping[str, Any], kind: type[BaseModel], *, is_from_file: bool) -> str:
+    """One of pydantic's errors as a sentence, which names the option as the user wrote it."""
+    path = [part for part in problem["loc"] if isinstance(part, str)]  # without positions in lists
+    key = ".".join(path)
+    name = repr(key) if is_from_file else f"--{key.replace('_', '-')}"
+    if problem["type"] == "missing":
+        return f"{name} is required."
+    if problem["type"] == "extra_forbidden":
+        if "." in key:  # It is inside a section, whose keys are not those of `kind`.
+            return f"The key {key!r} is unknown."
+        return f"The key {key!r} is unknown. The keys are: {', '.join(sorted(kind.model_fields))}."
+    reason = problem["msg"].removeprefix("Value error, ")
+    if not key:  # The problem is with several options together.
+        return f"{reason}."
+    return f"{name} cannot be {problem['input']!r}: {reason}."

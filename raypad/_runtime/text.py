@@ -2,7 +2,17 @@
 
 import unicodedata
 
-_PLAIN = {0x2018: "'", 0x2019: "'", 0x2010: "-", 0x2013: "-", 0x200B: None, 0xFEFF: None}
+# What word processors and spreadsheets put in place of plain characters, or add unseen.
+_PLAIN_CHARACTERS = str.maketrans(
+    {
+        "\N{LEFT SINGLE QUOTATION MARK}": "'",
+        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+        "\N{HYPHEN}": "-",
+        "\N{EN DASH}": "-",
+        "\N{ZERO WIDTH SPACE}": None,
+        "\N{ZERO WIDTH NO-BREAK SPACE}": None,  # the byte order mark
+    }
+)
 
 
 def tidy(text: str) -> str:
@@ -11,10 +21,14 @@ def tidy(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """What is left of a value when case and stray spaces, a full stop and forms of one character do not count."""
-    return tidy(unicodedata.normalize("NFKC", text).translate(_PLAIN)).casefold().removesuffix(".")
+    """A form for comparing texts, in which case, stray spaces, a final full stop and look-alikes do not count."""
+    plain = unicodedata.normalize("NFKC", text).translate(_PLAIN_CHARACTERS)
+    return tidy(plain).casefold().removesuffix(".")
 
 
 def column_name(written: str) -> str:
+    """The name by which raypad knows a column. Its own names of two words may be written with a space."""
     name = folded(written)
-    return name.replace(" ", "_") if name in ("probe subject", "reference subject") else name
+    if name in ("probe subject", "reference subject"):
+        return name.replace(" ", "_")
+    return name

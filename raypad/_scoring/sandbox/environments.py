@@ -1,4 +1,4 @@
-"""A model's own environment, built once per node and named by its content."""
+"""A model's own Python environment, built from its conda or requirements file once on each node."""
 
 import hashlib
 import os
@@ -25,14 +25,21 @@ _NETWORK_VARIABLES = re.compile(
     r"|PIP_(CERT|INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|DEFAULT_TIMEOUT)",
     re.IGNORECASE,
 )
-_NAMES_FILES = re.compile(
-    r"(^|\s)(-[rcef]|--(requirement|constraint|editable|find-links))|file:|(^|\s)\.|^[\s-]*[\w.-]+/|\.(whl|zip|tar\.gz)\b",
-    re.MULTILINE,
+# Signs that an environment file refers to other files of the model. A false alarm only costs a separate build.
+_REFERS_TO_FILES = re.compile(
+    r"""
+      (^|\s)(-[rcef]|--(requirement|constraint|editable|find-links))  # an option of pip's that takes a path
+    | file:                                                          # a file's URL
+    | (^|\s)\.                                                       # a path that starts with a dot
+    | ^[\s-]*[\w.-]+/                                                # an entry that starts with a folder
+    | \.(whl|zip|tar\.gz)\b                                          # a package's archive
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
 
 
 class BuildError(Exception):
-    """`log` is what the installer printed."""
+    """An environment could not be built. `log` is what the installer printed."""
 
     def __init__(self, message: str, log: str) -> None:
         super().__init__(message)
@@ -40,56 +47,68 @@ class BuildError(Exception):
 
 
 def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "raypad")
-    return Path(os.environ.get("RAYPAD_CACHE") or default).resolve()
+    """Where this node keeps what outlasts a run."""
+    if chosen := os.environ.get("RAYPAD_CACHE"):
+        return Path(chosen).resolve()
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(user_cache, "raypad").resolve()
 
 
 def build(folder: Path, file: str, folder_digest: str, hidden: Sequence[str] | None) -> Path:
-    """The prefix of the environment that `file` describes. `hidden` is None where the build is not confined.
+    """Build the environment that `file` in the model's `folder` describes, unless it is cached. Returns its prefix.
 
-    Two teams with one file share an environment, so the build sees their other files only if it refers to them.
+    `hidden` lists what the installer must not see, and is None where the build is not confined. Two teams with the
+    same file share an environment, so the build sees their other files only if that file refers to them.
     """
-    text = (folder / file).read_bytes()
-    whole = bool(_NAMES_FILES.search(text.decode("latin-1")))
-    by_pip = file.endswith(".txt")
-    causes = hashlib.sha256(text).hexdigest(), whole and folder_digest, by_pip and sys.version, hidden is None
-    prefix = cache_folder() / "environments" / files.fingerprint(platform.machine(), *causes)
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{prefix}.lock"):
-        if not (ready := prefix.with_suffix(".ready")).exists() or not prefix.exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            prefix.mkdir()
-            with closing(Scratch()) as scratch:
-                source = scratch.path / "source" / file
-                source.parent.mkdir(parents=True)
-                if whole:
-                    shutil.copytree(folder, scratch.path / "source", dirs_exist_ok=True)
-                source.write_bytes(text)
-                _install(source, prefix / "env", scratch.path, hidden)
-            ready.touch()
-    return prefix / "env"
+    specification = (folder / file).read_bytes()
+    needs_whole_folder = bool(_REFERS_TO_FILES.search(specification.decode("latin-1")))
+    cache_key = files.fingerprint(
+        platform.machine(),
+        hashlib.sha256(specification).hexdigest(),
+        folder_digest if needs_whole_folder else False,
+        sys.version if file.endswith(".txt") else False,  # pip's environments are made from raypad's own Python.
+        hidden is None,
+    )
+    cache_entry = cache_folder() / "environments" / cache_key
+    prefix = cache_entry / "env"
+    ready_marker = cache_entry.with_suffix(".ready")
+
+    cache_entry.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{cache_entry}.lock"):
+        if ready_marker.exists() and cache_entry.exists():
+            return prefix
+        shutil.rmtree(cache_entry, ignore_errors=True)
+        cache_entry.mkdir()
+        with closing(Scratch()) as scratch:
+            folder_copy = scratch.path / "source"
+            file_copy = folder_copy / file
+            file_copy.parent.mkdir(parents=True)
+            if needs_whole_folder:
+                shutil.copytree(folder, folder_copy, dirs_exist_ok=True)
+            file_copy.write_bytes(specification)
+            _install(file_copy, prefix, scratch.path, hidden)
+        ready_marker.touch()
+    return prefix
 
 
-def _install(source: Path, prefix: Path, scratch: Path, hidden: Sequence[str] | None) -> None:
-    if source.suffix == ".txt":
-        steps = '"$0" -m venv "$1" && "$1/bin/python" -m pip install --no-cache-dir --requirement "$2"'
-        command, needed = ["/bin/sh", "-c", steps, sys.executable, str(prefix), str(source)], own_python()
-    else:
-        tool = _conda()
-        command = [str(tool), "env", "create", "--quiet", "--yes", "--prefix", str(prefix), "--file", str(source)]
-        needed = [tool if tool.name == "micromamba" else tool.parents[1]]
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if _NETWORK_VARIABLES.fullmatch(name) and value == files.redacted(value) and "@" not in value
-    }
-    needed += [Path(value) for value in environment.values() if value.startswith("/")]
-    # Each build has a package cache of its own, which it could otherwise poison for the next.
-    environment |= dict.fromkeys(("HOME", "TMPDIR", "MAMBA_ROOT_PREFIX"), str(scratch))
-    environment |= {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+def _install(file: Path, prefix: Path, scratch: Path, hidden: Sequence[str] | None) -> None:
+    command, installer_paths = _installer(file, prefix)
+    network_variables = _network_variables()
     if hidden is not None:
-        command = [*Sandbox(needed, hidden, writable=[scratch, prefix.parent], network=True).prefix(), *command]
-    child = Child(command, environment, source.parent)
+        certificates = [Path(value) for value in network_variables.values() if value.startswith("/")]
+        sandbox = Sandbox([*installer_paths, *certificates], hidden, writable=[scratch, prefix.parent], network=True)
+        command = [*sandbox.prefix(), *command]
+    variables = network_variables | {
+        # Each build has a package cache of its own, which it could otherwise poison for the next.
+        "HOME": str(scratch),
+        "TMPDIR": str(scratch),
+        "MAMBA_ROOT_PREFIX": str(scratch),
+        "CONDA_PKGS_DIRS": f"{scratch}/pkgs",
+        "PATH": "/usr/local/bin:/usr/bin:/bin",
+        "LANG": "C.UTF-8",
+    }
+
+    child = Child(command, variables, file.parent)
     try:
         child.allow(_BUILD_SECONDS)
         failure = child.wait(None)
@@ -97,11 +116,34 @@ def _install(source: Path, prefix: Path, scratch: Path, hidden: Sequence[str] | 
         log = child.stop()
     if failure:
         shutil.rmtree(prefix.parent, ignore_errors=True)
-        raise BuildError(f"The environment of {source.name} could not be built ({failure.partition(': ')[2]}).", log)
+        _, _, detail = failure.partition(": ")
+        raise BuildError(f"The environment of {file.name} could not be built ({detail}).", log)
 
 
-def _conda() -> Path:
+def _installer(file: Path, prefix: Path) -> tuple[list[str], list[Path]]:
+    """The command that installs `file` at `prefix`, and the paths that it needs to read."""
+    if file.suffix == ".txt":
+        script = '"$0" -m venv "$1" && "$1/bin/python" -m pip install --no-cache-dir --requirement "$2"'
+        return ["/bin/sh", "-c", script, sys.executable, str(prefix), str(file)], own_python()
+    conda = _find_conda()
+    command = [str(conda), "env", "create", "--quiet", "--yes", "--prefix", str(prefix), "--file", str(file)]
+    # micromamba is one file. The others need the whole installation that they are in.
+    installation = conda if conda.name == "micromamba" else conda.parents[1]
+    return command, [installation]
+
+
+def _network_variables() -> dict[str, str]:
+    variables = {}
+    for name, value in os.environ.items():
+        if _NETWORK_VARIABLES.fullmatch(name):
+            may_hold_credentials = "@" in value or value != files.redacted(value)
+            if not may_hold_credentials:
+                variables[name] = value
+    return variables
+
+
+def _find_conda() -> Path:
     for name in ("micromamba", "mamba", "conda"):
-        if found := shutil.which(name):
-            return Path(found).resolve()
+        if path := shutil.which(name):
+            return Path(path).resolve()
     raise InputError(f"A conda file needs micromamba, mamba or conda on PATH, and {socket.gethostname()} has none.")
