@@ -12,19 +12,23 @@ from raypad._cli.main import main
 
 @dataclass
 class Ran:
+    """A finished command: its exit code, its stdout and its stderr."""
+
     code: int
     out: str
     err: str
 
     @property
     def json(self):
+        """What `--json` printed. The command must have written results, though a gate may have failed."""
         assert self.code in (0, 3), self.err
         return json.loads(self.out)
 
     @property
     def result(self):
-        (only,) = self.json["results"]
-        return only
+        """The result of a run that has just one."""
+        (result,) = self.json["results"]
+        return result
 
     def refused(self, *words):
         """Whether it was exit 2, with all these words and no traceback."""
@@ -32,23 +36,28 @@ class Ran:
 
 
 def run_here(arguments, capsys, monkeypatch):
-    capsys.readouterr()
+    """Run `raypad` in this process."""
+    capsys.readouterr()  # Drops what the test has printed so far.
     monkeypatch.setattr(sys, "argv", ["raypad", *map(str, arguments)])
     with pytest.raises(SystemExit) as exit_:
         main()
-    return Ran(exit_.value.code or 0, *capsys.readouterr())
+    printed = capsys.readouterr()
+    return Ran(code=exit_.value.code or 0, out=printed.out, err=printed.err)
 
 
 def command(*arguments):
+    """The words that start `raypad` with these arguments."""
     return [sys.executable, "-m", "raypad", *map(str, arguments)]
 
 
 def run_apart(*arguments, **options):
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, check=False, **options)
-    return Ran(done.returncode, done.stdout, done.stderr)
+    """Run `raypad` in a new process. `options` are those of `subprocess.run`."""
+    process = subprocess.run(command(*arguments), capture_output=True, text=True, check=False, **options)
+    return Ran(code=process.returncode, out=process.stdout, err=process.stderr)
 
 
 def rates_of(result):
-    """What no resume, sharding or engine may change."""
-    result = result if isinstance(result, dict) else result.model_dump(mode="json")
+    """The parts of a result that must not depend on resuming, on sharding or on the engine."""
+    if not isinstance(result, dict):
+        result = result.model_dump(mode="json")
     return {key: result[key] for key in ("images", "overall", "by", "thresholds")}

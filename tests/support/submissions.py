@@ -12,9 +12,9 @@ from raypad._scoring.options import LimitOptions
 from raypad._scoring.runners.isolated import IsolatedModel
 from raypad._scoring.runners.workspace import Workspace
 from raypad._store.fingerprints import ResolvedModel
-from tests.support.data import grey, write_files
+from tests.support.data import function_of_level, grey, write_files
 
-_HEAD = "import csv, io, json, os, random, socket, subprocess, sys, time\nfrom PIL import Image\n\n"
+_IMPORTS = "import csv, io, json, os, random, socket, subprocess, sys, time\nfrom PIL import Image\n\n"
 _SCRIPT = """
 listing, output = sys.argv[sys.argv.index("--evaluation") + 1], sys.argv[sys.argv.index("--output") + 1]
 names = [row["filename"] for row in csv.DictReader(open(listing))]
@@ -49,17 +49,21 @@ ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 SERVICE_SETTINGS = "kind: service\nroute: /v1/pad\nfield: card\nscore: result.live\n"
 
 
-def _one(body):
-    return _HEAD + "def one(level):\n" + textwrap.indent(textwrap.dedent(body), "    ") + "\n"
-
-
 def script(folder, body="return level", after="", **files):
-    return write_files(folder, {"run.py": _one(body) + _SCRIPT.format(after=textwrap.dedent(after)), **files})
+    """Write a script submission, with any further `files`.
+
+    `body` returns None to leave an image out, or raises StopIteration to leave out the rest. `after` runs just before
+    the `rows` are written.
+    """
+    code = _IMPORTS + function_of_level(body) + _SCRIPT.format(after=textwrap.dedent(after))
+    return write_files(folder, {"run.py": code, **files})
 
 
 def service(folder, body="return level", port=8000, higher="attack"):
-    description = f"{SERVICE_SETTINGS}command: python serve.py {port}\nport: {port}\nhigher: {higher}"
-    return write_files(folder, {"serve.py": _one(body) + _SERVER, "model.yaml": description})
+    """Write a submission that is an HTTP server. `body` returns None to refuse an image."""
+    code = _IMPORTS + function_of_level(body) + _SERVER
+    config = f"{SERVICE_SETTINGS}command: python serve.py {port}\nport: {port}\nhigher: {higher}"
+    return write_files(folder, {"serve.py": code, "model.yaml": config})
 
 
 def photos(*levels):
@@ -68,18 +72,26 @@ def photos(*levels):
 
 @contextmanager
 def running(folder, *, hidden=(), trusted=False, proven=True, **limits):
+    """The model in `folder`, ready to be called with images. A `proven` one is taken to have scored before."""
     model = open_model("team", str(folder), content_digest, trusted=trusted)
     resolved = ResolvedModel(model, Profile.reference("cpu"), LimitOptions(**limits)._limits(trusted=trusted))
-    with closing(IsolatedModel(Workspace(resolved, hidden), 1000, has_scored=proven)) as apart:
-        yield apart
+    with closing(IsolatedModel(Workspace(resolved, hidden), 1000, has_scored=proven)) as isolated:
+        yield isolated
 
 
 def scores(folder, *levels, **options):
     """A score, or else the kind of failure, for each level."""
-    with running(folder, **options) as apart:
-        return [each.failure.partition(":")[0] if each.failure else each.score for each in apart(photos(*levels))]
+    with running(folder, **options) as isolated:
+        return [_score_or_failure(outcome) for outcome in isolated(photos(*levels))]
+
+
+def _score_or_failure(outcome):
+    if outcome.failure:
+        kind, _, _ = outcome.failure.partition(":")
+        return kind
+    return outcome.score
 
 
 def alive(marker):
     """The processes that have `marker` as an argument."""
-    return [each for each in psutil.process_iter(["cmdline"]) if marker in (each.info["cmdline"] or ())]
+    return [process for process in psutil.process_iter(["cmdline"]) if marker in (process.info["cmdline"] or ())]
