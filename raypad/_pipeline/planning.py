@@ -18,7 +18,8 @@ from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import counted, some
 from raypad._runtime.names import expanded, named, per_model, require_models
-from raypad._scoring.stage import settle_profile
+from raypad._runtime.workers import InProcess, Workers
+from raypad._scoring.profiles import settle_profile
 from raypad._store.fingerprints import ResolvedModel, remembered_digest
 from raypad._store.layout import Store, open_store
 from raypad._store.plan import Dataset, Unit, WasReadBefore, plan_dataset
@@ -204,7 +205,7 @@ class _DatasetPlanner:
 
         pieces = [_whole_shard(unit) for unit in unit_by_shard.values()]
         rows = sum(piece.rows for piece in pieces)
-        workers = self.cluster.workers(self.options.engine, rows, len(pieces))
+        workers = self._workers(rows, len(pieces))
         count, names = repeated_filenames(parts_of(pieces, ["filename"], workers), rows, workers)
         if count:
             raise InputError(
@@ -212,6 +213,12 @@ class _DatasetPlanner:
                 "Remove the repeated rows, or ingest each delivery with its own --prefix."
             )
         self.store.remember("unique", location, record={"state": state})
+
+    def _workers(self, rows: int, shard_count: int) -> Workers:
+        """Planning needs no Ray and no worker node, unless there are too many filenames for one process."""
+        if self.options.engine == "local" or self.options.executor == "local":
+            return InProcess()
+        return self.cluster.workers("auto", rows, shard_count)
 
 
 def _require_columns(dataset: Dataset, request: Request, labels: tables.Source | None) -> None:
