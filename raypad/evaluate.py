@@ -23,7 +23,7 @@ class EvaluateConfig(ModelOptions):
 
 def evaluate(config: EvaluateConfig) -> Run:
     """Only what the store lacks is scored, so calling this again resumes."""
-    with Cluster(config.address) as cluster:
+    with Cluster.from_options(config) as cluster:
         # Freeze the list of shards, cut it into units, and refuse bad input before any work.
         plan = _plan(config, cluster, writable=True)
         # Workers commit one score table per unit and model: a Ray Data actor pool, or local processes for a small job.
@@ -36,7 +36,7 @@ def evaluate(config: EvaluateConfig) -> Run:
 
 def dry_run(config: EvaluateConfig) -> list[Pending]:
     """What `evaluate` would score, and why. Nothing is written."""
-    with Cluster(config.address) as cluster:
+    with Cluster.from_options(config) as cluster:
         return pending(_plan(config, cluster, writable=False))
 
 

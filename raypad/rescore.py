@@ -56,7 +56,7 @@ def rescore(config: RescoreConfig) -> Run:
 
 def dry_run(config: RescoreConfig) -> list[Pending]:
     """What `rescore` would score, and why. Nothing is written."""
-    with Cluster(config.address) as cluster:
+    with Cluster.from_options(config) as cluster:
         plan = _plan(config, cluster, History.for_options(config), writable=False)
         _check_gates(config, plan)
         _pinned_run(config, plan)
@@ -65,7 +65,7 @@ def dry_run(config: RescoreConfig) -> list[Pending]:
 
 def _tick(config: RescoreConfig, webhook: str | None) -> Run:
     history = History.for_options(config)
-    with Cluster(config.address) as cluster:
+    with Cluster.from_options(config) as cluster:
         plan = _plan(config, cluster, history, writable=True)
         _check_gates(config, plan)
         pinned = _pinned_run(config, plan)

@@ -22,7 +22,7 @@ class SweepConfig(ModelOptions):
 
 def sweep(config: SweepConfig) -> Run:
     """Only the cells that the store lacks are scored, all datasets through one pool."""
-    with Cluster(config.address) as cluster:
+    with Cluster.from_options(config) as cluster:
         plan = make_plan(config, unions(config.dataset), cluster, strict=False)
         scored_plan = score(plan, cluster, plan.begin())
         evaluation, _ = reduce(scored_plan, cluster)
@@ -31,7 +31,7 @@ def sweep(config: SweepConfig) -> Run:
 
 def dry_run(config: SweepConfig) -> list[Pending]:
     """What `sweep` would score, and why. Nothing is written."""
-    with Cluster(config.address) as cluster:
+    with Cluster.from_options(config) as cluster:
         plan = make_plan(config, unions(config.dataset), cluster, strict=False, writable=False)
         return pending(plan)
 

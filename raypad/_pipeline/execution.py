@@ -131,6 +131,8 @@ class ScoredPlan:
 
 def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> ScoredPlan:
     """Score the `backlogs`, and commit the scores to the store."""
+    if plan.tracker:
+        plan.tracker.prepare()  # MLflow is slow to start, so it does that meanwhile.
     scored = stage.score(
         cluster,
         plan.store,

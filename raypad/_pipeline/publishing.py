@@ -61,8 +61,6 @@ def publish_run(
         return
     try:
         log(tracker, artifacts)
-    except TrackingError:
-        raise
     except RunError as error:
         raise TrackingError(f"{error} The results are written. Run again to log them.", run) from None
 

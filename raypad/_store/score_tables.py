@@ -54,10 +54,6 @@ class ScoreTable:
         """In bytes."""
         return self._file.size
 
-    @property
-    def uri(self) -> str:
-        return self._file.uri
-
 
 @dataclass(frozen=True)
 class ModelInventory:
@@ -172,22 +168,3 @@ def _tables_among(model_files: Mapping[str, files.File]) -> dict[str, ScoreTable
     return {
         name.removesuffix(_SUFFIX): ScoreTable(file) for name, file in model_files.items() if name.endswith(_SUFFIX)
     }
-
-
-# Until `_scoring` has switched to ScoreStore.
-
-
-def table_uri(store: Store, model: str, unit: Unit) -> tuple[Store, str, Unit]:
-    return store, model, unit
-
-
-def stored(store: Store, model: str) -> dict[str, ScoreTable]:
-    return ScoreStore(store).tables(model)
-
-
-def commit(place: tuple[Store, str, Unit], described: pa.Table, outcomes: Sequence[Outcome], *, replace: bool) -> None:
-    ScoreStore(place[0]).commit(place[1], place[2], described, outcomes, replace=replace)
-
-
-def outcomes_in(table: ScoreTable) -> list[Outcome] | None:
-    return ScoreStore(Store("")).read_if_intact(table)
