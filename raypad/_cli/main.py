@@ -5,6 +5,7 @@ import importlib
 import click
 
 import raypad
+from raypad._cli.signals import sigterm_as_ctrl_c
 
 # Each has a file of that name in `commands/`.
 _COMMANDS = {
@@ -53,7 +54,7 @@ def _program() -> None:
 def _run(command: click.Command, name: str) -> None:
     from raypad._cli.exits import exit_codes
 
-    with exit_codes():
+    with sigterm_as_ctrl_c(), exit_codes():
         command.main(prog_name=name, help_option_names=["-h", "--help"], max_content_width=120)
 
 
