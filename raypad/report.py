@@ -1,12 +1,14 @@
 """`raypad report`: a page, figures and tables from runs that are already stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Literal
 
 from raypad._reporting import exports, page
 from raypad._reporting.escaping import as_key
 from raypad._reporting.leaderboard import Leaderboard, entries_of, leaderboards_of
 from raypad._reporting.public import made_public
+from raypad._reporting.score_files import score_files
 from raypad._reporting.thumbnails import thumbnails
 from raypad._runtime import files
 from raypad._runtime.options import Location, Many, Options, Statement, option
@@ -33,36 +35,47 @@ def report(config: ReportConfig) -> str:
     """Gives the location of `report.html`."""
     if config.public and config.thumbnails:
         raise InputError("--public shows no images, so it contradicts --thumbnails. Leave one out.")
-    out = files.output(config.out)
+    folder = files.output(config.out)
     entries = entries_of([load_run(location) for location in config.runs])
-    boards = leaderboards_of(list(map(made_public, entries)) if config.public else entries)
-    pictures = thumbnails(entries) if config.thumbnails else None
-    statement = config.report.model_dump(exclude_none=True)
-    written = {
-        "report.html": page.render(
-            boards, axes=config.axes, statement=statement, thumbnails=pictures, public=config.public
+    if config.public:
+        entries = [made_public(entry) for entry in entries]
+    leaderboards = leaderboards_of(entries)
+
+    html = page.render(
+        leaderboards,
+        axes=config.axes,
+        statement=config.report.model_dump(exclude_none=True),
+        thumbnails=thumbnails(entries) if config.thumbnails else None,
+        public=config.public,
+    )
+    _replace_report(folder, {"report.html": html} | dict(_files_for_papers(leaderboards, config)))
+    return f"{files.redacted(folder)}/report.html"
+
+
+def _files_for_papers(leaderboards: Sequence[Leaderboard], config: ReportConfig) -> exports.Files:
+    """With several leaderboards, each gets a folder."""
+    several = len(leaderboards) > 1
+    if several:
+        yield "matrix.csv", exports.matrix(leaderboards)
+    for leaderboard in leaderboards:
+        prefix = f"{as_key(leaderboard.title)}/" if several else ""
+        its_files = chain(
+            exports.figure_files(leaderboard, config.axes, config.figures),
+            exports.table_files(leaderboard),
+            score_files(leaderboard),
         )
-    }
-    written |= _for_papers(boards, config)
-
-    # What an earlier report left must not be published with this one.
-    for name in (read_record(f"{out}/.raypad-report.json") or {}).get("files", ()):
-        if name not in written and ".." not in name.split("/"):
-            files.remove(f"{out}/{name}")
-    write_record(f"{out}/.raypad-report.json", {"files": list(written)})
-    for name, data in written.items():
-        files.write(f"{out}/{name}", data)
-    return f"{files.redacted(out)}/report.html"
+        for name, contents in its_files:
+            yield prefix + name, contents
 
 
-def _for_papers(boards: Sequence[Leaderboard], config: ReportConfig) -> exports.Files:
-    if len(boards) > 1:
-        yield "matrix.csv", exports.matrix(boards)
-    for board in boards:
-        folder = f"{as_key(board.title)}/" if len(boards) > 1 else ""
-        for made in (
-            exports.figure_files(board, config.axes, config.figures),
-            exports.table_files(board),
-            exports.score_files(board),
-        ):
-            yield from ((folder + name, data) for name, data in made)
+def _replace_report(folder: str, contents_by_name: Mapping[str, bytes]) -> None:
+    """What an earlier report left in the folder must not be published with this one, so each lists its files."""
+    listing = f"{folder}/.raypad-report.json"
+    earlier = read_record(listing) or {}
+    for name in earlier.get("files", ()):
+        stays_in_folder = ".." not in name.split("/")
+        if stays_in_folder and name not in contents_by_name:
+            files.remove(f"{folder}/{name}")
+    write_record(listing, {"files": list(contents_by_name)})
+    for name, contents in contents_by_name.items():
+        files.write(f"{folder}/{name}", contents)

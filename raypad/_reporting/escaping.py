@@ -8,30 +8,17 @@ from collections.abc import Iterable, Sequence
 from raypad._runtime.console import printable
 from raypad._runtime.files import fingerprint
 
-
-def as_key(name: str) -> str:
-    """Fit for an MLflow key or a file name. Only a name that had to change has a dot, so no two collide."""
-    if re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,59}", name):
-        return name
-    return f"{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_')[:40] or '_'}.{fingerprint(name)[:8]}"
-
-
-def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
-        for row in rows
-    )
-    return text.getvalue().encode()
-
-
-def as_markdown(text: str) -> str:
-    # An underscore within a word marks nothing. The colon, @ and www. would make links.
-    return re.sub(r"[\\`*\[\]<>|&~$#!@]|:(?=\S)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
-
-
-_LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
+_SAFE_KEY = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,59}")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_MARKDOWN_SYNTAX = re.compile(
+    r"""
+    [\\`*\[\]<>|&~$\#!@]
+    | :(?=\S) | (?<=www)\.          # These would make links.
+    | (?<![^\W_])_ | _(?![^\W_])    # An underscore marks nothing within a word.
+    """,
+    re.VERBOSE,
+)
+_LATEX_ESCAPES = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -44,9 +31,35 @@ _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
 }
 
 
+def as_key(name: str) -> str:
+    """Fit for an MLflow key or a file name. Only a name that had to change has a dot, so no two collide."""
+    if _SAFE_KEY.fullmatch(name):
+        return name
+    readable_part = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:40]
+    return f"{readable_part or '_'}.{fingerprint(name)[:8]}"
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_not_a_formula, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _not_a_formula(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell
+
+
+def as_markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", on_one_line(text))
+
+
 def as_latex(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", _one_line(text).translate(str.maketrans(_LATEX)))
+    escaped = on_one_line(text).translate(str.maketrans(_LATEX_ESCAPES))
+    return re.sub(r"-(?=-)", "-{}", escaped)  # Hyphens in a row would become one dash.
 
 
-def _one_line(text: str) -> str:
+def on_one_line(text: str) -> str:
     return printable(" ".join(text.split()))

@@ -8,13 +8,10 @@ import jinja2
 import numpy as np
 
 from raypad._metrics.curve import Floats
-from raypad._metrics.keys import OVERALL, SliceKey
+from raypad._metrics.keys import OVERALL
 from raypad._reporting import changes, formatting, plots, summaries, tables, trends
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad.results import Run
-
-# Beyond this many slices of a leaderboard, a page would be too heavy to open. results.json has them all.
-MOST_SLICES = 60
 
 # The parts of a complete report that only its author knows: their keys in the config, and their headings.
 _STATEMENT_HEADINGS = {
@@ -59,8 +56,7 @@ def render(
         public=public,
         names_images=any(entry.detail.worst for entry in entries),
         OVERALL=OVERALL,
-        MOST_SLICES=MOST_SLICES,
-        drawn_slices=drawn_slices,
+        MOST_SLICES=plots.MOST_SLICES,
         changes=changes,
         formatting=formatting,
         plots=plots,
@@ -68,11 +64,6 @@ def render(
         tables=tables,
         trends=trends,
     )
-
-
-def drawn_slices(leaderboard: Leaderboard) -> list[SliceKey]:
-    """The whole, and as many slices as there is room to draw curves for."""
-    return leaderboard.rated[: MOST_SLICES + 1]
 
 
 def _statement_of(runs: Sequence[Run], entries: Sequence[Entry], overrides: Mapping[str, Any]) -> dict[str, str]:

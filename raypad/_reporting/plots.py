@@ -22,6 +22,9 @@ Axes = Literal["normal", "log"]
 Tick = tuple[float, str]  # a position and its text
 Guide = tuple[float, float, float, float]  # a straight line from x, y to x, y
 
+# Beyond this many slices of a leaderboard, a page would be too heavy to open. results.json has them all.
+MOST_SLICES = 60
+
 # These three are lengths on the unit square.
 _TICK_GAP = 0.095
 _LOWEST_TICK = 0.03
@@ -152,6 +155,11 @@ class Scale:
             else:
                 pieces.append(start)
         return self(np.vstack([*pieces, corners[-1]]))
+
+
+def drawn_slices(leaderboard: Leaderboard) -> list[SliceKey]:
+    """The whole, and as many slices as there is room to draw curves for."""
+    return leaderboard.rated[: MOST_SLICES + 1]
 
 
 def scale_for(leaderboard: Leaderboard, axes: Axes) -> Scale:

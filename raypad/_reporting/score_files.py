@@ -1,0 +1,66 @@
+"""Each model's per-image scores as files, from the copy in its run's folder."""
+
+import io
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raypad._metrics.keys import OWN_DECISIONS
+from raypad._reporting.escaping import as_csv, as_key
+from raypad._reporting.exports import Files
+from raypad._reporting.leaderboard import Entry, Leaderboard
+from raypad._runtime import files
+from raypad._runtime.console import say
+from raypad._store.runs import MOST_ROWS_COPIED
+
+
+def score_files(leaderboard: Leaderboard) -> Files:
+    for entry in leaderboard.entries:
+        rows = _stored_rows(entry)
+        if rows is None:
+            if entry.result.images.total > MOST_ROWS_COPIED:
+                say(f"No per-image scores for {entry.name}: a run keeps them up to {MOST_ROWS_COPIED:,} rows.")
+            continue
+        yield f"scores/{as_key(entry.name)}.parquet", _as_parquet(rows, entry.result.higher)
+        if "filename" in rows.column_names:
+            yield f"scores/{as_key(entry.name)}.csv", as_csv(_as_in_2024(entry, rows))
+
+
+def _stored_rows(entry: Entry) -> pa.Table | None:
+    parts = files.list_files(entry.rows).values() if entry.rows else ()
+    if not parts:
+        return None
+    rows = pa.concat_tables(pq.read_table(io.BytesIO(files.read(part.uri))) for part in parts)
+    return rows.sort_by("filename") if "filename" in rows.column_names else rows
+
+
+def _as_parquet(rows: pa.Table, higher: str) -> bytes:
+    buffer = io.BytesIO()
+    pq.write_table(rows.replace_schema_metadata({"raypad.higher": higher}), buffer)
+    return buffer.getvalue()
+
+
+def _as_in_2024(entry: Entry, rows: pa.Table) -> Iterator[Sequence[object]]:
+    """The competition's form, in which a higher score and the class 1 mean attack."""
+    scores = rows["score"].to_numpy()
+    if entry.result.higher == "bona_fide":
+        scores = 0.0 - scores  # Unlike a plain minus, this makes no -0.0.
+    scores_or_none = pa.array(scores, from_pandas=True).to_pylist()
+    yield ["filename", "score", "class"]
+    yield from zip(rows["filename"].to_pylist(), scores_or_none, _classes(entry, rows), strict=True)
+
+
+def _classes(entry: Entry, rows: pa.Table) -> Sequence[object]:
+    """The model's own decisions, or else those at the report's threshold. An image with no score is rejected."""
+    result = entry.result
+    if OWN_DECISIONS in result.thresholds:
+        return list(rows["class"].to_pylist())
+    threshold = result.thresholds[entry.threshold].value if entry.threshold else None
+    if threshold is None:
+        return [None] * len(rows)
+    scores = rows["score"].to_numpy()
+    is_attack = scores >= threshold if result.higher == "attack" else scores < threshold
+    is_rejected = is_attack | np.isnan(scores)
+    return list(is_rejected.astype(int).tolist())
