@@ -2,9 +2,10 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import accumulate
+from typing import Any
 
 from raypad._datasets import listing, packing
 from raypad._datasets.appending import Appender
@@ -49,64 +50,99 @@ class Ingested:
 
 def ingest(config: IngestConfig) -> Ingested:
     """Nothing is written unless every image is either new or exactly as the dataset has it."""
-    out, entries = files.output(config.out), _entries(config)
+    out = files.output(config.out)
+    images = _images_to_ingest(config)
     dataset = Appender(out)
-    packed, added = packing.into_shards(dataset.new_among(entries), int(config.shard_mb * 1e6)), []
-    if packed:
-        with progress("Ingesting", sum(map(len, packed))) as update:
-            for done, count in zip(
-                accumulate(map(len, packed)), files.in_threads(dataset.add, packed, _SHARDS_AT_ONCE), strict=True
-            ):
-                added.append(count)
-                update(done)
-    rows = dataset.rows.values()
-    counts = Counter((tidy(str(row.get("country") or UNKNOWN)), str(row.get("label"))) for row in rows)
-    usual = usual_spellings((country, count) for (country, _), count in counts.items())
-    composition: dict[str, Counter[str]] = {country: Counter() for country in sorted(usual.values())}
-    for (country, label), count in counts.items():
-        composition[usual[folded(country)]][label] += count
-    by_country = {country: dict(sorted(labels.items())) for country, labels in composition.items()}
-    return Ingested(sum(added), len(entries) - sum(added), sum(map(bool, added)), by_country)
+    new_shards = packing.into_shards(dataset.new_among(images), int(config.shard_mb * 1e6))
+    added_by_shard = _write_shards(dataset, new_shards)
+    added = sum(added_by_shard)
+    return Ingested(
+        added=added,
+        known=len(images) - added,
+        shards=sum(count > 0 for count in added_by_shard),
+        composition=_composition(dataset.rows.values()),
+    )
 
 
-def _entries(config: IngestConfig) -> list[ListedImage]:
+def _images_to_ingest(config: IngestConfig) -> list[ListedImage]:
     source = files.absolute(config.source)
+    place = files.redacted(source)
+    listed = _list_source(config, source)
+    if not listed:
+        raise InputError(f"There are no images at {place}. Give a manifest with rows, or a folder of label folders.")
+
+    read_label = cache(partial(label_of, label_map=dict(pairs(config.label_map))))
+    images = [_as_stored(image, config, read_label, place) for image in listed]
+    filename_counts = Counter(image.filename for image in images)
+    if repeated := [filename for filename, count in filename_counts.items() if count > 1]:
+        raise InputError(f"{place} names {some(repeated, len(repeated))} more than once. Keep one row for each.")
+    return images
+
+
+def _list_source(config: IngestConfig, source: str) -> list[ListedImage]:
+    """The images of a manifest, of a public dataset, or of folders that are named for their labels."""
     place = files.redacted(source)
     if config.layout not in (None, *_LAYOUTS):
         raise InputError(f"--layout cannot be {config.layout!r}. It is one of {', '.join(_LAYOUTS)}.")
-    if config.layout in LAYOUTS and not files.stat(source):
-        entries = from_layout(config.layout, files.list_files(source), source)
-    elif files.stat(source):
+    if files.stat(source):
         if config.layout:
             raise InputError(f"--layout describes a folder, but {place} is a file. Give the folder, or no --layout.")
-        entries = listing.from_manifest(source, config._renames(), labelled=not config.label)
-    else:
-        listed_files = files.list_files(source)
-        entries = listing.from_folders(listed_files, config.layout, place)
-        if others := [name for name in listed_files if not listing.is_image(name) and not files.is_hidden(name)]:
-            say(f"Passing over {counted(len(others), 'file')} with no image ending: {some(others, len(others))}")
-    if not entries:
-        raise InputError(f"There are no images at {place}. Give a manifest with rows, or a folder of label folders.")
+        return listing.from_manifest(source, config._renames(), labelled=not config.label)
 
-    prefix = config.prefix + "/" * config.prefix[-1:].isalnum()
-    meaning = cache(partial(label_of, label_map=dict(pairs(config.label_map))))
+    listed_files = files.list_files(source)
+    if config.layout in LAYOUTS:
+        return from_layout(config.layout, listed_files, source)
+    images = listing.from_folders(listed_files, config.layout, place)
+    if others := [name for name in listed_files if not listing.is_image(name) and not files.is_hidden(name)]:
+        say(f"Passing over {counted(len(others), 'file')} with no image ending: {some(others, len(others))}")
+    return images
 
-    def settled(entry: ListedImage) -> ListedImage:
-        if not (written := entry.columns.get("label") or config.label):
-            raise InputError(f"{entry.filename!r} has no label in {place}. Give it one, or give --label.")
-        if entry.file.size > MOST_BYTES:
-            raise InputError(f"{entry.filename!r} in {place} is over the limit of {MOST_BYTES >> 20} MB. Remove it.")
-        try:
-            columns = {"label": meaning(written), "country": tidy(entry.columns.get("country") or UNKNOWN)}
-        except InputError as error:
-            raise InputError(f"At {entry.filename!r} in {place}: {error}") from None
-        filename = unicodedata.normalize("NFC", prefix + entry.filename)
-        return replace(entry, filename=filename, columns={**entry.columns, **columns})
 
-    entries = list(map(settled, entries))
-    if repeated := [name for name, count in Counter(entry.filename for entry in entries).items() if count > 1]:
-        raise InputError(f"{place} names {some(repeated, len(repeated))} more than once. Keep one row for each.")
-    return entries
+def _as_stored(image: ListedImage, config: IngestConfig, read_label: Callable[[str], str], place: str) -> ListedImage:
+    """The image with the filename, label and country that the dataset will have for it."""
+    written_label = image.columns.get("label") or config.label
+    if not written_label:
+        raise InputError(f"{image.filename!r} has no label in {place}. Give it one, or give --label.")
+    if image.file.size > MOST_BYTES:
+        raise InputError(f"{image.filename!r} in {place} is over the limit of {MOST_BYTES >> 20} MB. Remove it.")
+    try:
+        label = read_label(written_label)
+    except InputError as error:
+        raise InputError(f"At {image.filename!r} in {place}: {error}") from None
+    country = tidy(image.columns.get("country") or UNKNOWN)
+
+    # A prefix becomes a folder, unless it ends in a separator of its own, such as `june-`.
+    separator = "/" if config.prefix[-1:].isalnum() else ""
+    filename = unicodedata.normalize("NFC", config.prefix + separator + image.filename)
+    return replace(image, filename=filename, columns={**image.columns, "label": label, "country": country})
+
+
+def _write_shards(dataset: Appender, new_shards: Sequence[Sequence[ListedImage]]) -> list[int]:
+    """How many images each shard got. Another ingest may have added some of them meanwhile."""
+    if not new_shards:
+        return []
+    added_by_shard = []
+    done = 0
+    with progress("Ingesting", sum(map(len, new_shards))) as update:
+        for images, added in zip(new_shards, files.in_threads(dataset.add, new_shards, _SHARDS_AT_ONCE), strict=True):
+            added_by_shard.append(added)
+            done += len(images)
+            update(done)
+    return added_by_shard
+
+
+def _composition(rows: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, int]]:
+    """How many images there are of each country and label. Spellings of one country count together."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for row in rows:
+        country = tidy(str(row.get("country") or UNKNOWN))
+        counts[country, str(row.get("label"))] += 1
+
+    spellings = usual_spellings((country, count) for (country, _), count in counts.items())
+    by_country: dict[str, Counter[str]] = {country: Counter() for country in sorted(spellings.values())}
+    for (country, label), count in counts.items():
+        by_country[spellings[folded(country)]][label] += count
+    return {country: dict(sorted(labels.items())) for country, labels in by_country.items()}
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ Shards are numbered, and a number can be written once. Whoever finds the next on
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from raypad._datasets import packing, shards
@@ -17,63 +17,85 @@ from raypad._runtime.console import counted, progress, some
 from raypad._runtime.text import folded
 from raypad.errors import InputError
 
+_SHARD_NAME = re.compile(r"part-(\d+)\.parquet")
+
+# By filename. A row has a digest in place of its image.
+_Rows = dict[str, dict[str, Any]]
+
 
 class Appender:
-    """`rows` holds every known row by filename, with a digest in place of its image."""
+    """Adds images to the dataset at a URI, from any number of threads. `rows` holds all that it is known to have."""
 
     def __init__(self, uri: str) -> None:
         if files.stat(uri):
             raise InputError(f"{files.redacted(uri)} is a file. Give --out a folder or a prefix.")
-        self._uri, self._turn, listed = uri, threading.Lock(), shards.list_shards(uri)
-        self._next = 1 + max(
-            (int(found[1]) for name in listed if (found := re.fullmatch(r"part-(\d+)\.parquet", name))), default=-1
-        )
-        self.rows = {row["filename"]: row for rows in files.in_threads(_rows_of, listed.items()) for row in rows}
+        self._uri = uri
+        self._writing = threading.Lock()
+        listed = shards.list_shards(uri)
+        self._next_number = _next_shard_number(listed)
+        self.rows: _Rows = {}
+        for shard_rows in files.in_threads(lambda name: _rows_of(name, listed[name]), listed):
+            self.rows |= shard_rows
 
-    def new_among(self, entries: Sequence[ListedImage]) -> list[ListedImage]:
-        """Refuses if any of the others is not exactly as the dataset has it."""
-        if known := [entry for entry in entries if entry.filename in self.rows]:
+    def new_among(self, images: Sequence[ListedImage]) -> list[ListedImage]:
+        """The images that the dataset lacks. Refuses if any of the others is not exactly as the dataset has it."""
+        known, new = self._known_and_new(images)
+        if known:
             conflicts = []
             with progress("Comparing", len(known)) as update:
-                for done, found in enumerate(files.in_threads(self._differences, known), 1):
-                    conflicts += [found] * bool(found)
+                for done, conflict in enumerate(files.in_threads(self._conflict, known), start=1):
+                    if conflict:
+                        conflicts.append(conflict)
                     update(done)
-            self._refuse(conflicts, "Nothing was added.")
-        return [entry for entry in entries if entry.filename not in self.rows]
+            self._refuse_any(conflicts, "Nothing was added.")
+        return new
 
-    def add(self, entries: Sequence[ListedImage]) -> int:
+    def add(self, images: Sequence[ListedImage]) -> int:
         """Write one shard, and say how many of the images it got. The others were added by someone else."""
-        data = packing.as_shard(entries)
-        with self._turn:
+        shard = packing.as_shard(images)
+        with self._writing:
             while True:
-                if known := [entry for entry in entries if entry.filename in self.rows]:
-                    self._refuse(
-                        list(filter(None, map(self._differences, known))), "Another ingest has just added them."
-                    )
-                    if not (entries := [entry for entry in entries if entry.filename not in self.rows]):
-                        return 0
-                    data = packing.as_shard(entries)
-                name = f"part-{self._next:06}.parquet"
-                won = files.write(f"{self._uri}/{name}", data, replace=False)
-                self._next += 1
-                if won:
-                    self.rows |= {entry.filename: dict(entry.columns) for entry in entries}
-                    return len(entries)
-                if file := files.stat(f"{self._uri}/{name}"):
-                    self.rows |= {row["filename"]: row for row in _rows_of((name, file))}
+                known, images = self._known_and_new(images)
+                conflicts = [conflict for conflict in map(self._conflict, known) if conflict]
+                self._refuse_any(conflicts, "Another ingest has just added them.")
+                if not images:
+                    return 0
+                if known:
+                    shard = packing.as_shard(images)
+                if self._write_next(shard):
+                    self.rows |= {image.filename: dict(image.columns) for image in images}
+                    return len(images)
 
-    def _differences(self, entry: ListedImage) -> str:
-        old, blank = self.rows[entry.filename], {"country": UNKNOWN}
-        changed = [
-            name
-            for name, value in entry.columns.items()
-            if folded(value or "") != folded(blank.get(name, "") if old.get(name) is None else str(old[name]))
+    def _write_next(self, shard: bytes) -> bool:
+        """False if someone else took the number first. The rows of their shard are then known."""
+        name = f"part-{self._next_number:06}.parquet"
+        uri = f"{self._uri}/{name}"
+        is_written = files.write(uri, shard, replace=False)
+        self._next_number += 1
+        if not is_written:
+            theirs = files.stat(uri)
+            if theirs:
+                self.rows |= _rows_of(name, theirs)
+        return is_written
+
+    def _known_and_new(self, images: Sequence[ListedImage]) -> tuple[list[ListedImage], list[ListedImage]]:
+        known = [image for image in images if image.filename in self.rows]
+        new = [image for image in images if image.filename not in self.rows]
+        return known, new
+
+    def _conflict(self, image: ListedImage) -> str | None:
+        """If the dataset has this filename with other content: the filename, and what differs."""
+        row = self.rows[image.filename]
+        differences = [
+            name for name, value in image.columns.items() if folded(value or "") != folded(_stored_text(row, name))
         ]
-        changed += ["quad"] * (entry.quad not in (None, parse_quad(old.get("quad"))))
-        changed += ["bytes"] * (packing.digest(packing.read_image(entry)) != old[packing.DIGEST])
-        return f"{entry.filename} ({', '.join(changed)})" if changed else ""
+        if image.quad not in (None, parse_quad(row.get("quad"))):
+            differences.append("quad")
+        if packing.digest(packing.read_image(image)) != row[packing.DIGEST]:
+            differences.append("bytes")
+        return f"{image.filename} ({', '.join(differences)})" if differences else None
 
-    def _refuse(self, conflicts: Sequence[str], outcome: str) -> None:
+    def _refuse_any(self, conflicts: Sequence[str], outcome: str) -> None:
         if conflicts:
             raise InputError(
                 f"{files.redacted(self._uri)} already has {counted(len(conflicts), 'filename')} with other content: "
@@ -82,13 +104,30 @@ class Appender:
             )
 
 
-def _rows_of(listed: tuple[str, files.File]) -> list[dict[str, Any]]:
-    shard = shards.inspect(*listed)
-    columns, rows = shard.columns({}), []
-    without = columns["image"] if packing.DIGEST in columns else None
-    for table in shards.read_rows(shard, range(len(shard.groups)), without):
+def _next_shard_number(names: Iterable[str]) -> int:
+    matches = map(_SHARD_NAME.fullmatch, names)
+    numbers = [int(match[1]) for match in matches if match]
+    return max(numbers, default=-1) + 1
+
+
+def _stored_text(row: Mapping[str, Any], column: str) -> str:
+    if row.get(column) is not None:
+        return str(row[column])
+    return UNKNOWN if column == "country" else ""
+
+
+def _rows_of(name: str, file: files.File) -> _Rows:
+    """The images are read only from a shard that has no digests of them."""
+    shard = shards.inspect(name, file)
+    columns = shard.columns({})
+    has_digests = packing.DIGEST in columns
+    all_groups = range(len(shard.groups))
+    rows = {}
+    for table in shards.read_rows(shard, all_groups, without=columns["image"] if has_digests else None):
         for stored in table.to_pylist():
-            row = {name: stored.get(written) for name, written in columns.items()}
+            row = {column: stored.get(written) for column, written in columns.items()}
             image = row.pop("image")
-            rows.append(row if without else row | {packing.DIGEST: packing.digest(image or b"")})
+            if not has_digests:
+                row[packing.DIGEST] = packing.digest(image or b"")
+            rows[row["filename"]] = row
     return rows

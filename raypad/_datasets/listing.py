@@ -1,6 +1,6 @@
 """What there is to ingest: the images of a manifest, or of folders that are named for their labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -26,64 +26,97 @@ class ListedImage:
 
 
 def is_image(name: str) -> bool:
-    return name.rpartition(".")[2].lower() in _IMAGE_ENDINGS and not files.is_hidden(name)
+    ending = name.rpartition(".")[2].lower()
+    return ending in _IMAGE_ENDINGS and not files.is_hidden(name)
 
 
 def from_manifest(uri: str, renames: Mapping[str, str], *, labelled: bool) -> list[ListedImage]:
+    """The images that a table names. If `labelled`, it must have a label column."""
     source = tables.open_source(uri, renames)
-    source.require("filename", *["label"] * labelled)
+    source.require("filename")
+    if labelled:
+        source.require("label")
     table = tables.read(source.pieces, [name for name in source.columns if name != "image"])
-    quads = table["quad"].to_pylist() if "quad" in table.column_names else [None] * len(table)
-    text = {name: as_text(table[name]).to_pylist() for name in table.column_names if name != "quad"}
-    names = text.pop("filename")
-    if None in names:
+    quad_cells = table["quad"].to_pylist() if "quad" in table.column_names else [None] * len(table)
+    text_columns = {name: as_text(table[name]).to_pylist() for name in table.column_names if name != "quad"}
+    filenames = text_columns.pop("filename")
+    if None in filenames:
         raise InputError(
-            f"Data row {names.index(None) + 1} of {source.location} has no filename. Fill in or remove it."
+            f"Data row {filenames.index(None) + 1} of {source.location} has no filename. Fill in or remove it."
         )
 
-    folder = uri.rpartition("/")[0]
-    uris = [name if "://" in name or name.startswith("/") else f"{folder}/{name}" for name in names]
-    listed_files = list(files.in_threads(files.stat, uris))
-    if missing := [name for name, file in zip(names, listed_files, strict=True) if file is None]:
-        raise InputError(
-            f"{source.location} names {counted(len(missing), 'file')} that cannot be found: "
-            f"{some(missing, len(missing))}. Filenames are relative to the manifest's folder."
-        )
-    entries = []
-    for row, (name, file, quad) in enumerate(zip(names, filter(None, listed_files), quads, strict=True)):
+    image_files = _find_files(filenames, manifest_uri=uri)
+    images = []
+    for row, filename in enumerate(filenames):
         try:
-            corners = parse_quad(quad)
+            quad = parse_quad(quad_cells[row])
         except ValueError:
             raise InputError(
-                f"The quad of {name!r} in {source.location} is {quad!r}. It must be eight numbers, or empty."
+                f"The quad of {filename!r} in {source.location} is {quad_cells[row]!r}. "
+                "It must be eight numbers, or empty."
             ) from None
-        entries.append(
-            ListedImage(files.redacted(name), file, {key: cells[row] for key, cells in text.items()}, corners)
+        columns = {name: cells[row] for name, cells in text_columns.items()}
+        images.append(ListedImage(files.redacted(filename), image_files[row], columns, quad))
+    return images
+
+
+def _find_files(filenames: Sequence[str], manifest_uri: str) -> list[files.File]:
+    folder = manifest_uri.rpartition("/")[0]
+
+    def find(filename: str) -> files.File | None:
+        is_absolute = "://" in filename or filename.startswith("/")
+        return files.stat(filename if is_absolute else f"{folder}/{filename}")
+
+    image_files = []
+    missing = []
+    for filename, file in zip(filenames, files.in_threads(find, filenames), strict=True):
+        if file:
+            image_files.append(file)
+        else:
+            missing.append(filename)
+    if missing:
+        raise InputError(
+            f"{files.redacted(manifest_uri)} names {counted(len(missing), 'file')} that cannot be found: "
+            f"{some(missing, len(missing))}. Filenames are relative to the manifest's folder."
         )
-    return entries
+    return image_files
 
 
 def from_folders(listed_files: Mapping[str, files.File], layout: str | None, place: str) -> list[ListedImage]:
-    """`layout` is `label` or `country/label`. Deeper folders are part of the filename only."""
-    folders = {name: PurePosixPath(name).parts[:-1] for name in listed_files if is_image(name)}
-    roles = (layout or _evident_layout(set(folders.values()), place)).split("/")
-    if shallow := [name for name, parts in folders.items() if len(parts) < len(roles)]:
+    """`layout` is `label` or `country/label`, or None to tell from the names. Deeper folders mean nothing."""
+    folders_by_name = {name: PurePosixPath(name).parts[:-1] for name in listed_files if is_image(name)}
+    layout = layout or _evident_layout(set(folders_by_name.values()), place)
+    roles = layout.split("/")
+    if too_shallow := [name for name, folders in folders_by_name.items() if len(folders) < len(roles)]:
+        expected = "".join(f"<{role}>/" for role in roles)
         raise InputError(
-            f"In {place}, {some(shallow, len(shallow))} should lie in <{'>/<'.join(roles)}>/ folders. "
+            f"In {place}, {some(too_shallow, len(too_shallow))} should lie in {expected} folders. "
             "Move them, or ingest a manifest."
         )
     return [
-        ListedImage(name, listed_files[name], dict(zip(roles, parts, strict=False))) for name, parts in folders.items()
+        ListedImage(name, listed_files[name], columns=dict(zip(roles, folders, strict=False)))
+        for name, folders in folders_by_name.items()
     ]
 
 
-def _evident_layout(folders: set[tuple[str, ...]], place: str) -> str:
-    levels = {level for parts in folders for level, name in enumerate(parts) if is_bona_fide(name)}
-    depths = {len(parts) for parts in folders} - {0}
-    level = min(levels) if levels else max(depths, default=1) - 1
-    if level > 1 or (not levels and len(depths) > 1):
-        raise InputError(
-            f"Cannot tell which folders of {place} are labels. Give --layout label or --layout country/label, "
-            "or ingest a manifest."
-        )
-    return ("label", "country/label")[level]
+def _evident_layout(paths: set[tuple[str, ...]], place: str) -> str:
+    """Labels are at the level of a bona fide folder. With none, they are the innermost, if all paths are as deep."""
+    bona_fide_levels = set()
+    for folders in paths:
+        bona_fide_levels |= {level for level, folder in enumerate(folders) if is_bona_fide(folder)}
+    depths = {len(folders) for folders in paths if folders}
+
+    label_level = None
+    if bona_fide_levels:
+        label_level = min(bona_fide_levels)
+    elif len(depths) <= 1:
+        label_level = max(depths, default=1) - 1
+
+    if label_level == 0:
+        return "label"
+    if label_level == 1:
+        return "country/label"
+    raise InputError(
+        f"Cannot tell which folders of {place} are labels. Give --layout label or --layout country/label, "
+        "or ingest a manifest."
+    )

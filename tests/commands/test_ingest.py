@@ -7,7 +7,7 @@ from tests.support.data import grey, write_csv, write_files
 
 
 def folder_of(path, names):
-    return write_files(path, {name: grey(at) for at, name in enumerate(names)})
+    return write_files(path, {name: grey(level) for level, name in enumerate(names)})
 
 
 def rows_of(dataset):
@@ -32,9 +32,8 @@ def test_country_and_label_folders_keep_their_bytes(cli, tmp_path):
 
 def test_shards_are_bounded_and_each_mixes_the_labels(tmp_path):
     random = np.random.default_rng(0)
-    write_files(
-        tmp_path / "in", {f"{label}/{at}.jpg": random.bytes(10_000) for label in ("real", "print") for at in range(40)}
-    )
+    for label in ("real", "print"):
+        write_files(tmp_path / "in" / label, {f"{number}.jpg": random.bytes(10_000) for number in range(40)})
     done = ingest(IngestConfig(source=tmp_path / "in", out=tmp_path / "d", shard_mb=0.1))
     shards = [pq.read_table(path) for path in (tmp_path / "d").iterdir()]
     assert done.shards == len(shards) == 8
@@ -83,7 +82,8 @@ def test_a_manifests_other_columns_and_corners_are_kept(cli, tmp_path):
     ],
 )
 def test_a_bad_manifest_is_refused_and_nothing_is_written(cli, tmp_path, manifest, words):
-    (folder_of(tmp_path, ["a.png"]) / "m.csv").write_text(manifest)
+    folder_of(tmp_path, ["a.png"])
+    (tmp_path / "m.csv").write_text(manifest)
     ran = cli("ingest", tmp_path / "m.csv", "--out", tmp_path / "d")
     assert ran.refused(*words), ran
     assert not (tmp_path / "d").exists()
@@ -91,4 +91,5 @@ def test_a_bad_manifest_is_refused_and_nothing_is_written(cli, tmp_path, manifes
 
 def test_from_object_storage_to_object_storage(bucket):
     config = IngestConfig(source=folder_of(f"{bucket}/in", ["real/a.png", "print/b.png"]), out=f"{bucket}/d")
-    assert (ingest(config).added, ingest(config).known) == (2, 2)
+    assert ingest(config).added == 2
+    assert ingest(config).known == 2

@@ -4,37 +4,50 @@ import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from tests.support.data import grey_rows, python_model, write_dataset, write_shard
 
 
-def test_hugging_face_and_hive_shards_give_the_plain_datasets_rates(cli, cluster, tmp_path):
-    rows, names = grey_rows(36), ["print", "bonafide", "screen"]
-    write_dataset(tmp_path / "plain", rows)
-    features = {"info": {"features": {"label": {"names": names, "_type": "ClassLabel"}}}}
-    hub = [
+def write_hugging_face(folder, rows):
+    """Images are structs with no path, and labels are numbers whose names are in the schema."""
+    label_names = ["print", "bonafide", "screen"]
+    features = {"info": {"features": {"label": {"names": label_names, "_type": "ClassLabel"}}}}
+    theirs = [
         {
             "image": {"bytes": row["image"], "path": None},
-            "label": names.index(row["label"].replace("_", "")),
+            "label": label_names.index(row["label"].replace("_", "")),
             "country": row["country"],
         }
         for row in rows
     ]
-    (tmp_path / "hub").mkdir()
-    pq.write_table(
-        pa.Table.from_pylist(hub, metadata={"huggingface": json.dumps(features)}), tmp_path / "hub" / "0.parquet"
-    )
+    folder.mkdir()
+    pq.write_table(pa.Table.from_pylist(theirs, metadata={"huggingface": json.dumps(features)}), folder / "0.parquet")
+
+
+def write_hive(folder, rows):
+    """The country is a folder, the columns have other names, and one of them is called `score`."""
     for country in {row["country"] for row in rows}:
         theirs = [
-            {"Path": r["filename"], "jpeg": r["image"], "kind": r["label"], "score": "theirs"}
-            for r in rows
-            if r["country"] == country
+            {"Path": row["filename"], "jpeg": row["image"], "kind": row["label"], "score": "theirs"}
+            for row in rows
+            if row["country"] == country
         ]
-        write_shard(tmp_path / "hive" / f"country={country}" / "0.parquet", theirs)
-    flags = [word for name in ("plain", "hub", "hive") for word in ("--dataset", tmp_path / name)]
-    flags += ["--column", "filename=Path", "--column", "image=jpeg", "--column", "label=kind", "--bootstrap", 0]
-    ran = cli(
-        "sweep", *flags, "--model", python_model(tmp_path / "m"), "--out", tmp_path / "store", "--no-tracking", "--json"
-    )
-    plain, *others = ((each["overall"], each["by"]) for each in ran.json["results"])
-    assert (ran.code, others) == (0, [plain, plain])
+        write_shard(folder / f"country={country}" / "0.parquet", theirs)
+
+
+@pytest.mark.slow
+def test_hugging_face_and_hive_shards_give_the_plain_datasets_rates(cli, tmp_path):
+    rows = grey_rows(36)
+    write_dataset(tmp_path / "plain", rows)
+    write_hugging_face(tmp_path / "hub", rows)
+    write_hive(tmp_path / "hive", rows)
+
+    datasets = ["--dataset", tmp_path / "plain", "--dataset", tmp_path / "hub", "--dataset", tmp_path / "hive"]
+    renames = ["--column", "filename=Path", "--column", "image=jpeg", "--column", "label=kind"]
+    places = ["--model", python_model(tmp_path / "m"), "--out", tmp_path / "store"]
+    ran = cli("sweep", *datasets, *renames, *places, "--bootstrap", 0, "--no-tracking", "--json")
+
+    assert ran.code == 0, ran.err
+    plain, *others = [(result["overall"], result["by"]) for result in ran.json["results"]]
+    assert others == [plain, plain]

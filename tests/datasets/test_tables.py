@@ -13,17 +13,28 @@ b/4.jpg,print,CHL,7.5
 b/5.jpg,print,CHL,8.5
 b/6.jpg,print,Côte d'Ivoire,3.5
 """
+
+
+def with_pandas_index(text):
+    header, *rows = text.splitlines()
+    numbered = [f"{number},{row}" for number, row in enumerate(rows)]
+    return "\n".join([f",{header}", *numbered, ""])
+
+
+def with_untidy_values(text):
+    text = text.replace("print,CHL,7", " Print ,chl.,7")
+    return text.replace("bona_fide,CHL", "Bona Fide,CHL")
+
+
 FORMS = {
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".5", ",5").replace(".25", ",25"),
     "tabs": lambda text: text.replace(",", "\t"),
     "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "title and blank rows": lambda text: "Scores, final\n\n" + text.replace("\nb/3", "\n,,,\n\nb/3") + "\n\n",
-    "a pandas index": lambda text: "".join(f"{at or ''},{line}\n" for at, line in enumerate(text.splitlines())),
+    "a pandas index": with_pandas_index,
     "header case and spaces": lambda text: text.replace("filename,label", " FileName , Label"),
     "Windows paths": lambda text: text.replace("/", "\\"),
-    "case and spaces in values": lambda text: text.replace("print,CHL,7", " Print ,chl.,7").replace(
-        "bona_fide,CHL", "Bona Fide,CHL"
-    ),
+    "case and spaces in values": with_untidy_values,
     "a curly apostrophe": lambda text: text.replace("'Ivoire,3", "\N{RIGHT SINGLE QUOTATION MARK}Ivoire,3"),
 }
 
@@ -34,17 +45,22 @@ def result(cli, path, text, *flags):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_forms(cli, tmp_path, form):
+def test_each_form_gives_the_clean_tables_rates(cli, tmp_path, form):
     assert FORMS[form](CLEAN) != CLEAN
     assert result(cli, tmp_path / "a.csv", FORMS[form](CLEAN)) == result(cli, tmp_path / "a.csv", CLEAN)
 
 
-def test_numbered_labels_follow_2024_unless_they_are_mapped(cli, tmp_path):
-    expected = result(cli, tmp_path / "a.csv", CLEAN.replace("print", "attack"))
-    assert result(cli, tmp_path / "a.csv", CLEAN.replace("bona_fide", "0").replace("print", "1")) == expected
+def test_numbered_labels_follow_the_2024_competition(cli, tmp_path):
+    named = CLEAN.replace("print", "attack")
+    numbered = CLEAN.replace("bona_fide", "0").replace("print", "1")
+    assert result(cli, tmp_path / "a.csv", numbered) == result(cli, tmp_path / "a.csv", named)
+
+
+def test_numbered_labels_can_be_mapped_the_other_way(cli, tmp_path):
+    named = CLEAN.replace("print", "attack")
+    is_live = CLEAN.replace("bona_fide", "1").replace("print", "0").replace("label", "is_live")
     flags = ("--column", "label=is_live", "--label-map", "1=bona_fide", "--label-map", "0=attack")
-    live = CLEAN.replace("bona_fide", "1").replace("print", "0").replace("label", "is_live")
-    assert result(cli, tmp_path / "a.csv", live, *flags) == expected
+    assert result(cli, tmp_path / "a.csv", is_live, *flags) == result(cli, tmp_path / "a.csv", named)
 
 
 @pytest.mark.parametrize("label", ["<b>bona_fide</b>", "bona fide (scan)", "rael", "Original", "lives"])
@@ -60,5 +76,6 @@ def test_another_encoding_is_named(cli, tmp_path):
 
 
 def test_too_many_slices_are_refused(cli, tmp_path):
-    (tmp_path / "a.csv").write_text("score,label,id\n" + "".join(f"1,{at % 2},{at}\n" for at in range(5001)))
+    rows = [f"1,{number % 2},{number}\n" for number in range(5001)]
+    (tmp_path / "a.csv").write_text("score,label,id\n" + "".join(rows))
     assert cli("metrics", tmp_path / "a.csv", "--by", "id").refused("5,001 slices")

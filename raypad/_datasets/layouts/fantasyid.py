@@ -4,11 +4,26 @@ import re
 
 from raypad._datasets.layouts.tree import LayoutImage, Tree
 
+_PATH = re.compile(
+    r"""
+    (?P<split>[^/]+) /
+    (?: bonafide | attack/(?P<method>[^/]+) ) /
+    (?P<device>[^/]+) /
+    (?P<card> (?P<design>[^/-]+) [^/]* ) \.\w+ $
+    """,
+    re.VERBOSE,
+)
+
 
 def describe(path: str, tree: Tree) -> LayoutImage | None:
-    if not (match := re.search(r"([^/]+)/(?:bonafide|attack/([^/]+))/([^/]+)/(([^/-]+)[^/]*)\.\w+$", path)):
+    match = _PATH.search(path)
+    if not match:
         return None
-    split, method, device, card, design = match.groups()
-    return LayoutImage(
-        {"label": method or "bona_fide", "country": design, "subject": card, "split": split, "device": device}
-    )
+    columns = {
+        "label": match["method"] or "bona_fide",
+        "country": match["design"],
+        "subject": match["card"],
+        "split": match["split"],
+        "device": match["device"],
+    }
+    return LayoutImage(columns)

@@ -4,10 +4,21 @@ import re
 
 from raypad._datasets.layouts.tree import LayoutImage, Tree
 
+_PATH = re.compile(
+    r"""
+    (?P<folder> (?:.*/)? (?P<card> \d\d _ (?P<country>[a-z]+) [^/]* ) ) /
+    images /
+    (?P<condition>[^/]+) /
+    (?P<frame>[^/]+) \.\w+
+    """,
+    re.VERBOSE,
+)
+
 
 def describe(path: str, tree: Tree) -> LayoutImage | None:
-    if not (match := re.fullmatch(r"((?:.*/)?(\d\d_([a-z]+)[^/]*))/images/([^/]+)/([^/]+)\.\w+", path)):
+    match = _PATH.fullmatch(path)
+    if not match:
         return None
-    folder, card, country, condition, frame = match.groups()
-    quad = tree.quad(f"{folder}/ground_truth/{condition}/{frame}.json", lambda annotation: annotation["quad"])
-    return LayoutImage({"country": country.upper(), "subject": card, "condition": condition}, quad)
+    columns = {"country": match["country"].upper(), "subject": match["card"], "condition": match["condition"]}
+    annotation_path = f"{match['folder']}/ground_truth/{match['condition']}/{match['frame']}.json"
+    return LayoutImage(columns, tree.quad(annotation_path, lambda annotation: annotation["quad"]))

@@ -5,16 +5,30 @@ from typing import Any
 
 from raypad._datasets.layouts.tree import LayoutImage, Tree
 
-_KINDS = "origins|copy_without_holo|pseudo_holo_copy|photo_holo_copy|photo_replacement"
-
-
-def _corners(annotation: Any) -> object:
-    return next((template["template_quad"] for template in annotation["document"]["templates"].values()), None)
+_PATH = re.compile(
+    r"""
+    (?P<root>.*/|) images /
+    (?P<image>
+        (?:fraud/)?
+        (?P<kind> origins | copy_without_holo | pseudo_holo_copy | photo_holo_copy | photo_replacement ) /
+        (?:.*/)?
+        (?P<clip>[^/]+) /
+        [^/]+
+    )
+    """,
+    re.VERBOSE,
+)
 
 
 def describe(path: str, tree: Tree) -> LayoutImage | None:
-    if not (match := re.fullmatch(rf"(.*/|)images/((?:fraud/)?({_KINDS})/(?:.*/)?([^/]+)/[^/]+)", path)):
+    match = _PATH.fullmatch(path)
+    if not match:
         return None
-    root, below, kind, clip = match.groups()
-    columns = {"label": "bona_fide" if kind == "origins" else kind, "subject": clip}
-    return LayoutImage(columns, tree.quad(f"{root}markup/{below}.json", _corners))
+    label = "bona_fide" if match["kind"] == "origins" else match["kind"]
+    quad = tree.quad(f"{match['root']}markup/{match['image']}.json", _first_corners)
+    return LayoutImage({"label": label, "subject": match["clip"]}, quad)
+
+
+def _first_corners(annotation: Any) -> object:
+    templates = list(annotation["document"]["templates"].values())
+    return templates[0]["template_quad"] if templates else None

@@ -4,10 +4,25 @@ import re
 
 from raypad._datasets.layouts.tree import LayoutImage, Tree
 
+_PATH = re.compile(
+    r"""
+    (?P<source>templates|clips) [^/]* /
+    Images /
+    (?P<folder>reals|fakes) /
+    (?P<card> (?P<country>[a-z]+) _ [a-z_]+ _ \d+ ) [^/]* $
+    """,
+    re.VERBOSE,
+)
+
 
 def describe(path: str, tree: Tree) -> LayoutImage | None:
-    if not (match := re.search(r"(templates|clips)[^/]*/Images/(reals|fakes)/(([a-z]+)_[a-z_]+_\d+)[^/]*$", path)):
+    match = _PATH.search(path)
+    if not match:
         return None
-    source, folder, card, country = match.groups()
-    label = "bona_fide" if folder == "reals" else "composite"
-    return LayoutImage({"label": label, "country": country.upper(), "subject": card, "source": source})
+    columns = {
+        "label": "bona_fide" if match["folder"] == "reals" else "composite",
+        "country": match["country"].upper(),
+        "subject": match["card"],
+        "source": match["source"],
+    }
+    return LayoutImage(columns)

@@ -18,17 +18,26 @@ class LayoutImage(NamedTuple):
 
 
 class Tree:
+    """Reads the annotation files among `listed_files`, which are keyed by the paths that a layout sees."""
+
     def __init__(self, listed_files: Mapping[str, files.File]) -> None:
         self._files = listed_files
-        self._parsed = lru_cache(64)(lambda uri: json.loads(files.read_text(uri).strip() or "null"))
+        self._read_json = lru_cache(maxsize=64)(_read_json)  # One file may annotate a whole clip.
 
-    def quad(self, annotation: str, pick: Callable[[Any], object]) -> Quad | None:
+    def quad(self, annotation_path: str, pick: Callable[[Any], object]) -> Quad | None:
         """The corners that `pick` finds in a JSON file, or None if the file is absent or empty."""
-        if (file := self._files.get(annotation)) is None:
+        file = self._files.get(annotation_path)
+        if file is None:
             return None
         try:
-            return parse_quad(pick(parsed)) if (parsed := self._parsed(file.uri)) else None
+            annotation = self._read_json(file.uri)
+            return parse_quad(pick(annotation)) if annotation else None
         except (ValueError, LookupError, TypeError, AttributeError, StopIteration):
             raise InputError(
                 f"{files.redacted(file.uri)} does not hold corners as this layout does. Mend or remove it."
             ) from None
+
+
+def _read_json(uri: str) -> Any:
+    text = files.read_text(uri).strip()
+    return json.loads(text) if text else None
