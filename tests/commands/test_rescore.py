@@ -349,17 +349,19 @@ def test_a_threshold_of_minus_infinity_keeps_its_sign_on_new_images(tmp_path):
         write_shard(tmp_path / "d" / name, rows)
 
     python_model(tmp_path / "m", "return level if level > 100 else float('nan')", higher="bona_fide")
-    options = {"bpcer": 0.1, "max_failures": 1}
-    name = "apcer_at_bpcer0.1"
+    options = {"ap": 1, "max_failures": 1}
     shard("old.parquet", 10)
     first = rescore_in(tmp_path, **options)
-    assert first.results[0].thresholds[name].infinity == "-inf"
+    assert first.results[0].thresholds["bpcer1"].infinity == "-inf"
 
     shard("new.parquet", 20)
-    second = rescore_in(tmp_path, **options, pinned=first.run)
+    gate = {"rate": "apcer", "at": "bpcer1", "images": "new", "max": "10%"}
+    second = rescore_in(tmp_path, **options, pinned=first.run, gates=[gate])
     # It accepts every image that has a score, which is half of the attacks. +inf would accept none.
-    assert second.changes[0].new_images[name].apcer == 0.5
-    assert second.results[0].overall.at[f"pinned_{name}"].apcer == 0.5
+    assert second.changes[0].new_images["bpcer1"].apcer == 0.5
+    assert second.results[0].overall.at["pinned_bpcer1"].apcer == 0.5
+    assert second.gates[-1].name == "APCER at bpcer1 on the new images"
+    assert second.gates[-1].value == 0.5
 
 
 @pytest.mark.slow
