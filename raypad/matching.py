@@ -55,6 +55,8 @@ def matching(config: MatchingConfig) -> MatchingRun:
     pad = read_pad_decisions(config.pad, config) if config.pad else None
     tracker = tracker_for(config, files.output(config.out)) if config.out else None
     store = open_store(config.out) if config.out else None
+    if tracker:
+        tracker.prepare()
 
     with Cluster.from_options(config) as cluster:
         largest = max([*score_tables.values(), *lists], key=lambda source: source.rows)

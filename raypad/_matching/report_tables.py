@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from raypad._matching.thresholds import fmr_title, threshold_title
 from raypad._reporting.formatting import percent, span
-from raypad._reporting.tables import Field, ReportTable, errors_of
+from raypad._reporting.report_table import Field, ReportTable, errors_of
 from raypad.matching_results import Identification, MatchErrors, MatchingResult, MatchSlice, WholeSystem, Zoo
 
 _EXAMPLES_PER_CLASS = 6
