@@ -1,275 +1,131 @@
-import os
-from collections import defaultdict
-from fractions import Fraction
+"""What `raypad matching` reads, refuses and publishes. The tests of its rates are in tests/matching."""
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+import json
+import os
+import socket
+
 import pytest
 
-from raypad._datasets import tables
+from raypad._matching import plots
 from raypad.matching import MatchingConfig, matching
+from tests.matching.comparisons import PLAIN_HEADER, random_comparisons, write_lines
 from tests.support.commands import run_apart
 from tests.support.data import write_csv
 
 
-def table(folder, header, *lines, name="m.csv"):
-    (folder / name).write_text("\n".join([header, *lines]))
-    return folder / name
+@pytest.fixture
+def plain_table(tmp_path):
+    return write_lines(tmp_path / "matcher.csv", PLAIN_HEADER, "a,a,1", "a,b,0")
 
 
-ATTEMPTS = (
-    "transaction,probe_subject,reference_subject,score",
-    *("t1,a,a,0.1", "t1,a,a,0.2", "t1,a,a,0.3"),
-    *("t2,b,b,", "t2,b,b,0.1", "t2,b,b,0.8"),
-    "t3,c,c,0.5",
-    "t4,c,c,",
-    *("t5,a,b,0.2", "t5,a,b,0.6"),
-    "t6,b,a,0.1",
-)
-
-
-def counted(at, name):
-    return at[name]["errors"], at[name]["total"]
-
-
-@pytest.mark.parametrize(
-    ("flags", "rejects", "accepts"),
-    [([], 2, 1), (["--attempts", 2], 3, 1), (["--attempts", 1], 3, 0), (["--policy", "mean"], 3, 0)],
-)
-def test_three_failed_attempts_are_three_false_non_matches_and_one_false_reject(cli, tmp_path, flags, rejects, accepts):
-    enrolment = table(tmp_path, "subject,enrolled", "a,yes", "b,no", "b,1", "c,TRUE", "d,0", name="e.csv")
-    ran = cli("matching", table(tmp_path, *ATTEMPTS), "--threshold", 0.5, "--enrolment", enrolment, *flags, "--json")
-    at = ran.result["overall"]["at"]["given"]
-    assert (ran.json["kind"], ran.result["overall"]["fta"], ran.result["fte"]) == ("matching", 2 / 11, 0.25)
-    assert [counted(at, name) for name in ("false_non_matches", "false_matches")] == [(4, 6), (1, 3)]
-    assert [counted(at, name) for name in ("false_rejects", "false_accepts")] == [(rejects, 4), (accepts, 2)]
-    assert (at["gfrr"], at["gfar"]) == (0.25 + 0.75 * rejects / 4, accepts / 2 * 0.75**2)
-
-
-def test_the_whole_system(cli, tmp_path):
-    cards = ("t1,real,0", "t2,real,0", "t3,real,0.9", "t5,print,0.1", "t6,screen,0.1", "t9,print,1")
-    pad = table(tmp_path, "transaction,label,score", *cards, name="pad.csv")
-    flags = ("--threshold", 0.5, "--pad", pad, "--pad-threshold", 0.5, "--json")
-    both = cli("matching", table(tmp_path, *ATTEMPTS), *flags).result["whole_system"]
-    assert (counted(both, "turned_away"), counted(both, "attacks_through"), both["unmatched"]) == ((2, 3), (1, 2), 1)
-    assert counted(both["species_through"], "print") == (1, 1)
-
-
-def test_two_plain_lists_and_distances(cli, tmp_path):
-    genuine, impostor = (
-        table(tmp_path, "0,1", "0,2", "0,3", "0,6", name="g.txt"),
-        table(tmp_path, "score", "0.4", "0.7", "0.8", "0.9", name="i.csv"),
-    )
-    overall = cli("matching", "--genuine", genuine, "--impostor", impostor, "--higher", "impostor", "--json").result[
-        "overall"
-    ]
-    assert (overall["genuine"], overall["impostor"], overall["eer"], overall["fnmr_at_fmr"]["0.01"]) == (
-        4,
-        4,
-        0.25,
-        0.25,
-    )
-
-
-def test_quality_trades_acquisition_for_false_non_matches(cli, tmp_path):
-    rows = ("a,a,0.1,0", "a,a,0.9,5", "b,b,0.9,10", "b,b,,10", "a,b,0.2,-50")
-    steps = cli(
-        "matching",
-        table(tmp_path, "probe_subject,reference_subject,score,quality", *rows),
-        "--threshold",
-        0.5,
-        "--json",
-    ).result["quality"]
-    assert [tuple(steps[at].values()) for at in (0, 1, 5, 6)] == [
-        (0, 0.25, 1 / 3),
-        (1, 0.5, 0),
-        (5, 0.5, 0),
-        (6, 0.75, 0),
-    ]
-
-
-def crowd(seed, users=12, steps=1e9, failures=0.0):
-    """Each of two probes of a user meets the gallery twice. The last two users are not in it."""
-    random = np.random.default_rng(seed)
+@pytest.fixture
+def two_matchers(tmp_path):
+    """The first has a name that a page must escape."""
     return [
-        {
-            "probe_subject": f"u{a}",
-            "reference_subject": f"u{b}",
-            "probe": f"p{probe}",
-            "transaction": f"{a}-{probe}",
-            "country": "AB"[a % 2],
-            "score": None if random.random() < failures else round(random.normal(2.0 * (a == b)) * steps) / steps,
-        }
-        for _ in range(2)
-        for a in range(users)
-        for probe in range(2)
-        for b in range(users - 2)
+        write_csv(tmp_path / "<b>.csv", random_comparisons(seed=0)),
+        write_csv(tmp_path / "other.csv", random_comparisons(seed=1)),
     ]
 
 
-def test_planted_animals_are_found(tmp_path):
-    rows = crowd(0, users=60)
-    shifts = {"u1": (9, -2), "u2": (9, 2), "u3": (-7, -2), "u4": (-8, 2)}  # to themselves, to others
-    for row in rows:
-        a, b = row["probe_subject"], row["reference_subject"]
-        row["score"] += shifts.get(a, (0, 0))[0] if a == b else sum(shifts.get(each, (0, 0))[1] for each in (a, b))
-        row["score"] += (a != b) * (5 * (a == "u5") + 5 * (b == "u6"))
-    zoo = matching(MatchingConfig(scores=write_csv(tmp_path / "m.csv", rows), bootstrap=0)).results[0].zoo
-    planted = {
-        "doves": "u1",
-        "chameleons": "u2",
-        "phantoms": "u3",
-        "worms": "u4",
-        "goats": "u4",
-        "wolves": "u5",
-        "lambs": "u6",
-    }
-    assert all(user in zoo.members[name] for name, user in planted.items()), zoo.members
-    assert (zoo.users, zoo.counts["goats"], zoo.counts["wolves"]) == (60, 2, 2)
-    assert {each.subject for each in zoo.worst[:4]} == {"u2", "u4", "u5", "u6"}
+def test_two_plain_lists_of_distances(cli, tmp_path):
+    genuine = write_lines(tmp_path / "genuine.txt", "0,1", "0,2", "0,3", "0,6")  # no header, and decimal commas
+    impostor = write_lines(tmp_path / "impostor.csv", "score", "0.4", "0.7", "0.8", "0.9")
+    finished = cli("matching", "--genuine", genuine, "--impostor", impostor, "--higher", "impostor", "--json")
+    assert finished.json["kind"] == "matching"
+    overall = finished.result["overall"]
+    assert overall["genuine"] == 4
+    assert overall["impostor"] == 4
+    assert overall["eer"] == 0.25
+    assert overall["fnmr_at_fmr"]["0.01"] == 0.25
 
 
-def check_against_brute_force(seed, oracle, folder, monkeypatch, engine):
-    rows = crowd(seed, steps=(1, 4, 1e9)[seed % 3], failures=0.15 * (seed % 2))
-    for at in range(4):
-        pq.write_table(pa.Table.from_pylist(rows[120 * at : 120 * at + 120]), folder / f"{at}.parquet")
-    monkeypatch.setattr(tables, "PART_ROWS", 150)
-    config = MatchingConfig(
-        scores=folder,
-        threshold=1,
-        fmr=[0.3],
-        rank=[1, 3],
-        bootstrap=8,
-        engine=engine,
-        policy=("any", "mean")[seed // 3 % 2],
-    )
-    (result,) = matching(config).results
-
-    def curve(scored):
-        return oracle.curve(
-            *([oracle.FAILED if s is None else -s for own, s in scored if own == side] for side in (True, False))
-        )
-
-    for found, countries in ((result.overall, "AB"), (result.by["country"]["A"], "A")):
-        chosen, attempts = [row for row in rows if row["country"] in countries], defaultdict(list)
-        points = curve(
-            [(r["probe_subject"] == r["reference_subject"], r["score"]) for r in chosen if r["score"] is not None]
-        )
-        assert (found.eer, found.fnmr_at_fmr["0.3"]) == (
-            float(oracle.eer(points)),
-            float(oracle.bpcer_at(points, Fraction(10, 3))),
-        )
-        for row in chosen:
-            attempts[row["probe_subject"], row["reference_subject"], row["transaction"]] += [row["score"]] * (
-                row["score"] is not None
-            )
-        combine = max if config.policy == "any" else np.mean
-        decided = [(a == b, combine(scores) if scores else None) for (a, b, _), scores in attempts.items()]
-        assert found.transaction_eer == float(oracle.eer(curve(decided)))
-        assert found.at["given"].far == np.mean([s is not None and s >= 1 for own, s in decided if not own])
-
-    searches = defaultdict(lambda: defaultdict(lambda: -np.inf))
-    for row in rows:
-        candidates, person = searches[row["probe_subject"], row["probe"]], row["reference_subject"]
-        candidates[person] = max(candidates[person], -np.inf if row["score"] is None else row["score"])
-    mates = [
-        (sum(s >= of[who] for s in of.values()) if of[who] > -np.inf else np.inf, of[who])
-        for (who, _), of in searches.items()
-        if who in of
-    ]
-    assert result.identification.cmc == [np.mean([rank <= r for rank, _ in mates]) for r in range(1, 11)]
-    at = result.identification.at["given"]
-    assert at.fnir == {r: np.mean([rank > r or score < 1 for rank, score in mates]) for r in (1, 3)}
-    assert at.fpir == np.mean([max(of.values()) >= 1 for (who, _), of in searches.items() if who not in of])
-    user = result.zoo.worst[0]
-    own = [
-        r["score"]
-        for r in rows
-        if r["score"] is not None and [r["probe_subject"], r["reference_subject"]].count(user.subject) == 1
-    ]
-    assert (user.impostor_mean, user.false_matches) == (pytest.approx(np.mean(own)), sum(s >= 1 for s in own))
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_brute_force_agrees(seed, oracle, tmp_path, monkeypatch):
-    check_against_brute_force(seed, oracle, tmp_path, monkeypatch, "local")
-
-
-def test_brute_force_agrees_through_ray(cluster, oracle, tmp_path, monkeypatch):
-    check_against_brute_force(1, oracle, tmp_path, monkeypatch, "ray")
-
-
-def test_two_systems_in_the_report_and_in_mlflow(cli, browser, mlflow_server, tmp_path):
-    from mlflow import MlflowClient
-
-    files = [write_csv(tmp_path / f"{name}.csv", crowd(seed, users=30)) for seed, name in enumerate(("<b>", "other"))]
-    ran = cli(
-        "matching",
-        *files,
-        "--out",
-        tmp_path / "store",
-        "--tracking-uri",
-        mlflow_server,
-        "--experiment",
-        "faces",
-        "--json",
-    )
-    page = browser.new_page(viewport={"width": 380, "height": 800})
-    page.goto((tmp_path / "store" / "runs" / ran.json["run"] / "report.html").as_uri())
-    assert page.locator("figcaption").all_inner_texts() == ["DET", "CMC", "Scores", "Zoo", "Scores", "Zoo"]
-    assert page.locator("h3").first.inner_text() == "<b>"
-    assert page.locator("dt:text('Crew size') + dd").inner_text() == "30 subjects"
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
-    client = MlflowClient(mlflow_server)
-    runs = client.search_runs([client.get_experiment_by_name("faces").experiment_id])
-    assert {run.data.metrics["by/country/A/eer"] for run in runs} == {
-        each["by"]["country"]["A"]["eer"] for each in ran.json["results"]
-    }
-    assert cli("report", tmp_path / "store", "--out", tmp_path / "r").refused("matching run")
-
-
-def test_bad_input_is_refused(cli, tmp_path):
-    plain = table(tmp_path, "probe_subject,reference_subject,score", "a,a,1", "a,b,0")
-    assert cli("matching").refused("--genuine")
-    assert cli("matching", plain, "--attempts", 2).refused("'transaction'")
-    assert cli("matching", plain, "--fmr", 0).refused("--fmr")
-    assert cli("matching", plain, "--enrolment", table(tmp_path, "subject,enrolled", "a,maybe", name="e.csv")).refused(
-        "'maybe'"
-    )
-    assert cli("matching", table(tmp_path, "probe_subject,reference_subject,score", "a,,1")).refused(
-        "no reference_subject"
-    )
-    assert cli("matching", table(tmp_path, "probe,score", "a,1")).refused("no column 'probe_subject'")
+def test_where_selects_the_rows_of_every_part_of_the_result(cli, tmp_path):
+    rows = random_comparisons(seed=0)
+    everything = write_csv(tmp_path / "everything.csv", rows)
+    only_a = write_csv(tmp_path / "only_a.csv", [row for row in rows if row["country"] == "A"])
+    selected = cli("matching", everything, "--where", "Country=a", "--bootstrap", 0, "--json").result
+    expected = cli("matching", only_a, "--bootstrap", 0, "--json").result
+    for part in ("overall", "by", "identification", "zoo"):
+        assert selected[part] == expected[part]
 
 
 def test_headers_in_words_and_accents_under_an_ascii_locale(tmp_path):
-    file = table(tmp_path, "Probe Subject,Reference Subject,Country,Score", "a,a,Perú,0.9", "a,b,Perú,0.1")
+    lines = ("Probe Subject,Reference Subject,Country,Score", "a,a,Perú,0.9", "a,b,Perú,0.1")
+    scores = write_lines(tmp_path / "matcher.csv", *lines)
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert run_apart("matching", file, "--json", env=ascii_only).result["by"]["country"]["Perú"]["eer"] == 0
+    result = run_apart("matching", scores, "--json", env=ascii_only).result
+    assert result["by"]["country"]["Perú"]["eer"] == 0
+
+
+def test_no_input_is_refused(cli):
+    assert cli("matching").refused("--genuine")
+
+
+@pytest.mark.parametrize(("flags", "words"), [(["--attempts", 2], "'transaction'"), (["--fmr", 0], "--fmr")])
+def test_a_flag_that_cannot_apply_is_refused(cli, plain_table, flags, words):
+    assert cli("matching", plain_table, *flags).refused(words)
+
+
+def test_an_unclear_enrolment_is_refused(cli, plain_table, tmp_path):
+    enrolment = write_lines(tmp_path / "enrolment.csv", "subject,enrolled", "a,maybe")
+    assert cli("matching", plain_table, "--enrolment", enrolment).refused("'maybe'")
 
 
 @pytest.mark.parametrize(
-    ("higher", "fmr", "false_matches", "false_non_matches"),
-    [pytest.param("genuine", 0.01, 0, 1, id="matches nothing"), pytest.param("impostor", 1, 1, 0, id="matches all")],
+    ("lines", "words"),
+    [([PLAIN_HEADER, "a,,1"], "no reference_subject"), (["probe,score", "a,1"], "no column 'probe_subject'")],
 )
-def test_an_infinite_threshold_keeps_its_sign(cli, tmp_path, higher, fmr, false_matches, false_non_matches):
-    genuine_score = {"genuine": 0, "impostor": 2}[higher]
-    scores = table(tmp_path, "probe_subject,reference_subject,score", f"a,a,{genuine_score}", "a,b,1")
-    result = cli("matching", scores, "--higher", higher, "--fmr", fmr, "--json").result
-    name = f"fmr{float(fmr)}"
-    assert result["thresholds"][name] == {"value": None, "infinity": "+inf", "source": "these comparisons"}
-    errors = result["overall"]["at"][name]
-    assert counted(errors, "false_matches") == (false_matches, 1)
-    assert counted(errors, "false_non_matches") == (false_non_matches, 1)
+def test_a_table_that_does_not_name_both_subjects_is_refused(cli, tmp_path, lines, words):
+    assert cli("matching", write_lines(tmp_path / "matcher.csv", *lines)).refused(words)
 
 
-def test_an_infinite_pad_threshold_keeps_its_sign(cli, tmp_path):
-    cards = ("t1,real,1", "t2,real,", "t3,real,", "t5,print,2", "t6,print,")
-    pad = table(tmp_path, "transaction,label,score", *cards, name="pad.csv")
-    both = cli("matching", table(tmp_path, *ATTEMPTS), "--threshold", 0.5, "--pad", pad, "--json").result[
-        "whole_system"
-    ]
-    assert both["pad_threshold"] is None
-    assert both["pad_threshold_infinity"] == "+inf"
-    assert counted(both, "attacks_through") == (1, 2)
+def test_the_report_shows_each_matcher_and_fits_a_phone(browser, two_matchers, tmp_path):
+    run = matching(MatchingConfig(scores=two_matchers, out=tmp_path / "store", tracking=False, bootstrap=20))
+    with browser.new_page(viewport={"width": 380, "height": 800}) as page:
+        page.goto((tmp_path / "store" / "runs" / run.run / "report.html").as_uri())
+        assert page.locator("figcaption").all_inner_texts() == ["DET", "CMC", "Scores", "Zoo", "Scores", "Zoo"]
+        assert page.locator("h3").first.inner_text() == "<b>"
+        assert page.locator("dt:text('Crew size') + dd").inner_text() == "12 subjects"
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_each_matcher_gets_a_run_in_mlflow(cli, mlflow_server, two_matchers, tmp_path):
+    from mlflow import MlflowClient
+
+    tracking = ("--tracking-uri", mlflow_server, "--experiment", "faces")
+    finished = cli("matching", *two_matchers, "--out", tmp_path / "store", *tracking, "--bootstrap", 0, "--json")
+    client = MlflowClient(mlflow_server)
+    runs = client.search_runs([client.get_experiment_by_name("faces").experiment_id])
+    logged_eers = {run.data.metrics["by/country/A/eer"] for run in runs}
+    assert logged_eers == {result["by"]["country"]["A"]["eer"] for result in finished.json["results"]}
+
+
+@pytest.mark.slow
+def test_the_results_are_printed_when_mlflow_is_down(cli, plain_table, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        _, port = not_listening.getsockname()
+        tracking = ("--tracking-uri", f"http://127.0.0.1:{port}")
+        finished = cli("matching", plain_table, "--out", tmp_path / "store", *tracking, "--bootstrap", 0)
+    assert finished.code == 1
+    assert "Verification (%)" in finished.out
+    assert "MLflow" in finished.err
+    assert "The results are written" in finished.err
+
+
+def test_the_results_survive_a_fault_in_the_page(plain_table, tmp_path, monkeypatch):
+    def faulty_plot(evaluations):
+        raise ZeroDivisionError("a bug in a figure")
+
+    monkeypatch.setattr(plots, "det", faulty_plot)
+    with pytest.raises(ZeroDivisionError):
+        matching(MatchingConfig(scores=plain_table, out=tmp_path / "store", tracking=False, bootstrap=0))
+    (results_file,) = (tmp_path / "store").glob("runs/*/results.json")
+    (result,) = json.loads(results_file.read_text())["results"]
+    assert result["overall"]["eer"] == 0
+
+
+def test_raypad_report_says_that_it_cannot_rebuild_a_matching_run(cli, plain_table, tmp_path):
+    matching(MatchingConfig(scores=plain_table, out=tmp_path / "store", tracking=False, bootstrap=0))
+    assert cli("report", tmp_path / "store", "--out", tmp_path / "report").refused("matching run")
