@@ -15,28 +15,43 @@ import pyarrow.parquet as pq
 from benchmarks.reduce import COUNTRIES, peaks, two_nodes
 from raypad.matching import MatchingConfig, matching
 
-
-def write(folder: Path, people: int) -> None:
-    names, coded = pa.array(map(str, range(people))), pa.DictionaryArray.from_arrays
-    for at, probes in enumerate(np.array_split(np.arange(people, dtype=np.int32), 100)):
-        a, b = probes.repeat(people), np.tile(np.arange(people, dtype=np.int32), len(probes))
-        score = np.random.default_rng(at).standard_normal(len(a)) + 5 * (a == b)
-        columns = {"probe_subject": coded(a, names), "probe": coded(a, names), "reference_subject": coded(b, names)}
-        pq.write_table(
-            pa.table(columns | {"country": coded(a % 4, COUNTRIES), "score": score}), folder / f"{at}.parquet"
-        )
+FILES = 100
 
 
-if __name__ == "__main__":
+def write_comparisons(folder: Path, people: int) -> None:
+    """Scores are normal, and genuine ones are five standard deviations higher."""
+    names = pa.array(map(str, range(people)))
+    everyone = np.arange(people, dtype=np.int32)
+    for number, probes_in_file in enumerate(np.array_split(everyone, FILES)):
+        probes = probes_in_file.repeat(people)
+        references = np.tile(everyone, len(probes_in_file))
+        scores = np.random.default_rng(number).standard_normal(len(probes))
+        scores[probes == references] += 5
+        probe_names = pa.DictionaryArray.from_arrays(probes, names)
+        columns = {
+            "probe_subject": probe_names,
+            "probe": probe_names,
+            "reference_subject": pa.DictionaryArray.from_arrays(references, names),
+            "country": pa.DictionaryArray.from_arrays(probes % len(COUNTRIES), COUNTRIES),
+            "score": scores,
+        }
+        pq.write_table(pa.table(columns), folder / f"{number}.parquet")
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--people", type=int, default=10_000)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.folder) as prefix:
-        write(Path(prefix), arguments.people)
-        with two_nodes(arguments.folder), peaks() as memory:
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as scores_folder:
+        write_comparisons(Path(scores_folder), arguments.people)
+        with two_nodes(arguments.folder), peaks() as peak_gigabytes:
             started = time.perf_counter()
-            (result,) = matching(MatchingConfig(scores=prefix, engine="ray")).results
+            (result,) = matching(MatchingConfig(scores=scores_folder, engine="ray")).results
             seconds = time.perf_counter() - started
             print(f"{arguments.people**2:,} comparisons: {seconds:.0f} s; EER {result.overall.eer:.2%}")
-            print(", ".join(f"{name} {size:.2f} GB" for name, size in memory.items()))
+            print(", ".join(f"{process} {size:.2f} GB" for process, size in peak_gigabytes.items()))
+
+
+if __name__ == "__main__":
+    main()
