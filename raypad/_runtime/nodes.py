@@ -3,8 +3,8 @@
 import ctypes
 import math
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,14 +76,32 @@ def visible_gpus() -> list[str]:
 
 
 def _installed_gpus() -> int:
-    """By the driver's management library, as Ray counts them."""
+    count = ctypes.c_uint(0)
+    with _nvml() as nvml:
+        if nvml:
+            nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
+    return count.value
+
+
+def nvidia_driver_version() -> str | None:
+    version = ctypes.create_string_buffer(80)
+    with _nvml() as nvml:
+        if nvml:
+            nvml.nvmlSystemGetDriverVersion(version, len(version))
+    return version.value.decode() or None
+
+
+@contextmanager
+def _nvml() -> Iterator[ctypes.CDLL | None]:
+    """The NVIDIA driver's management library, by which Ray counts GPUs too. None where no driver answers."""
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
-        return 0
-    if nvml.nvmlInit_v2() != 0:
-        return 0
-    count = ctypes.c_uint(0)
-    nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
-    nvml.nvmlShutdown()
-    return count.value
+        nvml = None
+    if nvml is None or nvml.nvmlInit_v2() != 0:
+        yield None
+        return
+    try:
+        yield nvml
+    finally:
+        nvml.nvmlShutdown()

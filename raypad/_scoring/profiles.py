@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
+from typing import Literal
 
 from raypad._models.protocol import Profile
 from raypad._runtime.cluster import Cluster
@@ -45,9 +46,14 @@ def settle_profile(options: ScoringOptions, cluster: Cluster, previous: Profile 
 
     if options.mode == "reference" or device == "cpu":
         return replace(Profile.reference(device), compiled=options.compile)
-    if options.decoder != "auto":
-        return Profile(device, "float16", options.decoder, options.compile)
-    if previous and previous.decoder != "pillow":
+    if options.decoder == "auto" and previous and previous.decoder != "pillow":
         return replace(previous, compiled=options.compile)
-    has_nvimgcodec = find_spec("nvidia") and find_spec("nvidia.nvimgcodec")
-    return Profile(device, "float16", "nvimgcodec" if has_nvimgcodec else "torchvision", options.compile)
+    return replace(fast_gpu_profile(options.decoder), compiled=options.compile)
+
+
+def fast_gpu_profile(decoder: Literal["auto", "nvimgcodec", "torchvision"]) -> Profile:
+    """`auto` goes by what the driver has installed."""
+    if decoder == "auto":
+        has_nvimgcodec = find_spec("nvidia") and find_spec("nvidia.nvimgcodec")
+        decoder = "nvimgcodec" if has_nvimgcodec else "torchvision"
+    return Profile("cuda", "float16", decoder)

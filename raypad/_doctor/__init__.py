@@ -1,0 +1,1 @@
+"""What `raypad doctor` checks and measures on one node."""
