@@ -4,27 +4,50 @@ import csv
 import json
 import subprocess
 
+import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 from raypad._runtime import files
 from tests.support import servers
 from tests.support.commands import run_apart
-from tests.support.data import grey_rows, python_model, stored_rows, timm_model, write_dataset
+from tests.support.data import grey_rows, python_model, stored_rows, timm_model, write_dataset, write_files
+from tests.support.growing_cluster import growing_cluster
+
+HEADLINE = ("eer", "bpcer10", "bpcer20", "bpcer100", "av_rank")
+
+# Grey copies have little colour. No image is scored until two nodes have loaded the model, so the pool must grow.
+GREYNESS = """
+    import os, pathlib, time
+
+    def load(device):
+        import ray
+
+        nodes = pathlib.Path("{nodes}")
+        (nodes / ray.get_runtime_context().get_node_id()).touch()
+        while len(os.listdir(nodes)) < 2:
+            time.sleep(0.2)
+        return lambda images: [-(image.max(2) - image.min(2)).mean() for image in images]
+"""
+
+
+def photos_of(manifest):
+    """Each row, with its picture as a person sees it."""
+    with manifest.open() as file:
+        for row in csv.DictReader(file):
+            yield row, ImageOps.exif_transpose(Image.open(manifest.parent / row["filename"])).convert("RGB")
 
 
 def plain_loop(network, manifest):
     import torch
-    from PIL import Image, ImageOps
     from torchvision.transforms import functional
 
-    with manifest.open() as file, torch.no_grad():
-        for row in csv.DictReader(file):
-            image = ImageOps.exif_transpose(Image.open(manifest.parent / row["filename"])).convert("RGB")
-            # MobileViTv2 takes pixels in [0, 1], without ImageNet's mean and deviation.
-            genuine = (
-                network(functional.to_tensor(functional.resize(image, [128, 128]))[None]).double().softmax(1)[0, 1]
-            )
-            yield row["filename"], float(((1 - genuine) / genuine).log())
+    for row, image in photos_of(manifest):
+        # MobileViTv2 takes pixels in [0, 1], without ImageNet's mean and deviation.
+        pixels = functional.to_tensor(functional.resize(image, [128, 128]))
+        with torch.no_grad():
+            genuine = network(pixels[None]).double().softmax(1)[0, 1]
+        yield row["filename"], float(((1 - genuine) / genuine).log())
 
 
 def check_real_photos(run, shared, folder, device, tolerance):
@@ -40,7 +63,8 @@ def check_real_photos(run, shared, folder, device, tolerance):
     assert ours == pytest.approx(theirs, abs=tolerance)
 
 
-def test_real_photos_score_as_in_a_plain_pytorch_loop(cli, cluster, shared, tmp_path):
+@pytest.mark.slow
+def test_real_photos_score_as_in_a_plain_pytorch_loop(cli, shared, tmp_path):
     check_real_photos(cli, shared, tmp_path, "cpu", 0.005)
 
 
@@ -54,49 +78,97 @@ def test_real_photos_on_a_gpu(shared, tmp_path):
     check_real_photos(run_apart, shared, tmp_path, "cuda", 0.05)
 
 
-def test_a_ray_job_takes_minio_to_mlflow(cluster, bucket, mlflow_server):
+def logged_run(mlflow_server, experiment):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(mlflow_server)
+    (run,) = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    return run
+
+
+def stored_result(store, logged):
+    (result,) = json.loads(files.read(f"{store}/runs/{logged.data.tags['raypad.run']}/results.json"))["results"]
+    return result
+
+
+def rejected_by_country(manifests, threshold):
+    """Whether each image is called an attack, by its country and by whether it is one. Computed without raypad."""
+    rejected = {}
+    for manifest in manifests:
+        for row, image in photos_of(manifest):
+            red, green, blue = (np.asarray(channel) for channel in image.split())
+            spread = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
+            key = row["country"], row["label"] != "bona_fide"
+            rejected.setdefault(key, []).append(-spread.mean() >= threshold)
+    return rejected
+
+
+def test_a_ray_job_grows_a_cluster_from_zero_and_takes_real_frames_from_minio_to_mlflow(
+    cli, shared, bucket, mlflow_server, tmp_path_factory
+):
+    manifests = [shared / "data" / name / "manifest.csv" for name in ("dlc2021", "photos")]
+    for manifest in manifests:
+        assert cli("ingest", manifest, "--out", f"{bucket}/d", "--shard-mb", 2).code == 0
+    nodes = tmp_path_factory.mktemp("nodes")
+    write_files(python_model(f"{bucket}/m"), {"net.py": GREYNESS.format(nodes=nodes)})
+    job = ["python", "-m", "raypad.evaluate", "--dataset", f"{bucket}/d", "--model", f"{bucket}/m"]
+    job += ["--out", f"{bucket}/store", "--tracking-uri", mlflow_server, "--experiment", "job"]
+
+    with growing_cluster(tmp_path_factory.mktemp("growing")) as cluster:
+        submit = [servers.BIN / "ray", "job", "submit", "--address", cluster.dashboard, "--"]
+        done = subprocess.run([*submit, *job], capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "--device cpu is assumed" in done.stdout
+    assert "The cluster has 0 CPU" in done.stdout
+    assert "Scoring: 387/387 images" in done.stdout
+    assert "core_worker" not in done.stdout
+    assert "infeasible" not in done.stdout
+    assert len(list(nodes.iterdir())) == 2
+
+    logged = logged_run(mlflow_server, "job")
+    threshold = stored_result(f"{bucket}/store", logged)["thresholds"]["eer"]["value"]
+    rejected = rejected_by_country(manifests, threshold)
+    assert len(rejected) > 8
+    for (country, is_attack), decisions in rejected.items():
+        if not country:
+            continue
+        rate, share = ("apcer", 1 - np.mean(decisions)) if is_attack else ("bpcer", np.mean(decisions))
+        assert logged.data.metrics[f"by/country/{country}/at/eer/{rate}"] == pytest.approx(share)
+
+
+def test_a_run_on_minio_reaches_mlflow_whatever_its_countries_are_called(cli, bucket, mlflow_server):
     from mlflow import MlflowClient
 
     names = {"CHL": "CHL", "MEX": "Côte d'Ivoire", "PAN": "Korea, Republic of"}
     write_dataset(f"{bucket}/d", [row | {"country": names[row["country"]]} for row in grey_rows(90)], shards=4)
-    python_model(f"{bucket}/m")
-    job = ["python", "-m", "raypad.evaluate", "--dataset", f"{bucket}/d", "--model", f"{bucket}/m"]
-    job += ["--out", f"{bucket}/store", "--tracking-uri", mlflow_server, "--experiment", "job"]
-    log = subprocess.check_output(
-        [servers.BIN / "ray", "job", "submit", "--address", cluster.dashboard, "--", *job], text=True
-    )
-    assert "Scoring: 90/90 images" in log
-    assert "core_worker" not in log
+    places = ("--dataset", f"{bucket}/d", "--model", python_model(f"{bucket}/m"), "--out", f"{bucket}/store")
+    assert cli("evaluate", *places, "--tracking-uri", mlflow_server, "--experiment", "countries").code == 0
 
-    client = MlflowClient(mlflow_server)
-    (logged,) = client.search_runs([client.get_experiment_by_name("job").experiment_id])
-    stored = json.loads(files.read(f"{bucket}/store/runs/{logged.data.tags['raypad.run']}/results.json"))
-    (result,) = stored["results"]
+    logged = logged_run(mlflow_server, "countries")
+    result = stored_result(f"{bucket}/store", logged)
     keys = {name: key for key, name in json.loads(logged.data.tags["raypad.keys"]).items()} | {"CHL": "CHL"}
     for country in names.values():
-        for rate in ("eer", "bpcer10", "bpcer20", "bpcer100", "av_rank"):
-            assert (
-                logged.data.metrics[f"by/country/{keys[country]}/{rate}"]
-                == result["by"]["country"][country]["pooled"][rate]
-            )
+        pooled = result["by"]["country"][country]["pooled"]
+        for rate in HEADLINE:
+            assert logged.data.metrics[f"by/country/{keys[country]}/{rate}"] == pooled[rate]
     assert logged.data.metrics["eer"] == result["overall"]["pooled"]["eer"] > 0
     assert logged.data.metrics["execution/images_per_second"] > 0
     assert logged.inputs.dataset_inputs[0].dataset.digest == result["provenance"]["dataset_fingerprint"]
-    assert {"results.json", "failures.csv"} <= {each.path for each in client.list_artifacts(logged.info.run_id)}
+    artifacts = MlflowClient(mlflow_server).list_artifacts(logged.info.run_id)
+    assert {"results.json", "failures.csv"} <= {artifact.path for artifact in artifacts}
 
 
-def test_results_outlive_a_tracking_server_that_is_down(cli, cluster, mlflow_server, tmp_path, monkeypatch):
-    from mlflow import MlflowClient
-
+def test_results_outlive_a_tracking_server_that_is_down(cli, mlflow_server, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     places = ("--dataset", write_dataset(tmp_path / "d", grey_rows(8)), "--model", python_model(tmp_path / "m"))
     command = ("evaluate", *places, "--out", tmp_path / "store", "--experiment", "late", "--tracking-uri")
     ran = cli(*command, f"http://ann:hunter2@127.0.0.1:{servers.free_port()}")
     (written,) = (tmp_path / "store").glob("runs/*/results.json")
-    assert (ran.code, "Run again to log them" in ran.err, "BPCER100" in ran.out) == (1, True, True)
+    assert ran.code == 1
+    assert "Run again to log them" in ran.err
+    assert "BPCER100" in ran.out
     assert "hunter2" not in ran.err + written.read_text()
 
     assert cli(*command, mlflow_server).code == 0
-    client = MlflowClient(mlflow_server)
-    (logged,) = client.search_runs([client.get_experiment_by_name("late").experiment_id])
-    assert logged.data.metrics["execution/reused"] == 8
+    assert logged_run(mlflow_server, "late").data.metrics["execution/reused"] == 8

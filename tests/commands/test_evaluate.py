@@ -1,152 +1,128 @@
-import csv
 import shutil
-import subprocess
 
 import pytest
 
-from raypad.metrics import rates
-from tests.support import servers
-from tests.support.commands import command, rates_of
-from tests.support.data import (
-    grey,
-    grey_rows,
-    python_model,
-    stored_rows,
-    write_csv,
-    write_dataset,
-    write_files,
-    write_shard,
-)
+from tests.support.commands import rates_of, run_apart
+from tests.support.data import grey, grey_rows, python_model, write_csv, write_dataset, write_files, write_shard
+from tests.support.evaluating import arguments, expected_rates, score_tables, scored_and_reused
 
-QUICK = ("--no-tracking", "--bootstrap", 0, "--json")
+ROWS = grey_rows(60)
 
 
-def arguments(folder, *more):
-    return ("evaluate", "--dataset", folder / "d", "--model", folder / "m", "--out", folder / "store", *QUICK, *more)
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    write_dataset(folder / "d", ROWS, shards=3)
+    python_model(folder / "m")
+    return folder, run_apart(*arguments(folder)).result
 
 
-def done(result):
-    return result["execution"]["scored"], result["execution"]["reused"]
+@pytest.fixture
+def scored(first_run, tmp_path):
+    """A copy of the first run's folder. The shards keep their times, which are their versions."""
+    return shutil.copytree(first_run[0], tmp_path / "copy")
 
 
-def expected(rows):
-    table = {"score": [row["level"] for row in rows]} | {
-        key: [row[key] for row in rows] for key in ("filename", "label", "country")
-    }
-    return rates_of(rates(table, bootstrap=0))
+@pytest.mark.slow
+class TestOnlyWhatTheStoreLacksIsScored:
+    def test_the_first_run_scores_all(self, first_run):
+        _, result = first_run
+        assert scored_and_reused(result) == (60, 0)
+        assert rates_of(result) == expected_rates(ROWS)
+        assert result["execution"]["decoders"] == {"pillow": 60}
+
+    def test_another_breakdown_scores_nothing(self, cli, first_run, scored):
+        result = cli(*arguments(scored, "--by", "country", "--by", "subject")).result
+        assert scored_and_reused(result) == (0, 60)
+        assert len(result["by"]["subject"]) == 30
+        assert result["overall"] == first_run[1]["overall"]
+
+    def test_corrected_labels_score_nothing(self, cli, scored):
+        corrected = write_csv(scored / "labels.csv", [{"filename": "0000.png", "label": "pvc"}])
+        result = cli(*arguments(scored, "--labels", corrected)).result
+        assert scored_and_reused(result) == (0, 60)
+        assert rates_of(result) == expected_rates([ROWS[0] | {"label": "pvc"}, *ROWS[1:]])
+
+    def test_a_replaced_shard_is_scored_alone(self, cli, scored):
+        new_rows = grey_rows(20, seed=1)
+        write_shard(scored / "d" / "part-0.parquet", new_rows)
+        (pending,) = cli(*arguments(scored, "--dry-run")).json["pending"]
+        assert (pending["images"], pending["reason"]) == (20, "1 shard new, replaced or unfinished")
+        result = cli(*arguments(scored)).result
+        assert scored_and_reused(result) == (20, 40)
+        assert rates_of(result) == expected_rates(new_rows + ROWS[20:])
+
+    def test_damaged_tables_are_scored_again(self, cli, scored):
+        for table in score_tables(scored):
+            table.write_bytes(table.read_bytes()[:200])
+        assert rates_of(cli(*arguments(scored)).result) == expected_rates(ROWS)
+
+    def test_a_changed_model_is_to_be_scored_again(self, cli, scored):
+        cli(*arguments(scored))
+        python_model(scored / "m", "return -level")
+        (pending,) = cli(*arguments(scored, "--dry-run")).json["pending"]
+        assert pending["images"] == 60
+        assert pending["reason"] == "its files changed"
 
 
-def test_only_what_the_store_lacks_is_scored(cli, cluster, tmp_path):
-    rows = grey_rows(60)
-    write_dataset(tmp_path / "d", rows, shards=3)
-    python_model(tmp_path / "m")
-    first = cli(*arguments(tmp_path)).result
-    assert (done(first), rates_of(first)) == ((60, 0), expected(rows))
-
-    again = cli(*arguments(tmp_path, "--by", "country", "--by", "subject")).result
-    assert (done(again), len(again["by"]["subject"]), again["overall"]) == ((0, 60), 30, first["overall"])
-
-    corrected = write_csv(tmp_path / "labels.csv", [{"filename": "0000.png", "label": "pvc"}])
-    relabelled = cli(*arguments(tmp_path, "--labels", corrected)).result
-    assert (done(relabelled), rates_of(relabelled)) == ((0, 60), expected([rows[0] | {"label": "pvc"}, *rows[1:]]))
-
-    rows[:20] = grey_rows(20, seed=1)
-    write_shard(tmp_path / "d" / "part-0.parquet", rows[:20])
-    (pending,) = cli(*arguments(tmp_path, "--dry-run")).json["pending"]
-    assert (pending["images"], pending["reason"]) == (20, "1 shard new, replaced or unfinished")
-    replaced = cli(*arguments(tmp_path)).result
-    assert (done(replaced), rates_of(replaced)) == ((20, 40), expected(rows))
-
-    for table in (tmp_path / "store" / "scores").glob("*/*.arrow"):
-        table.write_bytes(table.read_bytes()[:200])
-    assert rates_of(cli(*arguments(tmp_path)).result) == expected(rows)
-
-    python_model(tmp_path / "m", "return -level")
-    (pending,) = cli(*arguments(tmp_path, "--dry-run")).json["pending"]
-    assert (pending["images"], pending["reason"]) == (60, "its files changed")
-
-
-def test_a_killed_run_resumes_at_another_pool_size(cli, cluster, tmp_path):
-    rows = grey_rows(60)
-    write_dataset(tmp_path / "d", rows, shards=10)
-    python_model(tmp_path / "m", f"time.sleep(0.2 * os.path.exists('{tmp_path}/slow'))\nreturn level")
-    (tmp_path / "slow").touch()
-    driver = subprocess.Popen(command(*arguments(tmp_path, "--actors", 1, "--address", cluster.address)))
-    servers.wait_until(lambda: list((tmp_path / "store").glob("scores/*/*.arrow")), "a first table")
-    servers.kill_tree(driver)
-    (tmp_path / "slow").unlink()
-    resumed = cli(*arguments(tmp_path, "--actors", 2)).result
-    assert 0 < done(resumed)[1] < 60
-    assert rates_of(resumed) == expected(rows)
-
-
-def test_an_image_that_is_corrupt_or_kills_or_hangs_the_model_fails_alone(cli, cluster, tmp_path):
-    rows = grey_rows(40)
-    bad = {
-        3: grey(9, kind="JPEG")[:300],
-        4: b"",
-        8: grey(201),
-        9: grey(203),
-        14: grey(205),
-        26: grey(207),
-        33: grey(209),
-    }
-    for at, image in bad.items():
-        rows[at]["image"] = image
-    write_dataset(tmp_path / "d", rows)
-    body = f"""
-        if not os.path.exists('{tmp_path}/mended'):
-            if level == 201: raise ValueError('no')
-            if level == 203: return float('nan')
-            if level == 205: ctypes.string_at(0)
-            if level == 207: time.sleep(600)
-            if level == 209: os._exit(7)
-        return level
-    """
-    python_model(tmp_path / "m", body)
-    ran = cli(*arguments(tmp_path, "--image-timeout", 1.5))
-    folder = tmp_path / "store" / "runs" / ran.json["run"]
-    with (folder / "failures.csv").open() as file:
-        failures = {int(row["filename"][:4]): row["failure"].partition(":")[0] for row in csv.DictReader(file)}
-    kinds = ["undecodable", "undecodable", "model error", "not finite", "crashed", "timed out", "crashed"]
-    assert (ran.code, ran.json["status"], failures) == (3, "gate_failed", dict(zip(bad, kinds, strict=True)))
-    scores = [row["score"] for _, row in sorted(stored_rows(folder).items())]
-    assert scores == [None if at in bad else row["level"] for at, row in enumerate(rows)]
-    assert cli(*arguments(tmp_path, "--image-timeout", 1.5, "--max-failures", "20%")).code == 0
+@pytest.mark.slow
+def test_failures_can_be_allowed_and_tried_again(cli, tmp_path):
+    rows = grey_rows(20)
+    rows[3]["image"] = b""
+    rows[8]["image"] = grey(201)
+    write_dataset(tmp_path / "d", rows, shards=1)
+    python_model(tmp_path / "m", f"assert level != 201 or os.path.exists('{tmp_path}/mended')\nreturn level")
+    assert cli(*arguments(tmp_path)).code == 3
+    assert cli(*arguments(tmp_path, "--max-failures", "20%")).code == 0
 
     (tmp_path / "mended").touch()
-    retried = cli(*arguments(tmp_path, "--image-timeout", 1.5, "--retry-failed")).result
-    assert (done(retried), retried["images"]["failed"]) == ((7, 33), 2)
+    retried = cli(*arguments(tmp_path, "--retry-failed")).result
+    assert scored_and_reused(retried) == (2, 18)
+    assert retried["images"]["failed"] == 1
 
 
-def test_models_keep_their_own_modules_and_directions_and_carry_thresholds(cli, cluster, tmp_path):
+@pytest.mark.slow
+def test_models_keep_their_own_modules_and_directions_and_carry_thresholds(cli, tmp_path):
+    development = grey_rows(40, seed=5)
     write_dataset(tmp_path / "d", grey_rows(40))
-    write_dataset(tmp_path / "dev", development := grey_rows(40, seed=5))
+    write_dataset(tmp_path / "dev", development)
     python_model(tmp_path / "m")
     python_model(tmp_path / "n", "return -level", higher="bona_fide")
-    m, n = cli(*arguments(tmp_path, "--model", tmp_path / "n", "--dev", tmp_path / "dev")).json["results"]
-    assert m["overall"]["pooled"]["eer"] == n["overall"]["pooled"]["eer"] < 0.5
-    assert m["thresholds"]["dev_eer"]["value"] == expected(development)["thresholds"]["eer"]["value"]
-    assert n["thresholds"]["dev_eer"]["value"] < 0
+
+    plain, negated = cli(*arguments(tmp_path, "--model", tmp_path / "n", "--dev", tmp_path / "dev")).json["results"]
+
+    assert plain["overall"]["pooled"]["eer"] == negated["overall"]["pooled"]["eer"] < 0.5
+    assert plain["thresholds"]["dev_eer"]["value"] == expected_rates(development)["thresholds"]["eer"]["value"]
+    assert negated["thresholds"]["dev_eer"]["value"] < 0
     strays = write_csv(tmp_path / "labels.csv", [{"filename": "elsewhere/0000.png", "label": "pvc"}])
     assert cli(*arguments(tmp_path, "--dev", tmp_path / "dev", "--labels", strays)).refused("No filename of")
 
 
-def test_weights_that_do_not_fit_are_refused_and_nothing_is_scored(cli, cluster, tmp_path):
+@pytest.mark.slow
+def test_weights_that_do_not_fit_are_refused_and_nothing_is_scored(cli, tmp_path):
     write_dataset(tmp_path / "d", grey_rows(8), shards=1)
     description = "kind: timm\narchitecture: resnet10t\nclasses: [bona_fide, print]"
     write_files(tmp_path / "m", {"model.yaml": description, "model.safetensors": b"\x02\0\0\0\0\0\0\0{}"})
     assert cli(*arguments(tmp_path)).refused("does not load", "Missing key")
-    assert not list((tmp_path / "store").glob("scores/*/*.arrow"))
+    assert not score_tables(tmp_path)
 
 
+@pytest.mark.parametrize("executor", ["local", "ray"])
 @pytest.mark.parametrize(
-    ("flags", "words"), [(["--device", "cuda"], ["GPU", "--device cpu"]), (["--actors", 3], ["3 actors", "2 CPU"])]
+    ("flags", "words"), [(["--device", "cuda"], ["GPU", "--device cpu"]), (["--actors", 3000], ["3,000 actors", "CPU"])]
 )
-def test_a_request_that_the_cluster_cannot_meet_is_refused(cli, cluster, tmp_path, flags, words):
+def test_a_request_that_this_machine_cannot_meet_is_refused(cli, tmp_path, monkeypatch, executor, flags, words):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     write_dataset(tmp_path / "d", grey_rows(8))
     python_model(tmp_path / "m")
-    assert cli(*arguments(tmp_path, *flags)).refused(*words)
+    assert cli(*arguments(tmp_path, "--executor", executor, *flags)).refused(*words)
+
+
+def test_a_joined_cluster_that_does_not_grow_is_waited_for_and_then_given_up_on(cli, cluster, tmp_path):
+    write_dataset(tmp_path / "d", grey_rows(8))
+    python_model(tmp_path / "m")
+    ran = cli(*arguments(tmp_path, "--device", "cuda", "--node-timeout", 1))
+    assert ran.refused("Waiting up to 1 s", "0.25 GPU", "2 CPU and 0 GPU", "--node-timeout", "--device cpu")
 
 
 def without(column):

@@ -113,14 +113,14 @@ class RayCluster:
         return [each for each in family if name in " ".join(command_line(each))]
 
     @contextmanager
-    def node(self, *arguments):
+    def node(self, *arguments, **variables):
         log = self.folder / f"node-{secrets.token_hex(3)}.log"
         ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
         program = [BIN / "ray"] if "--head" in arguments else [sys.executable, "-c", _SECOND_NODE]
         # A log monitor would poll the files of every worker that there has been, and no driver listens to it.
         settings = ["--num-cpus=1", "--num-gpus=0", "--include-log-monitor=false"]
         command = [*program, "start", "--block", *settings, *ports, *arguments]
-        with running(command, log, HOME=str(self.folder), HF_HOME=_hub_cache()) as process:
+        with running(command, log, HOME=str(self.folder), HF_HOME=_hub_cache(), **variables) as process:
             wait_until(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None, "a Ray node")
             assert process.poll() is None, log.read_text()
             yield process

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("bubblewrap")
 CONDA = "name: team\nchannels: [conda-forge]\ndependencies: [python=3.8, pillow]\n"
 
 
-def test_a_conda_script_and_a_service_beside_a_timm_model(cli, cluster, micromamba, tmp_path):
+def test_a_conda_script_and_a_service_beside_a_timm_model(cli, micromamba, tmp_path):
     from mlflow import MlflowClient
 
     rows = grey_rows(48)
@@ -56,7 +56,7 @@ def test_a_conda_script_and_a_service_beside_a_timm_model(cli, cluster, micromam
     assert [each["execution"]["scored"] for each in again] == [0, 0, 0]
 
 
-def test_position_in_a_batch_does_not_give_away_a_shard_of_one_label(cli, cluster, tmp_path):
+def test_position_in_a_batch_does_not_give_away_a_shard_of_one_label(cli, tmp_path):
     rows = sorted(grey_rows(400, labels=["bona_fide", "print"]), key=lambda row: row["label"])
     spy = script(tmp_path / "spy", "return names.index(name) / len(names)")
     places = ("--dataset", write_dataset(tmp_path / "d", rows, shards=2), "--out", tmp_path / "store")
@@ -76,7 +76,7 @@ def test_position_in_a_batch_does_not_give_away_a_shard_of_one_label(cli, cluste
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_an_onnx_export_scores_as_its_timm_model(cli, cluster, tmp_path):
+def test_an_onnx_export_scores_as_its_timm_model(cli, tmp_path):
     import torch
 
     folder, network = timm_model(tmp_path / "m")

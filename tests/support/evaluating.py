@@ -1,0 +1,36 @@
+"""`raypad evaluate` on a folder that holds a dataset `d` and a model `m`, with its store beside them."""
+
+import csv
+
+from raypad.metrics import rates
+from tests.support.commands import rates_of
+
+QUICK = ("--no-tracking", "--bootstrap", 0, "--json")
+
+
+def arguments(folder, *more):
+    return ("evaluate", "--dataset", folder / "d", "--model", folder / "m", "--out", folder / "store", *QUICK, *more)
+
+
+def scored_and_reused(result):
+    return result["execution"]["scored"], result["execution"]["reused"]
+
+
+def expected_rates(rows):
+    """Of a model that gives each image's grey level."""
+    table = {column: [row[column] for row in rows] for column in ("filename", "label", "country", "level")}
+    return rates_of(rates(table, column="score=level", bootstrap=0))
+
+
+def run_folder(folder, ran):
+    return folder / "store" / "runs" / ran.json["run"]
+
+
+def failure_kinds(folder, ran):
+    """By the number in each failed image's name."""
+    with (run_folder(folder, ran) / "failures.csv").open() as file:
+        return {int(row["filename"][:4]): row["failure"].partition(":")[0] for row in csv.DictReader(file)}
+
+
+def score_tables(folder):
+    return sorted((folder / "store").glob("scores/*/*.arrow"))
