@@ -19,6 +19,7 @@ _COMMANDS = {
     "train": "Train a baseline detector.",
     "crops": "Draw a contact sheet of aligned cards.",
     "check": "Try a submission on four images.",
+    "doctor": "Check that a cluster will work, and find its bottleneck.",
     "report": "Write a report, figures and tables from stored runs.",
     "store": "Show a store's size, and prune it.",
 }

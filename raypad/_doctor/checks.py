@@ -42,9 +42,7 @@ def gpu_driver() -> str:
 
     version = nvidia_driver_version()
     if version is None:
-        raise RunError(
-            "No NVIDIA driver answers. Install one, and give the container its GPU. Or use --device cpu."
-        )
+        raise RunError("No NVIDIA driver answers. Install one, and give the container its GPU. Or use --device cpu.")
     if torch.version.cuda is None:
         raise RunError(f"torch {torch.__version__} is built without CUDA. Install its CUDA build.")
     if not torch.cuda.is_available():

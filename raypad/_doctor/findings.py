@@ -15,8 +15,9 @@ class Check:
 
 @dataclass(frozen=True)
 class Speed:
-    """Images per second of each stage alone, on one core or one GPU. `read` is None without a dataset."""
+    """Images per second of each stage alone, `per` core or GPU. `read` is None without a dataset."""
 
+    per: Literal["core", "GPU"]
     read: float | None
     decode: float
     model: float

@@ -63,6 +63,7 @@ def measure(profile: Profile, units: Sequence[Unit], threads: int) -> Speed:
 
     bottleneck = min(rates, key=lambda stage: rates[stage])
     return Speed(
+        per="GPU" if profile.device == "cuda" else "core",
         read=rates.get("read"),
         decode=rates["decode"],
         model=rates["model"],

@@ -114,9 +114,10 @@ class Cluster:
         total = int(sum(node.gpus if resource == "GPU" else node.cpus for node in self.nodes()))
         return total, total
 
-    def wait_for(self, bundles: Sequence[Bundle], what: str) -> None:
+    def wait_for(self, bundles: Sequence[Bundle], what: str, *, spare: int = 0) -> None:
         """Connect, and return once the nodes are large enough for `bundles`, which are all alike and each for a `what`.
 
+        Where nodes have to be added, room for `spare` more bundles is asked for too, but not waited for.
         Other jobs may be using those nodes. Ray then queues the work, for as long as that takes.
         """
         self.connect()
@@ -132,11 +133,13 @@ class Cluster:
 
         # An autoscaler adds nodes for a group that is pending. Unlike `request_resources`, which holds for the whole
         # cluster until someone replaces it, the group ends with this job.
-        request = placement_group([dict(bundle) for bundle in bundles])
+        requests = [placement_group([dict(bundle) for bundle in bundles])]
+        requests += [placement_group([dict(bundles[0])]) for _ in range(spare)]
         try:
             self._wait_until_it_holds(bundles, wanted)
         finally:
-            remove_placement_group(request)
+            for request in requests:
+                remove_placement_group(request)
 
     def _holds(self, bundles: Sequence[Bundle]) -> bool:
         return room_for(bundles[0], self.nodes()) >= len(bundles)

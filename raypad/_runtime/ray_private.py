@@ -4,9 +4,12 @@ Ray is imported inside the functions, because a job that runs locally never need
 """
 
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 
 def address_of_ray_start() -> str | None:
@@ -19,13 +22,84 @@ def address_of_ray_start() -> str | None:
 
 
 @contextmanager
-def bound_to_loopback() -> Iterator[None]:
-    """What RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 does, for this process: Ray read that variable when it was imported."""
-    from ray._private import ray_constants
-
-    previous = ray_constants.ENABLE_RAY_CLUSTER
-    ray_constants.ENABLE_RAY_CLUSTER = False
+def _replaced(owner: object, **replacements: object) -> Iterator[None]:
+    """A name that Ray no longer has raises AttributeError, so that no replacement can fail in silence."""
+    originals = {name: getattr(owner, name) for name in replacements}
+    for name, replacement in replacements.items():
+        setattr(owner, name, replacement)
     try:
         yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER = previous
+        for name, original in originals.items():
+            setattr(owner, name, original)
+
+
+def _nothing(*arguments: object, **keywords: object) -> None:
+    pass
+
+
+@contextmanager
+def bare_head_on_loopback() -> Iterator[None]:
+    """For as long as a private cluster lives.
+
+    Its head starts no autoscaler, log monitor or dashboard process. They take seconds, and the last is what asks the
+    cloud's metadata addresses about the host, even with the dashboard and usage statistics turned off.
+    """
+    from ray._private import node, ray_constants
+
+    with (
+        # What RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 does. Ray read that variable when it was imported.
+        _replaced(ray_constants, ENABLE_RAY_CLUSTER=False),
+        _replaced(node.Node, start_monitor=_nothing, start_log_monitor=_nothing, start_api_server=_nothing),
+    ):
+        yield
+
+
+@contextmanager
+def no_notice_of_infeasible_requests() -> Iterator[None]:
+    """raypad asks for more than an unknown maximum on purpose, and says itself what it is waiting for."""
+    from ray._private import worker
+
+    show = worker.print_to_stdstream
+
+    def show_others(data: dict[str, Any], ignore_prefix: bool) -> None:
+        if not any("infeasible resource requests" in line for line in data["lines"]):
+            show(data, ignore_prefix)
+
+    with _replaced(worker, print_to_stdstream=show_others):
+        yield
+
+
+@contextmanager
+def no_ray_data_helper_actors() -> Iterator[None]:
+    """Ray Data starts an actor each for dashboard statistics, autoscaling, and where its other actors are.
+
+    A private cluster has no dashboard, cannot grow and is one node. There they only cost a third of a job's start.
+    """
+    import ray
+    from ray.data._internal import stats
+    from ray.data._internal.execution import streaming_executor
+    from ray.data._internal.execution.interfaces import ExecutionResources
+    from ray.data._internal.execution.operators import actor_pool_map_operator
+
+    resources = ExecutionResources.from_resource_dict(ray.cluster_resources())
+    fixed_cluster = SimpleNamespace(
+        try_trigger_scaling=_nothing, on_executor_shutdown=_nothing, get_total_resources=lambda: resources
+    )
+    no_tracker = SimpleNamespace(update_actor_location=SimpleNamespace(remote=_nothing))
+    with (
+        _replaced(
+            stats._StatsManager,
+            gen_dataset_id_from_stats_actor=lambda: uuid.uuid4().hex,
+            register_dataset_to_stats_actor=_nothing,
+            update_execution_metrics=_nothing,
+            update_iteration_metrics=_nothing,
+        ),
+        _replaced(streaming_executor, create_cluster_autoscaler=lambda *_, **__: fixed_cluster),
+        _replaced(
+            actor_pool_map_operator,
+            get_or_create_actor_location_tracker=lambda: no_tracker,
+            get_actor_locations=lambda _: {},
+        ),
+    ):
+        yield

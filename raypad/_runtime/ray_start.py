@@ -4,11 +4,9 @@ import logging
 import os
 import secrets
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 from raypad._runtime import ray_private
@@ -25,7 +23,8 @@ def joined_cluster(address: str) -> Iterator[None]:
     except (ConnectionError, ValueError) as error:
         raise InputError(f"Cannot join Ray at {redacted(address)}: {error}. Check --address.") from None
     try:
-        yield
+        with ray_private.no_notice_of_infeasible_requests():
+            yield
     finally:
         _shutdown()
 
@@ -38,20 +37,19 @@ def private_cluster() -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
     }
-    with ExitStack() as stack:
-        # A head asks the cloud's metadata addresses about its host unless its home holds this file.
-        head_home = stack.enter_context(tempfile.TemporaryDirectory(prefix="raypad-"))
-        Path(head_home, "ray_bootstrap_config.yaml").write_text("{}")
-        worker_environment = {"env_vars": {"HOME": str(Path.home())}}
-        stack.enter_context(_environment(**variables))
-        stack.enter_context(ray_private.bound_to_loopback())
-        stack.callback(_shutdown)
+    with _environment(**variables), ray_private.bare_head_on_loopback():
         try:
-            with _environment(HOME=head_home):
-                _init("local", include_dashboard=False, runtime_env=worker_environment)
-        except Exception as error:  # Ray raises Exception itself when a node is slow to start.
-            raise _start_error(error) from None
-        yield
+            _start_head()
+            yield
+        finally:
+            _shutdown()
+
+
+def _start_head() -> None:
+    try:
+        _init("local", include_dashboard=False, _system_config={"enable_metrics_collection": False})
+    except Exception as error:  # Ray raises Exception itself when a node is slow to start.
+        raise _start_error(error) from None
 
 
 def _start_error(error: Exception) -> Exception:

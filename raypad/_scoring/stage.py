@@ -3,15 +3,16 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from raypad._datasets.tables import consecutive
-from raypad._runtime import files
+from raypad._runtime import files, ray_private
 from raypad._runtime.cluster import Cluster, Executor
 from raypad._runtime.console import counted, progress, say
 from raypad._runtime.nodes import this_machine
 from raypad._scoring.coordinator import ModelStatus, PoolReport, Throughput
-from raypad._scoring.executors.sizing import PoolSize, least_bundle, pool_size
+from raypad._scoring.executors.sizing import PoolSize, least_bundle, pool_size, workers_worth_starting
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.profiles import settle_device as settle_device
 from raypad._scoring.profiles import settle_profile as settle_profile
@@ -95,25 +96,34 @@ def _turns(waiting: Mapping[str, ResolvedModel], models_at_once: int) -> list[di
 def _run_pool(
     executor: Executor, cluster: Cluster, assignment: Assignment, tasks: Sequence[Task], options: ScoringOptions
 ) -> PoolReport:
-    model = assignment.first_model
-    least = least_bundle(options, model)
-    most_workers = model.model.config.most_workers(confined=model.limits.confined) or len(tasks)
-    can_grow = executor == "ray" and not cluster.is_fixed
-    if can_grow:
-        cluster.wait_for([least], "actor")  # The pool is sized by the nodes, so one must be up.
-    nodes = cluster.nodes() if executor == "ray" else [this_machine()]
-    size = pool_size(least, nodes, tasks=min(len(tasks), most_workers), requested=options.actors, can_grow=can_grow)
-
-    if executor == "ray":
-        cluster.connect()
-        from raypad._scoring.executors.ray_data import run_pool
-    else:
-        from raypad._scoring.executors.local import run_pool
-
-    say(_announcement(executor, assignment, tasks, size))
     images = sum(job.unit.rows for task in tasks for job in task)
-    with progress("Scoring", images) as on_progress:
+    size = _size_pool(executor, cluster, assignment.first_model, options, tasks=len(tasks), images=images)
+    with ExitStack() as stack:
+        if executor == "ray":
+            cluster.connect()
+            from raypad._scoring.executors.ray_data import run_pool
+
+            if cluster.is_fixed:
+                stack.enter_context(ray_private.no_ray_data_helper_actors())
+        else:
+            from raypad._scoring.executors.local import run_pool
+
+        say(_announcement(executor, assignment, tasks, size))
+        on_progress = stack.enter_context(progress("Scoring", images))
         return run_pool(replace(assignment, threads=size.threads), tasks, size, on_progress)
+
+
+def _size_pool(
+    executor: Executor, cluster: Cluster, model: ResolvedModel, options: ScoringOptions, *, tasks: int, images: int
+) -> PoolSize:
+    least = least_bundle(options, model)
+    busy_workers = min(tasks, model.model.config.most_workers(confined=model.limits.confined) or tasks)
+    can_grow = executor == "ray" and not cluster.is_fixed
+    if can_grow:  # The pool is sized by the nodes, so one must be up.
+        wanted = min(busy_workers, options.actors or workers_worth_starting(images, model))
+        cluster.wait_for([least], "actor", spare=wanted - 1)
+    nodes = cluster.nodes() if executor == "ray" else [this_machine()]
+    return pool_size(least, nodes, tasks=busy_workers, requested=options.actors, can_grow=can_grow)
 
 
 def _announcement(executor: Executor, assignment: Assignment, tasks: Sequence[Task], size: PoolSize) -> str:

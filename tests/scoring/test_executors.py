@@ -133,9 +133,7 @@ def test_a_small_job_says_that_it_runs_locally_and_never_imports_ray(tmp_path):
     python_model(tmp_path / "m")
     write_files(tmp_path / "first", {"ray/__init__.py": "raise SystemExit('Ray was imported')"})
     start = f"import sys; sys.path.insert(0, '{tmp_path}/first'); from raypad._cli.main import main; main()"
-    done = subprocess.run(
-        [sys.executable, "-c", start, *map(str, arguments(tmp_path))], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", start, *map(str, arguments(tmp_path))], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Executor: local, since the job is small" in done.stderr
     assert "starting" not in done.stderr

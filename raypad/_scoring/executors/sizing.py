@@ -1,5 +1,6 @@
 """How many workers a pool has, and what each of them claims."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,10 @@ from raypad.errors import InputError
 
 _GPUS_PER_WORKER = 0.25
 _MOST_CPUS_PER_GPU_WORKER = 4
+
+# About half a minute of one worker's time with a baseline model.
+_IMAGES_WORTH_A_WORKER = {"cpu": 200, "cuda": 20_000}
+_MOST_WORKERS_ASKED_FOR = 256
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,11 @@ def least_bundle(options: ScoringOptions, model: ResolvedModel) -> Bundle:
     # A program of its own may take all of a GPU's memory.
     gpus = options.gpus_per_actor or (1 if model.model.is_isolated else _GPUS_PER_WORKER)
     return {"CPU": options.cpus_per_actor, "GPU": gpus} if options.cpus_per_actor else {"GPU": gpus}
+
+
+def workers_worth_starting(images: int, model: ResolvedModel) -> int:
+    """How many to ask an empty cluster for. Ray Data asks for more while work is left and these are busy."""
+    return min(_MOST_WORKERS_ASKED_FOR, math.ceil(images / _IMAGES_WORTH_A_WORKER[model.profile.device]))
 
 
 def pool_size(least: Bundle, nodes: Sequence[Node], *, tasks: int, requested: int | None, can_grow: bool) -> PoolSize:
