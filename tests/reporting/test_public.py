@@ -1,0 +1,34 @@
+from tests.reporting.reports import stored_run, write_report
+from tests.support.data import random_scores, write_csv
+
+
+def names_and_contents(folder):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return "".join(f"{path}{path.read_text('latin-1')}" for path in files)
+
+
+def test_a_public_report_has_no_filename_subject_or_location(tmp_path):
+    rows = random_scores(80)
+    for row in rows:
+        row["filename"] = f"SECRET{row['filename']}"
+        row["subject"] = f"SECRET{row['subject']}"
+    rows[0] |= {"score": "nan", "failure": "cannot open SECRET0.jpg"}
+    run = stored_run(
+        tmp_path / "SECRET",
+        {"a": rows},
+        by=["country", "subject"],
+        dev=write_csv(tmp_path / "SECRET.csv", rows),
+        where={"subject": [f"SECRETs{number}" for number in range(15)]},
+        max_failures=0,
+    )
+
+    private = names_and_contents(write_report(tmp_path / "out", run, figures=["svg"]))
+    assert "SECRET1.jpg" in private
+    # The same folder, so what the private report left there must go too.
+    public = names_and_contents(write_report(tmp_path / "out", run, public=True, figures=["svg"]))
+    assert "MEX" in public
+    assert "secret" not in public.lower()
+
+
+def test_a_public_report_cannot_have_thumbnails(cli, tmp_path):
+    assert cli("report", tmp_path, "--out", tmp_path / "out", "--thumbnails", "--public").refused("--public")
