@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 from raypad._metrics.keys import ThresholdKey, ThresholdKind
 from raypad._reporting.leaderboard import Entry
+from raypad._runtime.failures import FailureKind
 from raypad.results import Result, Run, Threshold
 
 _IDENTIFYING_COLUMNS = {"filename", "subject", "quad"}
 _PUBLIC_OPTIONS = ("report", "convention", "on_failure")
-_OWN_REASONS = {"crashed", "did not start", "missing", "model error", "not finite", "timed out", "undecodable"}
 # The conditions of --where may hold any character, so they end only where a later part of the signature starts.
 _WHERE_IN_SIGNATURE = re.compile(r"where:.*?(?=\|(label_map|bootstrap|dataset|scores):)", re.DOTALL)
 
@@ -44,7 +44,8 @@ def _public_reasons(reasons: Mapping[str, int]) -> dict[str, int]:
     """A score file's own `failure` column may hold any text, so only raypad's kinds of failure keep their names."""
     public = Counter[str]()
     for reason, count in reasons.items():
-        public[reason if reason in _OWN_REASONS else "other"] += count
+        kind = FailureKind.of(reason)
+        public[kind.value if kind else "other"] += count
     return dict(public)
 
 

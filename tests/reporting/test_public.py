@@ -1,3 +1,4 @@
+from raypad._runtime.failures import FailureKind
 from tests.reporting.reports import stored_run, write_report
 from tests.support.data import random_scores, write_csv
 
@@ -28,6 +29,20 @@ def test_a_public_report_has_no_filename_subject_or_location(tmp_path):
     public = names_and_contents(write_report(tmp_path / "out", run, public=True, figures=["svg"]))
     assert "MEX" in public
     assert "secret" not in public.lower()
+
+
+def test_raypads_own_kinds_of_failure_keep_their_names(tmp_path):
+    rows = [row | {"failure": ""} for row in random_scores(80)]
+    reasons = [kind.reason("with SECRET.jpg") for kind in FailureKind] + ["lost SECRET.jpg"]
+    for row, reason in zip(rows, reasons, strict=False):
+        row |= {"score": "nan", "failure": reason}
+    run = stored_run(tmp_path, {"a": rows}, bootstrap=0)
+
+    page = (write_report(tmp_path / "out", run, public=True) / "report.html").read_text()
+    for kind in FailureKind:
+        assert f"1 {kind}" in page
+    assert "1 other" in page
+    assert "SECRET" not in page
 
 
 def test_a_public_report_cannot_have_thumbnails(cli, tmp_path):
