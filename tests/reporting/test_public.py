@@ -21,9 +21,10 @@ def test_a_public_report_has_no_filename_subject_or_location(tmp_path):
         dev=write_csv(tmp_path / "SECRET.csv", rows),
         where={"subject": [f"SECRETs{number}" for number in range(15)]},
         max_failures=0,
+        bootstrap=20,
     )
 
-    private = names_and_contents(write_report(tmp_path / "out", run, figures=["svg"]))
+    private = names_and_contents(write_report(tmp_path / "out", run))
     assert "SECRET1.jpg" in private
     # The same folder, so what the private report left there must go too.
     public = names_and_contents(write_report(tmp_path / "out", run, public=True, figures=["svg"]))
