@@ -2,6 +2,7 @@
 
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.keys import OWN_DECISIONS, RateKey, RateKind, ThresholdKey, ThresholdKind
+from raypad._metrics.thresholds import threshold_value
 from raypad.matching_results import MatchingResult
 from raypad.results import Gate, Result
 
@@ -70,10 +71,7 @@ def rule(result: Result, threshold: str) -> str:
     """A threshold with its inequality, in full, so that applying it gives the same rates."""
     if threshold == OWN_DECISIONS:
         return "its class column"
-    value = result.thresholds[threshold].value
-    if value is None:
-        return "no finite threshold"
-    return f"score >= {value!r} is {label_name(result.higher)}"
+    return f"score >= {threshold_value(result, threshold)!r} is {label_name(result.higher)}"
 
 
 def resampling(result: Result | MatchingResult) -> str:

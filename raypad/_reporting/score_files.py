@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypad._metrics.keys import OWN_DECISIONS
+from raypad._metrics.thresholds import threshold_value
 from raypad._reporting.escaping import as_csv, as_key
 from raypad._reporting.exports import Files
 from raypad._reporting.leaderboard import Entry, Leaderboard
@@ -57,9 +58,9 @@ def _classes(entry: Entry, rows: pa.Table) -> Sequence[object]:
     result = entry.result
     if OWN_DECISIONS in result.thresholds:
         return list(rows["class"].to_pylist())
-    threshold = result.thresholds[entry.threshold].value if entry.threshold else None
-    if threshold is None:
+    if entry.threshold is None:
         return [None] * len(rows)
+    threshold = threshold_value(result, entry.threshold)
     scores = rows["score"].to_numpy()
     is_attack = scores >= threshold if result.higher == "attack" else scores < threshold
     is_rejected = is_attack | np.isnan(scores)

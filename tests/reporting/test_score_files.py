@@ -3,7 +3,7 @@ import json
 import pyarrow.parquet as pq
 
 from tests.reporting.reports import read_csv, stored_run, write_report
-from tests.support.data import random_scores
+from tests.support.data import random_scores, write_csv
 
 
 def test_exported_scores_give_the_same_rates_and_decisions(cli, tmp_path):
@@ -19,3 +19,19 @@ def test_exported_scores_give_the_same_rates_and_decisions(cli, tmp_path):
     again = cli("metrics", scores / "a.csv", "--labels", scores / "a.parquet", "--json").result
     assert again["overall"]["pooled"]["av_rank"] == original["overall"]["pooled"]["av_rank"]
     assert again["overall"]["at"]["class"] == original["overall"]["at"]["eer"]
+
+
+def test_an_infinite_threshold_keeps_its_sign(tmp_path):
+    # The development set's EER threshold accepts nothing, since its scores are equal.
+    development = [{"label": label, "score": 0.5} for label in ("bona_fide", "print")]
+    dev = write_csv(tmp_path / "dev.csv", development)
+    # The threshold of BPCER1 accepts everything, since a bona fide image has no score.
+    rows = random_scores(40)
+    rows[0]["score"] = "nan"
+    run = stored_run(tmp_path, {"a": rows}, higher="bona_fide", dev=dev, ap=1, bootstrap=0)
+
+    out = write_report(tmp_path / "out", run)
+    page = (out / "report.html").read_text()
+    assert "<code>score &gt;= inf is bona fide</code>" in page
+    assert "<td>score &gt;= -inf is bona fide</td>" in page
+    assert {row["class"] for row in read_csv(out / "scores" / "a.csv")} == {"1"}
