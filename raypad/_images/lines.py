@@ -65,7 +65,7 @@ def _segments(lab: np.ndarray) -> np.ndarray:
     """The straight pieces of edge in any channel, longest first, as segments x 2 ends x 2 coordinates."""
     lightness, green_to_red, blue_to_yellow = cv2.split(lab)
     detector = cv2.createLineSegmentDetector(cv2.LSD_REFINE_NONE)
-    segments_by_channel = [np.empty((0, 2, 2))]
+    segments_by_channel: list[np.ndarray] = [np.empty((0, 2, 2))]
     for channel in (lightness, _stretched(green_to_red), _stretched(blue_to_yellow)):
         detected = detector.detect(channel)[0]
         if detected is not None:

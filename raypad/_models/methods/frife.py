@@ -131,7 +131,7 @@ class Frife(Method):
             log_slopes, offsets = parameters
             fused = (standardised * log_slopes.exp() + offsets).logsumexp(dim=1)
             loss = functional.binary_cross_entropy_with_logits(fused, is_attack, weight=weights, reduction="sum")
-            penalised = loss + 0.01 * log_slopes.square().sum() + 1e-4 * offsets.square().sum()
+            penalised: torch.Tensor = loss + 0.01 * log_slopes.square().sum() + 1e-4 * offsets.square().sum()
             penalised.backward()
             return penalised
 
