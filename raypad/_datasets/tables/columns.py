@@ -27,12 +27,36 @@ def as_text(column: Any) -> Any:
 
 def as_filenames(column: Any) -> Any:
     """Names that match whether they were written on Windows, on a Mac or with a leading `./`."""
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        names = column.cast(pa.large_string())
+        if isinstance(names, pa.ChunkedArray):
+            names = names.chunk(0) if names.num_chunks == 1 else names.combine_chunks()
+        if _are_plain_filenames(names):
+            return names
     names = pc.replace_substring(as_text(column), "\\", "/")
     if pc.any(pc.starts_with(names, "./")).as_py():
         names = pc.replace_substring_regex(names, r"^(\./)+", "")
     if pc.all(pc.string_is_ascii(names)).as_py():
         return names
     return pc.utf8_normalize(names, "NFC")
+
+
+def _are_plain_filenames(names: Any) -> bool:
+    """Whether `as_filenames` would surely change nothing. Looking at the bytes takes a fraction of its time."""
+    if not len(names) or names.null_count:
+        return False
+    data, bounds = _bytes_and_bounds(names)
+    starts = bounds[:-1]
+    ends = bounds[1:]
+    if (starts == ends).any():
+        return False
+    text = data[bounds[0] : bounds[-1]]
+    if text.max() >= 128 or (text == ord("\\")).any():
+        return False
+    # All white space in ASCII comes before the exclamation mark.
+    first_bytes = data.take(starts)
+    last_bytes = data.take(ends - 1)
+    return bool(first_bytes.min() > ord(" ") and last_bytes.min() > ord(" ") and (first_bytes != ord(".")).all())
 
 
 def as_numbers(column: Any, place: str) -> Any:
@@ -92,8 +116,16 @@ def encode(column: Any, meaning: Callable[[str], str]) -> tuple[NDArray[np.int32
 
 
 def hashes(text: Any) -> NDArray[np.uint64]:
-    """A hash of each string of an `as_text` array, equal on every machine and in every release."""
-    text = text.fill_null("")
+    """A hash of each string of an `as_text` array, or of chunks of those, equal on every machine and release."""
+    if isinstance(text, pa.ChunkedArray):
+        return np.concatenate([np.empty(0, np.uint64), *map(hashes, text.chunks)])
+    if text.null_count:
+        text = text.fill_null("")
+    return hash_strings(*_bytes_and_bounds(text))
+
+
+def _bytes_and_bounds(text: Any) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """String i of a `large_string` array is `data[bounds[i]:bounds[i + 1]]`."""
     _, offsets, data = text.buffers()
     bounds = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
-    return hash_strings(np.frombuffer(data or b"", np.uint8), bounds)
+    return np.frombuffer(data or b"", np.uint8), bounds
