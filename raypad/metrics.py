@@ -1,18 +1,21 @@
 """`raypad metrics`: exact rates from scores that you already have, in files or in memory."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, cast
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from raypad._datasets import tables
 from raypad._datasets.tables import Source
-from raypad._pipeline.publishing import Findings, failure_gates, publish, record
+from raypad._pipeline.evaluation import Evaluation, publish, run_record
+from raypad._pipeline.gates.builtin import failure_gates
 from raypad._reduction import compare
-from raypad._reduction.label_join import join_labels, note_repeats, open_labels
-from raypad._reduction.reduce import Extras
+from raypad._reduction.label_join import LabelJoin, open_labels
+from raypad._reduction.reduce import Extras, FixedThreshold, Reduction
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores, parts_of
+from raypad._reduction.transforms import apply_transforms
 from raypad._reporting.figures import format_of
 from raypad._reporting.leaderboard import entries_of, leaderboards_of
 from raypad._reporting.tracking import tracker_for
@@ -44,54 +47,32 @@ class MetricsConfig(RunOptions):
 
 
 def metrics(config: MetricsConfig) -> Run:
-    """Without `out`, nothing is stored or tracked."""
-    if not (locations := named(config.scores, are_files=True)):
+    """Compute, rank and compare the rates of each file of scores. Without `out`, nothing is stored or tracked."""
+    locations = named(config.scores, are_files=True)
+    if not locations:
         raise InputError("Give at least one file of scores.")
-    models, renames = list(locations), config._renames()
-    require_models(config.baseline, models, "--baseline")
+    require_models(config.baseline, list(locations), "--baseline")
     if config.plot:
-        format_of(config.plot)
-    request, higher = request_from(config, models), _directions(config, models)
+        format_of(config.plot)  # Refuses an unknown format before any work is done.
+    request = request_from(config, list(locations))
     tracker = tracker_for(config, files.output(config.out)) if config.out else None
-    labels, dev_labels = (open_labels(table, renames) for table in (config.labels, config.dev_labels))
-    sources = {model: tables.open_source(uri, renames) for model, uri in locations.items()}
-    developments = {model: tables.open_source(uri, renames) for model, uri in _developments(config, models).items()}
-    dataset = config.name or (next(iter(named([config.labels], are_files=True))) if config.labels else "scores")
-    store, run = open_store(config.out) if config.out else None, new_run_name()
+    inputs = _open_inputs(config, locations)
+    store = open_store(config.out) if config.out else None
+    run_name = new_run_name()
+    if tracker:
+        tracker.prepare()
 
-    with Cluster(config.address) as cluster:
-        largest = max([*sources.values(), *developments.values()], key=lambda source: source.rows)
-        workers = cluster.workers(config.engine, largest.rows, len(largest.pieces))
-        carried, dev_request = {}, compare.for_development(request, config.dev_where)
-        for model, source in developments.items():
-            scores = _scores(model, source.location.rpartition("/")[2], source, higher[model], dev_request, workers)
-            scores = _labelled(scores, source, dev_labels or labels, dev_request, workers, own=dev_labels is not None)
-            carried[model] = compare.carry(scores, dev_request, workers)
-        compared = [
-            _labelled(
-                _scores(model, dataset, source, higher[model], request, workers), source, labels, request, workers
-            )
-            for model, source in sources.items()
-        ]
-        extras = Extras(figures=bool(store or config.plot), rows_to=f"{store.run(run)}/rows" if store else None)
-        ranked = compare.leaderboard(
-            compare.reduce_models(compared, request, workers, extras, carried), config.baseline
-        )
+    extras = Extras(figures=bool(store or config.plot), rows_to=f"{store.run(run_name)}/rows" if store else None)
+    with Cluster.from_options(config) as cluster:
+        workers = cluster.workers(config.engine, inputs.largest.rows, len(inputs.largest.pieces))
+        carried = _development_thresholds(inputs, compare.for_development(request, config.dev_where), workers)
+        compared = _labelled_scores(inputs, request, workers)
+        reductions = compare.reduce_models(compared, request, workers, extras, carried)
 
-    gates = failure_gates([each.result for each in ranked], config.max_failures)
-    findings = Findings(run, ranked, list(compare.comparisons(ranked)), gates)
+    evaluation = _rank_and_check(run_name, reductions, config)
     if config.plot:
-        _plot(findings, config, config.plot)
-    return publish(findings, config, store, tracker)
-
-
-def _plot(findings: Findings, config: MetricsConfig, file: str) -> None:
-    from raypad._reporting.exports import det_figure
-
-    stored = StoredRun(record(findings, config), [each.detail for each in findings.reductions], None)
-    figure = det_figure(leaderboards_of(entries_of([stored])), config.axes, format_of(file))
-    files.write(files.output(file), figure)
-    say(f"The DET curves are in {files.redacted(file)}")
+        _plot(evaluation, config, config.plot)
+    return publish(evaluation, config, store, tracker)
 
 
 def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **options: Any) -> Result:
@@ -101,73 +82,190 @@ def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **optio
     say what to compute: by, where, group, ap, bpcer, threshold, on_failure, convention, bootstrap, seed,
     column and label_map.
     """
-    chosen = validated(RateOptions, options, "the arguments of rates()")
-    request = request_from(chosen, ["model"])
-    table = _arrow(scores if labels is None else {"score": scores, "label": labels}, chosen._renames(), request)
-    return compare.of_table(table, _direction(higher), request)
+    rate_options = validated(RateOptions, options, "the arguments of rates()")
+    request = request_from(rate_options, ["model"])
+    columns = scores if labels is None else {"score": scores, "label": labels}
+    table = _as_arrow(columns, rate_options._renames(), request)
+    return compare.of_table(table, _parse_direction(higher), request)
 
 
-def _arrow(given: Any, renames: Mapping[str, str], request: Request) -> pa.Table:
-    if not hasattr(given, "keys") and not hasattr(given, "column_names"):
-        raise InputError("rates() needs labels beside an array of scores, or else a table with both.")
-    written = list(given.keys() if hasattr(given, "keys") else given.column_names)
-    positions = tables.name_columns(list(map(str, written)), renames, "The table")
-    tables.require_columns(("score", "label"), positions, "The table")
-    request.require(positions, "the table")
-    columns = {name: given[written[at]] for name, at in positions.items() if name in request.wanted}
-    try:
-        table = pa.table({name: each.tolist() if hasattr(each, "detach") else each for name, each in columns.items()})
-    except (pa.ArrowException, TypeError) as error:
-        raise InputError(f"The columns must be flat, of equal length and of one type each ({error}).") from None
-    return tables.typed(table, "the table")
+@dataclass(frozen=True, kw_only=True)
+class _Inputs:
+    """The tables that the options name, looked at but not yet read. The mappings are by model."""
+
+    dataset: str
+    higher: Mapping[str, Higher]
+    scores: Mapping[str, Source]
+    development_scores: Mapping[str, Source]
+    labels: Source | None
+    development_labels: Source | None
+
+    @property
+    def largest(self) -> Source:
+        return max([*self.scores.values(), *self.development_scores.values()], key=lambda source: source.rows)
 
 
-def _direction(text: str) -> Higher:
-    direction = text.strip().lower().replace("bonafide", "bona_fide")
-    if direction not in ("attack", "bona_fide"):
-        raise InputError(f"--higher cannot be {text!r}. It is attack or bona_fide.")
-    return cast(Higher, direction)
+def _open_inputs(config: MetricsConfig, locations: Mapping[str, str]) -> _Inputs:
+    models = list(locations)
+    renames = config._renames()
+
+    def open_each(uris: Mapping[str, str]) -> dict[str, Source]:
+        return {model: tables.open_source(uri, renames) for model, uri in uris.items()}
+
+    return _Inputs(
+        higher=_directions(config, models),
+        labels=open_labels(config.labels, renames),
+        development_labels=open_labels(config.dev_labels, renames),
+        scores=open_each(locations),
+        development_scores=open_each(_development_locations(config, models)),
+        dataset=_dataset_name(config),
+    )
+
+
+def _dataset_name(config: MetricsConfig) -> str:
+    if config.name:
+        return config.name
+    if config.labels:
+        (stem,) = named([config.labels], are_files=True)
+        return stem
+    return "scores"
+
+
+def _parse_direction(text: str) -> Higher:
+    direction = text.strip().lower()
+    if direction == "attack":
+        return "attack"
+    if direction in ("bona_fide", "bonafide"):
+        return "bona_fide"
+    raise InputError(f"--higher cannot be {text!r}. It is attack or bona_fide.")
 
 
 def _directions(config: MetricsConfig, models: list[str]) -> dict[str, Higher]:
-    directions = {}
-    for model, given in per_model(config.higher, models, "--higher").items():
-        directions[model], *others = set(map(_direction, given or ["attack"]))
-        if others:
+    directions: dict[str, Higher] = {}
+    for model, texts in per_model(config.higher, models, "--higher").items():
+        stated = {_parse_direction(text) for text in texts}
+        if len(stated) > 1:
             raise InputError(f"--higher gives both directions for {model}. Name each model's, as NAME=bona_fide.")
+        directions[model] = stated.pop() if stated else "attack"
     return directions
 
 
-def _developments(config: MetricsConfig, models: list[str]) -> dict[str, str]:
-    """A threshold only means something on the scale of the model that gave it."""
-    given = per_model(config.dev, models, "--dev")
-    if any(len(each) > 1 for each in given.values()) or (len(models) > 1 and None in dict(map(split_name, config.dev))):
+def _development_locations(config: MetricsConfig, models: list[str]) -> dict[str, str]:
+    """A threshold only means something on the scale of the model that gave it, so no two models share a file."""
+    locations = per_model(config.dev, models, "--dev")
+    has_unnamed_file = any(name is None for name, _ in map(split_name, config.dev))
+    has_several_files = any(len(uris) > 1 for uris in locations.values())
+    if has_several_files or (has_unnamed_file and len(models) > 1):
         raise InputError(f"Give each model one development file, by name: --dev {models[0]}=SCORES.")
-    return {model: each[0] for model, each in given.items() if each}
+    return {model: uris[0] for model, uris in locations.items() if uris}
 
 
-def _scores(model: str, dataset: str, source: Source, higher: Higher, request: Request, workers: Workers) -> Scores:
+def _development_thresholds(
+    inputs: _Inputs, request: Request, workers: Workers
+) -> dict[str, dict[str, FixedThreshold]]:
+    """By model. Without `--dev-labels`, the development set borrows the table of `--labels`."""
+    labels = inputs.development_labels or inputs.labels
+    thresholds = {}
+    for model, source in inputs.development_scores.items():
+        file_name = source.location.rpartition("/")[2]
+        scores = _read_scores(source, request, workers, model=model, dataset=file_name, higher=inputs.higher[model])
+        joins = _label_joins(source, labels, request, are_borrowed=inputs.development_labels is None)
+        thresholds[model] = compare.carry(apply_transforms(scores, joins, workers), request, workers)
+    return thresholds
+
+
+def _labelled_scores(inputs: _Inputs, request: Request, workers: Workers) -> list[Scores]:
+    compared = []
+    for model, source in inputs.scores.items():
+        scores = _read_scores(
+            source, request, workers, model=model, dataset=inputs.dataset, higher=inputs.higher[model]
+        )
+        joins = _label_joins(source, inputs.labels, request, are_borrowed=False)
+        # A join deals with repeated filenames itself.
+        scores = replace(scores, check_repeats=not joins)
+        compared.append(apply_transforms(scores, joins, workers))
+    return compared
+
+
+def _read_scores(
+    source: Source, request: Request, workers: Workers, *, model: str, dataset: str, higher: Higher
+) -> Scores:
     source.require("score")
     columns = [name for name in request.wanted if name in source.columns]
-    provenance = {"scores": source.location, "scores_fingerprint": source.fingerprint}
-    return Scores(model, dataset, higher, parts_of(source.pieces, columns, workers), columns, source.rows, provenance)
+    return Scores(
+        model=model,
+        dataset=dataset,
+        higher=higher,
+        parts=parts_of(source.pieces, columns, workers),
+        columns=columns,
+        rows=source.rows,
+        provenance={"scores": source.location, "scores_fingerprint": source.fingerprint},
+    )
 
 
-def _labelled(
-    scores: Scores, source: Source, labels: Source | None, request: Request, workers: Workers, *, own: bool = True
-) -> Scores:
-    """Labels that are not the scores' `own` were given for another set, and may name its images too."""
-    request.require([*source.columns, *(labels.columns if labels else ())], source.location)
-    if labels is None or (not own and "filename" not in source.columns):
-        if "label" not in source.columns:
+def _label_joins(source: Source, labels: Source | None, request: Request, *, are_borrowed: bool) -> list[LabelJoin]:
+    """The join that gives these scores their labels, or none if they carry their own.
+
+    Borrowed labels were given for another set, and may or may not name these images too.
+    """
+    label_columns = labels.columns if labels else []
+    request.require([*source.columns, *label_columns], source.location)
+    has_own_labels = "label" in source.columns
+    if labels is None or (are_borrowed and "filename" not in source.columns):
+        if not has_own_labels:
             raise InputError(
                 f"{source.location} has no column 'label'; it has {', '.join(map(repr, source.columns))}. "
                 "Give --labels TABLE, or say which column holds the truth with --column label=COLUMN."
             )
-        return note_repeats(scores, workers)
+        return []
+
     source.require("filename")
-    if "label" not in source.columns:
+    if not has_own_labels:
         labels.require("label")
-    return join_labels(
-        scores, labels, request.wanted, workers, complete=own and "label" in labels.columns, shared=not own
+    is_complete = "label" in label_columns and not are_borrowed
+    return [LabelJoin(labels=labels, wanted=request.wanted, complete=is_complete, shared=are_borrowed)]
+
+
+def _rank_and_check(run_name: str, reductions: list[Reduction], config: MetricsConfig) -> Evaluation:
+    ranked = compare.leaderboard(reductions, config.baseline)
+    return Evaluation(
+        run=run_name,
+        reductions=ranked,
+        comparisons=list(compare.comparisons(ranked)),
+        gates=failure_gates([reduction.result for reduction in ranked], config.max_failures),
     )
+
+
+def _plot(evaluation: Evaluation, config: MetricsConfig, file: str) -> None:
+    from raypad._reporting.exports import det_figure
+
+    details = [reduction.detail for reduction in evaluation.reductions]
+    stored_run = StoredRun(run_record(evaluation, config), details, None)
+    figure = det_figure(leaderboards_of(entries_of([stored_run])), config.axes, format_of(file))
+    files.write(files.output(file), figure)
+    say(f"The DET curves are in {files.redacted(file)}")
+
+
+def _as_arrow(table: Any, renames: Mapping[str, str], request: Request) -> pa.Table:
+    """The wanted columns of a DataFrame, an Arrow table or a dict, under raypad's names."""
+    if hasattr(table, "keys"):
+        written_names = list(table.keys())
+    elif hasattr(table, "column_names"):
+        written_names = table.column_names
+    else:
+        raise InputError("rates() needs labels beside an array of scores, or else a table with both.")
+    positions = tables.name_columns([str(name) for name in written_names], renames, "The table")
+    tables.require_columns(("score", "label"), positions, "The table")
+    request.require(positions, "the table")
+
+    columns = {}
+    for name, position in positions.items():
+        if name in request.wanted:
+            column = table[written_names[position]]
+            is_torch_tensor = hasattr(column, "detach")
+            columns[name] = column.tolist() if is_torch_tensor else column
+    try:
+        arrow_table = pa.table(columns)
+    except (pa.ArrowException, TypeError) as error:
+        raise InputError(f"The columns must be flat, of equal length and of one type each ({error}).") from None
+    return tables.typed(arrow_table, "the table")

@@ -1,22 +1,31 @@
-"""A Poisson bootstrap over subjects. A weight is hashed from seed, replicate and subject, so models pair up."""
+"""A Poisson bootstrap over subjects.
 
-from collections.abc import Mapping, Sequence
+In each replicate, every subject counts a random number of times, with a mean of one. That weight is hashed from the
+seed, the replicate and the subject, so all models and slices see the same resamples, and their differences pair up.
+"""
+
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, pdtr, stdtrit
+from scipy.special import pdtr
 
-from raypad._metrics.curve import Ap, Counts, Floats
-from raypad._metrics.hashing import Hashes, mix
-from raypad._metrics.rates import AV_RANK_WEIGHTS
-from raypad._metrics.thresholds import TAIL, binomial_interval
+from raypad._metrics.curve import Counts, Floats
+from raypad._metrics.hashing import HASHES_AT_ONCE, Hashes, mix
+from raypad._metrics.keys import AV_RANK, EER
+from raypad._metrics.rates import AV_RANK_WEIGHTS_BY_RATE, Questions
+from raypad._metrics.weighted_curves import WeightedCurves, lay_out_curve
 
+# A 64-bit hash gives four 16-bit draws, so replicates are made in blocks of four.
 _DRAWS_PER_HASH = 4
-_CELLS_AT_ONCE = 8_000_000
+_WEIGHTS_AT_ONCE = 8_000_000
+_ROWS_SUMMED_AT_ONCE = 256
 
 Replicates = dict[str, Floats]  # by rate; NaN where a replicate drew none of a class
+_Weights = NDArray[np.uint8]  # a row per subject, a column per replicate
 
 
 @dataclass(frozen=True)
@@ -32,107 +41,106 @@ class Sample:
     binned: Counts | None = None
 
 
-@cache
-def _poisson() -> NDArray[np.uint8]:
-    """Poisson(1) at each of 65,536 evenly spaced quantiles."""
-    return pdtr(np.arange(12), 1).searchsorted((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.uint8)  # type: ignore[no-any-return]
-
-
-def _weights(subjects: Hashes, seed: int, blocks: range) -> NDArray[np.uint8]:
-    """A row per replicate, a column per subject. Each hash yields four 16-bit draws."""
-    salts = mix(mix(np.array([seed], np.uint64)) + np.array(blocks, np.uint64))
-    weights = np.empty((len(blocks), _DRAWS_PER_HASH, len(subjects)), np.uint8)
-    for block, salt in zip(weights, salts, strict=True):
-        block[:] = _poisson().take(mix(subjects ^ salt).view(np.uint16)).reshape(-1, _DRAWS_PER_HASH).T
-    return weights.reshape(-1, len(subjects))
-
-
 @dataclass(frozen=True)
-class _Weighted:
-    """A sample under some replicates: `below[r, i]` is the weight of its first i scores."""
+class SliceReplicates:
+    """The rates of each view of a slice. Index 0 holds the rate with every weight one, and the replicates follow."""
 
-    scores: Floats
-    below: NDArray[np.integer]
-
-
-def _weigh(sample: Sample, weights: NDArray[np.uint8]) -> _Weighted:
-    if sample.binned is None:
-        below = np.zeros((len(weights), len(sample.scores) + 1), np.int32)
-        np.cumsum(weights, axis=1, dtype=np.int32, out=below[:, 1:])
-        return _Weighted(sample.scores, below)
-    return _Weighted(sample.scores, np.pad((weights @ sample.binned.T.astype(float)).cumsum(1), ((0, 0), (1, 0))))
-
-
-def _rates(bona_fide: _Weighted, species: Sequence[_Weighted], aps: Sequence[Ap], binned: bool) -> Floats:
-    """EER, then each BPCER_AP, with a column per replicate. All of them are bisected at once."""
-    steps = np.unique(np.concatenate([each.scores for each in (bona_fide, *species)]))
-    replicate = np.arange(len(bona_fide.below))
-    positions = [np.append(each.scores.searchsorted(steps), len(each.scores)) for each in (bona_fide, *species)]
-
-    def accepted(point: Counts) -> tuple[Floats, Floats]:
-        counts = [w.below[replicate, at[point]] for w, at in zip((bona_fide, *species), positions, strict=True)]
-        return np.sum(counts[1:], axis=0, dtype=float), counts[0].astype(float)
-
-    attacks, genuine = accepted(np.full(len(replicate), len(steps)))
-    ap = np.array(aps, float)[:, None]
-    low = np.zeros((1 + len(aps), len(replicate)), np.int64)
-    high = np.full_like(low, len(steps))
-    for _ in range(len(steps).bit_length()):
-        middle = (low + high) // 2
-        a, b = accepted(middle)
-        beyond = np.vstack([a[0] * genuine + b[0] * attacks >= attacks * genuine, a[1:] * ap > attacks])
-        low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
-    (a0, b0), (a1, b1) = accepted(low), accepted(high)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        apcer0, apcer1, bpcer0, bpcer1 = a0 / attacks, a1 / attacks, 1 - b0 / genuine, 1 - b1 / genuine
-        gap0, gap1 = bpcer0[0] - apcer0[0], apcer1[0] - bpcer1[0]
-        eer = apcer0[0] + (apcer1[0] - apcer0[0]) * gap0 / (gap0 + gap1)
-        bpcers = bpcer0[1:]
-        if binned:  # The operating point lies somewhere inside a bin.
-            bpcers = bpcers + (bpcer1[1:] - bpcers) * np.nan_to_num((1 / ap - apcer0[1:]) / (apcer1 - apcer0)[1:])
-    return np.where(attacks * genuine > 0, np.vstack([eer, np.where(ap == 1, 0, bpcers)]), np.nan)
+    pooled: Replicates
+    worst_species: Replicates
+    species: dict[str, Replicates]
 
 
 def replicate(
-    bona_fide: Sample, species: Mapping[str, Sample], aps: Sequence[Ap], count: int, seed: int
-) -> tuple[Replicates, Replicates, dict[str, Replicates]]:
-    """The pooled, worst-species and per-species rates of a slice: at index 0 unweighted, then `count` replicates."""
+    bona_fide: Sample, species: Mapping[str, Sample], questions: Questions, *, count: int, seed: int
+) -> SliceReplicates:
+    """EER, each BPCER_AP and AV_rank of a slice, in `count` replicates."""
     samples = [bona_fide, *species.values()]
-    binned = bona_fide.binned is not None
-    blocks = range(-(-count // _DRAWS_PER_HASH))
-    stride = max(1, _CELLS_AT_ONCE // _DRAWS_PER_HASH // sum(len(sample.scores) for sample in samples))
+    scores = [sample.scores for sample in samples]
+    species_numbers = range(1, len(samples))
+    layouts = [lay_out_curve(scores, species_numbers)]
+    layouts += [lay_out_curve(scores, [number]) for number in species_numbers]
+    aps = np.array(questions.aps, float)[:, None]
+    is_binned = bona_fide.binned is not None
+
+    # Samples often share subjects, whose weights are then drawn once.
+    subjects, subject_rows = np.unique(np.concatenate([sample.subjects for sample in samples]), return_inverse=True)
+    sample_ends = np.cumsum([len(sample.subjects) for sample in samples])
+    rows_by_sample = np.split(subject_rows, sample_ends[:-1])
+
+    salts = _salts(seed, math.ceil(count / _DRAWS_PER_HASH))
+    score_count = sum(map(len, scores))
+    salts_at_once = max(1, _WEIGHTS_AT_ONCE // _DRAWS_PER_HASH // score_count)
+    largest_sum = score_count * len(_poisson_steps())
+    sum_type = np.uint16 if largest_sum < 1 << 16 else np.uint32
     chunks = []
-    for start in blocks[::stride]:
-        weights = [_weights(sample.subjects, seed, blocks[start : start + stride]) for sample in samples]
-        if start == 0:
-            weights = [np.pad(each, ((1, 0), (0, 0)), constant_values=1) for each in weights]
-        genuine, *attacks = map(_weigh, samples, weights)
-        views = [attacks, *([each] for each in attacks)]
-        chunks.append(np.stack([_rates(genuine, view, aps, binned) for view in views]))
-    pooled, *each_species = np.concatenate(chunks, axis=2)[:, :, : count + 1]
+    for start in range(0, len(salts), salts_at_once):
+        weights = _draw_weights(subjects, salts[start : start + salts_at_once], lead_with_ones=start == 0)
+        running_weights = []
+        for sample, rows in zip(samples, rows_by_sample, strict=True):
+            running_weights.append(_running_weights(sample, weights[rows], sum_type))
+        chunks.append([WeightedCurves(layout, running_weights).rates(aps, is_binned=is_binned) for layout in layouts])
 
-    def by_name(rates: Floats) -> Replicates:
-        named = dict(zip(["eer", *(f"bpcer{ap}" for ap in aps)], rates, strict=True))
-        return named | {"av_rank": np.sum([float(w) * named[f"bpcer{ap}"] for ap, w in AV_RANK_WEIGHTS.items()], 0)}
-
-    worst = np.fmax.reduce(each_species)
-    return by_name(pooled), by_name(worst), dict(zip(species, map(by_name, each_species), strict=True))
-
-
-def spread(estimate: float, replicates: Floats, subjects: int) -> tuple[float, float] | None:
-    """The percentile interval, widened by Student's t because few subjects understate their own variance."""
-    drawn = replicates[~np.isnan(replicates)]
-    if subjects < 2 or len(drawn) < 2:
-        return None
-    tail = ndtr(stdtrit(subjects - 1, TAIL) * np.sqrt(subjects / (subjects - 1)))
-    low, high = np.quantile(drawn, [tail, 1 - tail])
-    return min(float(low), estimate), max(float(high), estimate)
+    # The axes are view, rate and replicate. One column of the leading block of ones is kept.
+    rates = np.concatenate(chunks, axis=2)[:, :, _DRAWS_PER_HASH - 1 : _DRAWS_PER_HASH + count]
+    species_rates = rates[1:]
+    return SliceReplicates(
+        pooled=_by_name(rates[0], questions),
+        worst_species=_by_name(np.fmax.reduce(species_rates), questions),
+        species={name: _by_name(rows, questions) for name, rows in zip(species, species_rates, strict=True)},
+    )
 
 
-def rate_interval(estimate: float, replicates: Floats, subjects: int, trials: int) -> tuple[float, float] | None:
-    """`spread`, except that no errors, or nothing but errors, in `trials` independent tries gets a binomial bound."""
-    if (interval := spread(estimate, replicates, subjects)) is None:
-        return None
-    _, bound = binomial_interval(0, trials)
-    low, high = max(interval[0], 0.0), min(interval[1], 1.0)
-    return min(low, 1 - bound) if estimate == 1 else low, max(high, bound) if estimate == 0 else high
+def _by_name(rates: Floats, questions: Questions) -> Replicates:
+    named = dict(zip([EER, *questions.aps_by_rate], rates, strict=True))
+    named[AV_RANK] = np.zeros(rates.shape[1])
+    for name, weight in AV_RANK_WEIGHTS_BY_RATE.items():
+        named[AV_RANK] += float(weight) * named[name]
+    return named
+
+
+@cache
+def _poisson_steps() -> list[np.uint16]:
+    """The 16-bit draws at which a Poisson(1) weight rises by one, if draws stand for evenly spaced quantiles."""
+    quantiles = (np.arange(1 << 16) + 0.5) / (1 << 16)
+    steps = quantiles.searchsorted(pdtr(np.arange(12), 1), "right")
+    return [np.uint16(step) for step in steps if step < len(quantiles)]
+
+
+def _salts(seed: int, blocks: int) -> Hashes:
+    """One for each block of replicates."""
+    return mix(mix(np.array([seed], np.uint64)) + np.arange(blocks, dtype=np.uint64))
+
+
+def _draw_weights(subjects: Hashes, salts: Hashes, *, lead_with_ones: bool) -> _Weights:
+    """A block of replicates for each salt. With `lead_with_ones`, a block in which every weight is one comes first."""
+    first_drawn = _DRAWS_PER_HASH if lead_with_ones else 0
+    weights = np.ones((len(subjects), first_drawn + len(salts) * _DRAWS_PER_HASH), np.uint8)
+    subjects_at_once = max(1, HASHES_AT_ONCE // len(salts))
+    for start in range(0, len(subjects), subjects_at_once):
+        rows = slice(start, start + subjects_at_once)
+        draws = mix(subjects[rows, None] ^ salts).view(np.uint16)
+        # A few vectorised comparisons are faster than a look-up in a table.
+        steps_passed = np.zeros(draws.shape, np.uint8)
+        for step in _poisson_steps():
+            steps_passed += (draws >= step).view(np.uint8)
+        weights[rows, first_drawn:] = steps_passed
+    return weights
+
+
+def _running_weights(sample: Sample, weights: _Weights, sum_type: type[np.unsignedinteger]) -> NDArray[np.number]:
+    """Row i holds the weight of the sample's first i scores, with a column per replicate."""
+    shape = (len(sample.scores) + 1, weights.shape[1])
+    if sample.binned is not None:
+        binned_running = np.zeros(shape)
+        binned_running[1:] = sample.binned.cumsum(axis=0, dtype=float) @ weights.astype(float)
+        return binned_running
+
+    running = np.zeros(shape, sum_type)
+    running[1:] = weights
+    # No sum overflows its type, so one addition of 64-bit words adds up several replicates at once.
+    words = running.view(np.uint64)
+    for start in range(0, len(words), _ROWS_SUMMED_AT_ONCE):
+        # A block stays in the cache, and its last row is the first of the next.
+        block = words[start : start + _ROWS_SUMMED_AT_ONCE + 1]
+        np.cumsum(block, axis=0, out=block)
+    return running

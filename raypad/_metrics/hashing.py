@@ -7,7 +7,7 @@ Hashes = NDArray[np.uint64]
 
 _WORD_BYTES = 8
 # Hashing is many cheap passes over an array, so it goes in blocks that stay in the processor's cache.
-_BLOCK = 16_384
+HASHES_AT_ONCE = 32_768
 _MOST_WORDS_AT_ONCE = 16
 
 
@@ -15,8 +15,8 @@ def mix(values: Hashes) -> Hashes:
     """SplitMix64's output function."""
     mixed = np.array(values, order="C")
     flat = mixed.reshape(-1)
-    for start in range(0, len(flat), _BLOCK):
-        _mix_in_place(flat[start : start + _BLOCK])
+    for start in range(0, len(flat), HASHES_AT_ONCE):
+        _mix_in_place(flat[start : start + HASHES_AT_ONCE])
     return mixed
 
 
@@ -32,10 +32,10 @@ def _mix_in_place(values: Hashes) -> None:
 def hash_strings(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> Hashes:
     """Hash each `data[bounds[i]:bounds[i + 1]]`: its length first, then its bytes, a word of eight at a time."""
     hashes = np.empty(len(bounds) - 1, np.uint64)
-    for start in range(0, len(hashes), _BLOCK):
-        block_bounds = bounds[start : start + _BLOCK + 1]
+    for start in range(0, len(hashes), HASHES_AT_ONCE):
+        block_bounds = bounds[start : start + HASHES_AT_ONCE + 1]
         block_data = data[block_bounds[0] : block_bounds[-1]]
-        hashes[start : start + _BLOCK] = _hash_block(block_data, block_bounds - block_bounds[0])
+        hashes[start : start + HASHES_AT_ONCE] = _hash_block(block_data, block_bounds - block_bounds[0])
     return hashes
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from raypad._metrics.bootstrap import spread
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Detail, SliceDetail
-from raypad._metrics.keys import AV_RANK, OVERALL, RateKey, SliceKey
-from raypad._metrics.rates import AV_RANK_WEIGHTS, av_rank
+from raypad._metrics.intervals import percentile_interval
+from raypad._metrics.keys import AV_RANK, OVERALL, SliceKey
+from raypad._metrics.rates import AV_RANK_WEIGHTS_BY_RATE, av_rank
 from raypad.results import Comparison, Result, Slice
 
 
@@ -47,8 +47,7 @@ class Contender:
         if self.rates is None or self.rates.pooled is None:
             return None
         bpcers = {}
-        for ap in AV_RANK_WEIGHTS:
-            name = str(RateKey.bpcer_at(ap))
+        for name in AV_RANK_WEIGHTS_BY_RATE:
             bpcers[name] = Fraction(self.rates.pooled.points[name].bona_fide_rejected, self.rates.bona_fide)
         return av_rank(bpcers)
 
@@ -111,7 +110,7 @@ def paired_gap(first: Contender, second: Contender, rate: str = AV_RANK) -> Comp
 
     gap = first.rates.pooled.values()[rate] - second.rates.pooled.values()[rate]
     replicate_gaps = first.replicates[rate] - second.replicates[rate]
-    interval = spread(gap, replicate_gaps, subjects=min(first.subjects, second.subjects))
+    interval = percentile_interval(gap, replicate_gaps, subjects=min(first.subjects, second.subjects))
     if interval is None:
         return None
     low, high = interval
@@ -123,51 +122,4 @@ def paired_gap(first: Contender, second: Contender, rate: str = AV_RANK) -> Comp
         difference=gap,
         interval=interval,
         significant=low > 0 or high < 0,
-    )
-
-
-def exact_av_rank(rates: Slice) -> Fraction | None:
-    if rates.pooled is None:
-        return None
-    points = {f"bpcer{ap}": rates.pooled.points[f"bpcer{ap}"] for ap in AV_RANK_WEIGHTS}
-    return av_rank({name: Fraction(point.bona_fide_rejected, rates.bona_fide) for name, point in points.items()})
-
-
-def ranks(results: Sequence[Result], slices: Sequence[Slice | None]) -> list[int | None]:
-    """The rank of each result on its slice, among those with the same dataset and images."""
-    values = [exact_av_rank(each) if each else None for each in slices]
-
-    def rank(result: Result, own: Fraction | None) -> int | None:
-        if result.baseline or (own is None and not result.unranked):
-            return None
-        rivals = [
-            value
-            for other, value in zip(results, values, strict=True)
-            if value is not None and not other.baseline and not other.unranked and comparable(result, other)
-        ]
-        return 1 + sum(own is None or bool(result.unranked) or value < own for value in rivals)
-
-    return list(map(rank, results, values))
-
-
-def listing_order(result: Result, rates: Slice | None) -> tuple[bool, bool, Fraction]:
-    """A sort key: ranked models, then N/A ones, then baselines."""
-    value = exact_av_rank(rates) if rates else None
-    return result.baseline, bool(result.unranked), Fraction(2) if value is None else value
-
-
-def difference(
-    a: Result, b: Result, rate: str, estimate: float, replicates: Floats, subjects: int
-) -> Comparison | None:
-    """`estimate` and `replicates` are a's values minus b's."""
-    if (interval := spread(estimate, replicates, subjects)) is None:
-        return None
-    return Comparison(
-        dataset=a.dataset,
-        model=a.model,
-        other=b.model,
-        rate=rate,
-        difference=estimate,
-        interval=interval,
-        significant=interval[0] > 0 or interval[1] < 0,
     )

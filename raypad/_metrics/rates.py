@@ -3,16 +3,19 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from raypad._metrics.curve import Ap, Curve
+from raypad._metrics.keys import EER, RateKey
 
 AV_RANK_WEIGHTS = {10: Fraction(2, 10), 20: Fraction(3, 10), 100: Fraction(5, 10)}
+AV_RANK_WEIGHTS_BY_RATE = {str(RateKey.bpcer_at(ap)): weight for ap, weight in AV_RANK_WEIGHTS.items()}
 
 
-class Found(NamedTuple):
+class OperatingPoint(NamedTuple):
     """A rate, and the point of the curve whose threshold goes with it."""
 
     rate: Fraction
@@ -20,7 +23,9 @@ class Found(NamedTuple):
 
 
 def av_rank(rates: Mapping[str, Fraction]) -> Fraction:
-    return sum((weight * rates[f"bpcer{ap}"] for ap, weight in AV_RANK_WEIGHTS.items()), Fraction())
+    """The 2024 competition's weighted mean of BPCER10, BPCER20 and BPCER100."""
+    terms = [weight * rates[name] for name, weight in AV_RANK_WEIGHTS_BY_RATE.items()]
+    return sum(terms[1:], terms[0])
 
 
 def _around_eer(curve: Curve) -> tuple[int, int]:
@@ -30,83 +35,102 @@ def _around_eer(curve: Curve) -> tuple[int, int]:
     return after - 1, after
 
 
-def _gap(curve: Curve, point: int) -> Fraction:
-    return abs(curve.apcer(point) - curve.bpcer(point))
+def _scaled_gap(curve: Curve, point: int) -> int:
+    """|APCER - BPCER| times the sizes of both classes, which makes it a whole number."""
+    scaled_apcer = int(curve.attacks_accepted[point]) * curve.bona_fide
+    scaled_bpcer = curve.bona_fide_rejected(point) * curve.attacks
+    return abs(scaled_apcer - scaled_bpcer)
 
 
-def _mean(curve: Curve, point: int) -> Found:
-    return Found((curve.apcer(point) + curve.bpcer(point)) / 2, point)
+def _mean_error(curve: Curve, point: int) -> OperatingPoint:
+    return OperatingPoint((curve.apcer(point) + curve.bpcer(point)) / 2, point)
 
 
-def _last_within(curve: Curve, ap: Ap) -> int:
-    return int(curve.attacks_accepted.searchsorted(curve.attacks // ap, "right")) - 1
+def _last_within_apcer(curve: Curve, ap: Ap) -> int:
+    most_accepted = curve.attacks // ap
+    return int(curve.attacks_accepted.searchsorted(most_accepted, "right")) - 1
 
 
-def _first_within(curve: Curve, limit: Fraction) -> int:
-    return int(curve.bona_fide_accepted.searchsorted(curve.bona_fide - int(curve.bona_fide * limit)))
+def _first_within_bpcer(curve: Curve, limit: Fraction) -> int:
+    fewest_accepted = curve.bona_fide - int(curve.bona_fide * limit)
+    return int(curve.bona_fide_accepted.searchsorted(fewest_accepted))
 
 
-def _eer(curve: Curve) -> Found:
+def _eer(curve: Curve) -> OperatingPoint:
+    """Where the straight line between two points meets APCER = BPCER, with the nearer of the two."""
     before, after = _around_eer(curve)
-    share = _gap(curve, before) / (_gap(curve, before) + _gap(curve, after))
-    rate = curve.apcer(before) + (curve.apcer(after) - curve.apcer(before)) * share
-    return Found(rate, before if share <= Fraction(1, 2) else after)
+    gap_before = _scaled_gap(curve, before)
+    gap_after = _scaled_gap(curve, after)
+    # Each point's APCER counts by the other one's distance from the diagonal.
+    weighted_attacks = int(curve.attacks_accepted[before]) * gap_after + int(curve.attacks_accepted[after]) * gap_before
+    rate = Fraction(weighted_attacks, curve.attacks * (gap_before + gap_after))
+    return OperatingPoint(rate, before if gap_before <= gap_after else after)
 
 
-def _bpcer_at(curve: Curve, ap: Ap) -> Found:
-    point = int(curve.bona_fide_accepted.searchsorted(curve.bona_fide_accepted[_last_within(curve, ap)]))
-    return Found(curve.bpcer(point), point)
+def _bpcer_at(curve: Curve, ap: Ap) -> OperatingPoint:
+    """Of the points with the lowest BPCER within the limit, the one with the lowest APCER."""
+    most_bona_fide = curve.bona_fide_accepted[_last_within_apcer(curve, ap)]
+    point = int(curve.bona_fide_accepted.searchsorted(most_bona_fide))
+    return OperatingPoint(curve.bpcer(point), point)
 
 
-def _apcer_at(curve: Curve, limit: Fraction) -> Found:
-    point = int(curve.attacks_accepted.searchsorted(curve.attacks_accepted[_first_within(curve, limit)], "right")) - 1
-    return Found(curve.apcer(point), point)
+def _apcer_at(curve: Curve, limit: Fraction) -> OperatingPoint:
+    """Of the points with the lowest APCER within the limit, the one with the lowest BPCER."""
+    fewest_attacks = curve.attacks_accepted[_first_within_bpcer(curve, limit)]
+    point = int(curve.attacks_accepted.searchsorted(fewest_attacks, "right")) - 1
+    return OperatingPoint(curve.apcer(point), point)
 
 
-def _bob_eer(curve: Curve) -> Found:
-    return _mean(curve, _eer(curve).point)
+def _bob_eer(curve: Curve) -> OperatingPoint:
+    return _mean_error(curve, _eer(curve).point)
 
 
-def _bob_bpcer_at(curve: Curve, ap: Ap) -> Found:
+def _bob_bpcer_at(curve: Curve, ap: Ap) -> OperatingPoint:
     """bob sets its threshold at an attack's score, so bona fide just beyond that attack are rejected."""
-    point = _last_within(curve, ap)
+    point = _last_within_apcer(curve, ap)
     if accepted := curve.attacks_accepted[point]:
         point = int(curve.attacks_accepted.searchsorted(accepted))
-    return Found(curve.bpcer(point), point)
+    return OperatingPoint(curve.bpcer(point), point)
 
 
-def _bob_apcer_at(curve: Curve, limit: Fraction) -> Found:
-    point = _first_within(curve, limit)
-    return Found(curve.apcer(point), point)
+def _bob_apcer_at(curve: Curve, limit: Fraction) -> OperatingPoint:
+    point = _first_within_bpcer(curve, limit)
+    return OperatingPoint(curve.apcer(point), point)
 
 
-# pyeer's curve lacks the point that accepts nothing, and it measures closeness in floating point.
+# pyeer's curve lacks point 0, which accepts nothing, and it measures closeness in floating point.
 
 
-def _pyeer_eer(curve: Curve) -> Found:
+def _pyeer_eer(curve: Curve) -> OperatingPoint:
     before, after = _around_eer(curve)
-    if _gap(curve, after) == 0:
-        return _mean(curve, after)
+    if _scaled_gap(curve, after) == 0:
+        return _mean_error(curve, after)
     if before == 0:
-        return Found(Fraction(1), len(curve) - 1)
-    return min(_mean(curve, after), _mean(curve, before), key=lambda found: found.rate)
+        return OperatingPoint(Fraction(1), len(curve) - 1)
+    return min(_mean_error(curve, after), _mean_error(curve, before), key=lambda candidate: candidate.rate)
 
 
-def _pyeer_bpcer_at(curve: Curve, ap: Ap) -> Found:
-    point = len(curve) - 1 - int(np.abs(curve.attacks_accepted[:0:-1] / curve.attacks - float(1 / ap)).argmin())
-    return Found(curve.bpcer(point), point)
+def _pyeer_bpcer_at(curve: Curve, ap: Ap) -> OperatingPoint:
+    """Of equally close points, the last."""
+    distances = np.abs(curve.attacks_accepted[1:] / curve.attacks - float(1 / ap))
+    point = len(curve) - 1 - int(distances[::-1].argmin())
+    return OperatingPoint(curve.bpcer(point), point)
 
 
-def _pyeer_apcer_at(curve: Curve, limit: Fraction) -> Found:
-    point = 1 + int(np.abs((curve.bona_fide - curve.bona_fide_accepted[1:]) / curve.bona_fide - float(limit)).argmin())
-    return Found(curve.apcer(point), point)
+def _pyeer_apcer_at(curve: Curve, limit: Fraction) -> OperatingPoint:
+    """Of equally close points, the first."""
+    bpcers = (curve.bona_fide - curve.bona_fide_accepted[1:]) / curve.bona_fide
+    point = 1 + int(np.abs(bpcers - float(limit)).argmin())
+    return OperatingPoint(curve.apcer(point), point)
 
 
 @dataclass(frozen=True)
 class Convention:
-    eer: Callable[[Curve], Found]
-    bpcer_at: Callable[[Curve, Ap], Found]
-    apcer_at: Callable[[Curve, Fraction], Found]
+    """One tool's way to read each kind of rate off a curve."""
+
+    eer: Callable[[Curve], OperatingPoint]
+    bpcer_at: Callable[[Curve, Ap], OperatingPoint]
+    apcer_at: Callable[[Curve, Fraction], OperatingPoint]
 
 
 CONVENTIONS = {
@@ -118,16 +142,25 @@ CONVENTIONS = {
 
 @dataclass(frozen=True)
 class Questions:
-    """The rates to find on each curve. `aps` includes those of AV_rank."""
+    """The rates to find on each curve: the EER, BPCER_AP for each of `aps`, and the APCER at each of `bpcers`.
+
+    `aps` includes those of AV_rank.
+    """
 
     aps: tuple[Ap, ...]
     bpcers: tuple[Fraction, ...]
     convention: str
 
-    def answer(self, curve: Curve) -> dict[str, Found]:
-        rules = CONVENTIONS[self.convention]
-        return {
-            "eer": rules.eer(curve),
-            **{f"bpcer{ap}": rules.bpcer_at(curve, ap) for ap in self.aps},
-            **{f"apcer_at_bpcer{float(limit)}": rules.apcer_at(curve, limit) for limit in self.bpcers},
-        }
+    @cached_property
+    def aps_by_rate(self) -> dict[str, Ap]:
+        return {str(RateKey.bpcer_at(ap)): ap for ap in self.aps}
+
+    def answer(self, curve: Curve) -> dict[str, OperatingPoint]:
+        """Each rate by its name."""
+        convention = CONVENTIONS[self.convention]
+        answers = {EER: convention.eer(curve)}
+        for name, ap in self.aps_by_rate.items():
+            answers[name] = convention.bpcer_at(curve, ap)
+        for limit in self.bpcers:
+            answers[str(RateKey.apcer_at(limit))] = convention.apcer_at(curve, limit)
+        return answers

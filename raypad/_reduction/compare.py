@@ -8,11 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from raypad._datasets import tables
+from raypad._datasets.tables.where import parse_conditions
 from raypad._metrics.keys import ThresholdKey
 from raypad._metrics.ranking import Contender, paired_gap, rank_contenders
-from raypad._reduction.label_join import failed_anywhere
+from raypad._reduction.exclusion import excluded_filenames
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, reduce_scores
-from raypad._reduction.request import Request, conditions, request_from
+from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores
 from raypad._runtime.options import Higher, RateOptions
 from raypad._runtime.workers import InProcess, Workers
@@ -22,25 +23,27 @@ from raypad.results import Comparison, Result
 
 
 def for_development(request: Request, where: Sequence[str]) -> Request:
-    return replace(request, breakdowns=(), groups={}, where=conditions(where), thresholds={}, bootstrap=0)
+    """The request for a development set, of which only the overall operating points are needed."""
+    return replace(request, breakdowns=(), groups={}, where=parse_conditions(where), thresholds={}, bootstrap=0)
 
 
 def carry(development: Scores, request: Request, workers: Workers) -> dict[str, FixedThreshold]:
     """The thresholds of the development set's pooled operating points."""
-    excluded = pa.array([], pa.large_string()) if request.exclude else None
-    found = reduce_scores(development, request, workers, Extras(), {}, excluded)
-    if found.result.images.failed == found.result.images.total:  # The model's fault, which its own result will show.
+    excluded = excluded_filenames([development], request, workers)
+    reduction = reduce_scores(development, request, workers, Extras(), carried={}, excluded=excluded)
+    images = reduction.result.images
+    if images.failed == images.total:  # The model's fault, which its own result will show.
         return {}
-    if not found.operating:
+    if not reduction.operating:
         raise InputError(
             f"The development set {development.dataset} gives {development.model} no thresholds. "
             "It needs both bona fide images and attacks."
         )
-    images = found.result.images
     source = f"development set {development.dataset} ({images.total:,} images, {images.failed:,} failed)"
-    return {
-        str(ThresholdKey.development(name)): FixedThreshold(value, source) for name, value in found.operating.items()
-    }
+    thresholds = {}
+    for rate, value in reduction.operating.items():
+        thresholds[str(ThresholdKey.development(rate))] = FixedThreshold(value, source)
+    return thresholds
 
 
 def reduce_models(
@@ -50,15 +53,22 @@ def reduce_models(
     extras: Extras,
     carried: Mapping[str, Mapping[str, FixedThreshold]],
 ) -> list[Reduction]:
-    excluded = None
-    if request.exclude:
-        excluded = failed_anywhere(compared, workers) if len(compared) > 1 else pa.array([], pa.large_string())
+    """Reduce each model's scores on one dataset. `carried` holds thresholds by model."""
+    excluded = excluded_filenames(compared, request, workers)
     reductions = []
     for scores in compared:
-        copied = extras.rows_to and scores.rows <= MOST_ROWS_COPIED
-        rows_to = f"{extras.rows_to}/{rows_name(scores.model, scores.dataset)}" if copied else None
-        own = replace(extras, rows_to=rows_to)
-        reductions.append(reduce_scores(scores, request, workers, own, carried.get(scores.model, {}), excluded))
+        rows_to = None
+        if extras.rows_to and scores.rows <= MOST_ROWS_COPIED:
+            rows_to = f"{extras.rows_to}/{rows_name(scores.model, scores.dataset)}"
+        reduction = reduce_scores(
+            scores,
+            request,
+            workers,
+            extras=replace(extras, rows_to=rows_to),
+            carried=carried.get(scores.model, {}),
+            excluded=excluded,
+        )
+        reductions.append(reduction)
     return reductions
 
 
@@ -99,8 +109,20 @@ def _contender(reduction: Reduction) -> Contender:
 
 
 def of_table(table: Any, higher: Higher = "attack", request: Request | None = None) -> Result:
-    """Of rows in this process. With no `request`: the overall rates, without intervals."""
-    table, request = pa.table(table), request or request_from(RateOptions(by=(), bootstrap=0), [])
-    parts = [table.slice(start, tables.PART_ROWS) for start in range(0, len(table) or 1, tables.PART_ROWS)]
-    given = Scores("model", "scores", higher, parts, table.column_names, len(table))
-    return leaderboard(reduce_models([given], request, InProcess(), Extras(), {}), ())[0].result
+    """The result of rows in this process. With no `request`: the overall rates, without intervals."""
+    rows = pa.table(table)
+    if request is None:
+        request = request_from(RateOptions(by=(), bootstrap=0), models=[])
+    # An empty table still makes one part.
+    starts = range(0, len(rows) or 1, tables.PART_ROWS)
+    scores = Scores(
+        model="model",
+        dataset="scores",
+        higher=higher,
+        parts=[rows.slice(start, tables.PART_ROWS) for start in starts],
+        columns=rows.column_names,
+        rows=len(rows),
+    )
+    reductions = reduce_models([scores], request, InProcess(), Extras(), carried={})
+    (ranked,) = leaderboard(reductions, baselines=())
+    return ranked.result

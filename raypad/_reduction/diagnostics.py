@@ -1,6 +1,6 @@
 """What a result says beside its rates: how it was made, what became of every image, and what looks wrong."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping
 
 import pyarrow as pa
@@ -12,75 +12,107 @@ from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
 from raypad._runtime import files
 from raypad._runtime.console import counted, some
-from raypad.results import Images, Resampling, Slice
+from raypad.results import Execution, Images, Resampling, Slice
+
+_FAILURES_NAMED = 10
+_FINGERPRINT_DIGITS = 12
 
 
 def signature(higher: str, provenance: Mapping[str, str], request: Request) -> str:
-    where = ";".join(f"{column}={value}" for column, values in request.where.items() for value in values)
-    rules = {
+    """One line with all that the rates depend on. Results with one signature can be compared."""
+    conditions = []
+    for column, values in request.where.items():
+        conditions += [f"{column}={value}" for value in values]
+    fields = {
         "raypad": raypad.__version__,
         "convention": request.questions.convention,
         "higher": higher,
         "failures": "exclude" if request.exclude else "reject",
         "sandbox": provenance.get("sandbox"),
-        "where": where,
+        "where": ";".join(conditions),
         "label_map": ";".join(f"{text}={label}" for text, label in request.label_map.items()),
-        "bootstrap": request.bootstrap and f"{request.bootstrap},seed={request.seed}",
-        **{key.removesuffix("_fingerprint"): value[:12] for key, value in provenance.items() if "_fingerprint" in key},
+        "bootstrap": f"{request.bootstrap},seed={request.seed}" if request.bootstrap else None,
     }
-    return "|".join(f"{key}:{value}" for key, value in rules.items() if value)
+    for key, value in provenance.items():
+        if "_fingerprint" in key:
+            fields[key.removesuffix("_fingerprint")] = value[:_FINGERPRINT_DIGITS]
+    return "|".join(f"{key}:{value}" for key, value in fields.items() if value)
 
 
 def why_unranked(tally: Tally) -> str | None:
+    """Why the model shows as N/A, if it does."""
     if not tally.extremes:
         return "No image has a finite score."
-    return "All finite scores are equal." if min(tally.extremes) == max(tally.extremes) else None
+    if min(tally.extremes) == max(tally.extremes):
+        return "All finite scores are equal."
+    return None
 
 
-def with_warning(overall: Slice, constant: str | None, higher: str) -> Slice:
-    warning = constant
-    if not constant and overall.pooled and overall.pooled.auc < 0.5:
-        other = "bona_fide" if higher == "attack" else "attack"
+def with_warning(overall: Slice, unranked: str | None, higher: str) -> Slice:
+    """The slice of all images, led by a note if its scores tell nothing or look reversed."""
+    if unranked:
+        warning = unranked
+    elif overall.pooled and overall.pooled.auc < 0.5:
+        opposite = "bona_fide" if higher == "attack" else "attack"
         warning = (
             f"The scores look reversed: AUC is {overall.pooled.auc:.3f} with higher = {higher}. "
-            f"If higher means {other}, declare it."
+            f"If higher means {opposite}, declare it."
         )
-    return overall.model_copy(update={"notes": [warning, *overall.notes]}) if warning else overall
+    else:
+        return overall
+    return overall.model_copy(update={"notes": [warning, *overall.notes]})
 
 
-def notes(tally: Tally, failures: pa.Table | None) -> list[str]:
-    said = []
-    for reason, count in sorted(tally.reasons.items()):
-        rows = failures.filter(pc.starts_with(failures["failure"], reason)) if failures else None
-        names = f": {some(rows['filename'][:10].to_pylist(), count, 10)}" if rows else ""
-        said.append(f"{counted(count, 'image')} failed ({reason}){names}.")
+def image_notes(tally: Tally, failures: pa.Table | None) -> list[str]:
+    """Which images failed, had no card found in them, or trained the model. `failures` lists those with filenames."""
+    notes = []
+    for kind, count in sorted(tally.reasons.items()):
+        notes.append(f"{counted(count, 'image')} failed ({kind}){_name_failures(failures, kind, count)}.")
     if tally.whole_frames:
-        said.append(f"No card was found in {counted(tally.whole_frames, 'image')}, so the whole frame was scored.")
-    if tally.seen:
-        said.append(
-            f"{counted(tally.seen, 'image')} of this set trained or validated the model, so its rates flatter it."
-        )
-    return said
+        notes.append(f"No card was found in {counted(tally.whole_frames, 'image')}, so the whole frame was scored.")
+    if tally.seen_in_training:
+        images = counted(tally.seen_in_training, "image")
+        notes.append(f"{images} of this set trained or validated the model, so its rates flatter it.")
+    return notes
 
 
-def images(scores: Scores, tally: Tally) -> Images:
-    labels: defaultdict[str, int] = defaultdict(int)
+def _name_failures(failures: pa.Table | None, kind: str, count: int) -> str:
+    if not failures:
+        return ""
+    filenames = failures["filename"].filter(pc.starts_with(failures["failure"], kind))
+    if not len(filenames):
+        return ""
+    return f": {some(filenames[:_FAILURES_NAMED].to_pylist(), count, _FAILURES_NAMED)}"
+
+
+def image_counts(scores: Scores, tally: Tally) -> Images:
+    kept_by_label: Counter[str] = Counter()
     for cell, count in tally.kept.items():
-        labels[cell.label] += count
+        kept_by_label[cell.label] += count
+    fingerprint = ""
+    if kept_by_label:
+        fingerprint = files.fingerprint(dict(kept_by_label), tally.images_hash % 2**64)
     return Images(
         total=tally.total.total(),
         failed=tally.failed.total(),
         excluded=tally.total.total() - tally.kept.total(),
         whole_frame=tally.whole_frames,
-        seen_in_training=tally.seen,
+        seen_in_training=tally.seen_in_training,
         unknown=scores.unknown,
         repeated=scores.repeated,
         reasons=dict(sorted(tally.reasons.items())),
-        fingerprint=files.fingerprint(labels, tally.images_hash % 2**64) if labels else "",
+        fingerprint=fingerprint,
     )
 
 
-def resampling(request: Request, tally: Tally, grouped: bool) -> Resampling:
+def execution(scores: Scores, tally: Tally) -> Execution:
+    """What the scoring stage reported, with what the rows themselves say of it."""
+    seconds_per_image = tally.seconds / tally.total.total()
+    decoders = dict(sorted(tally.decoders.items()))
+    return scores.execution.model_copy(update={"seconds_per_image": seconds_per_image or None, "decoders": decoders})
+
+
+def resampling(request: Request, tally: Tally, *, grouped: bool) -> Resampling:
     return Resampling(
         replicates=request.bootstrap,
         seed=request.seed,

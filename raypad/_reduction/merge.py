@@ -1,43 +1,56 @@
-"""The merge and locate stages. The driver holds counts per range and cell, and never a run."""
+"""The merge: the parts' runs are cut at the same scores into ranges, and a task merges each range.
 
+The driver holds counts for each range and cell, and never a run. Those tell it which range to ask about a point.
+"""
+
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from raypad._metrics.curve import Counts, Crossing, Curve, Floats, union
-from raypad._reduction import runs
+from raypad._metrics.curve import Counts, Crossings, Curve, Floats, union
+from raypad._reduction.locate import RangeQuery, answer_queries
 from raypad._reduction.rows import Cell
-from raypad._reduction.runs import SortedRun
+from raypad._reduction.runs import SortedRun, count_to, half_wins, merge_runs
+from raypad._reduction.slices import View
+from raypad._reduction.tasks import scatter_each, with_progress
 from raypad._runtime.workers import Handle, Workers
 
 RANGE_SCORES = 4_000_000
 # With more, a part's share of a range falls under 100 KB, and Ray passes objects that small through the driver.
 _MOST_RANGES = 128
+_SAMPLES_PER_RANGE = 1024
+_LONG_FROM_RANGES = 8
 
 
-class View(NamedTuple):
-    """The cells, by number, that make the two classes of one curve."""
-
-    bona_fide: tuple[int, ...]
-    attacks: tuple[int, ...]
+def sample_stride() -> int:
+    """One distinct score in this many makes a sample that is large enough for `choose_splitters`."""
+    return max(1, RANGE_SCORES // _SAMPLES_PER_RANGE)
 
 
-def choose_splitters(samples: Floats, distinct: int) -> Floats:
-    count = min(_MOST_RANGES, -(-distinct // RANGE_SCORES))
-    return np.unique(np.sort(samples)[np.arange(1, count) * len(samples) // count])
+def choose_splitters(sample: Floats, distinct: int) -> Floats:
+    """The scores that cut `distinct` ones, of which `sample` is an even sample, into ranges of about equal size."""
+    range_count = min(_MOST_RANGES, (distinct + RANGE_SCORES - 1) // RANGE_SCORES)
+    positions = np.arange(1, range_count) * len(sample) // range_count
+    return np.unique(np.sort(sample)[positions])
 
 
-def _cut(part: Mapping[Cell, SortedRun], splitters: Floats) -> list[dict[Cell, SortedRun]]:
-    pieces = {cell: run.split(splitters) for cell, run in part.items()}
-    return [{cell: cut[at] for cell, cut in pieces.items() if len(cut[at])} for at in range(len(splitters) + 1)]
+def _cut_part(runs: Mapping[Cell, SortedRun], splitters: Floats) -> list[dict[Cell, SortedRun]]:
+    """A part's runs within each range."""
+    ranges: list[dict[Cell, SortedRun]] = [{} for _ in range(len(splitters) + 1)]
+    for cell, run in runs.items():
+        for runs_in_range, piece in zip(ranges, run.split(splitters), strict=True):
+            if len(piece):
+                runs_in_range[cell] = piece
+    return ranges
 
 
-class _Summary(NamedTuple):
-    """Of one range: images and extreme scores per cell, and `half_wins` per view."""
+class _RangeSummary(NamedTuple):
+    """Of one range: the images and the extreme scores of each cell, and `runs.half_wins` of each view."""
 
     counts: list[int]
     lowest: list[float]
@@ -46,126 +59,145 @@ class _Summary(NamedTuple):
 
 
 def _merge_range(
-    cells: Sequence[Cell], views: Sequence[View], *pieces: Mapping[Cell, SortedRun]
-) -> tuple[list[SortedRun], _Summary]:
-    merged = [runs.merge_runs([piece[cell] for piece in pieces if cell in piece]) for cell in cells]
-    wins, genuine, genuine_cells = [], None, None
-    for view in views:
-        if genuine is None or view.bona_fide != genuine_cells:
-            genuine, genuine_cells = runs.merge_runs([merged[cell] for cell in view.bona_fide]), view.bona_fide
-        wins.append(sum(runs.half_wins(merged[cell], genuine) for cell in view.attacks))
-    return merged, _Summary(
-        [int(run.counts.sum(dtype=np.int64)) for run in merged],
-        [run.scores[0] if len(run) else np.inf for run in merged],
-        [run.scores[-1] if len(run) else -np.inf for run in merged],
-        wins,
+    cells: Sequence[Cell], views: Sequence[View], *parts: Mapping[Cell, SortedRun]
+) -> tuple[list[SortedRun], _RangeSummary]:
+    runs = [merge_runs([part[cell] for part in parts if cell in part]) for cell in cells]
+    wins = []
+    # The views of one slice follow each other, and share their bona fide.
+    for bona_fide_cells, sharing_views in groupby(views, lambda view: view.bona_fide):
+        bona_fide = merge_runs([runs[cell] for cell in bona_fide_cells])
+        for view in sharing_views:
+            wins.append(sum(half_wins(runs[cell], bona_fide) for cell in view.attacks))
+    summary = _RangeSummary(
+        counts=[int(run.counts.sum(dtype=np.int64)) for run in runs],
+        lowest=[run.scores[0] if len(run) else np.inf for run in runs],
+        highest=[run.scores[-1] if len(run) else -np.inf for run in runs],
+        half_wins=wins,
     )
+    return runs, summary
 
 
-@dataclass(frozen=True)
-class _Query:
-    """Crossings that lie in one range, with what the task must know of the other ranges."""
-
-    view: View
-    crossings: Counts
-    totals: tuple[int, int]
-    earlier: tuple[int, int]
-    score_before: float
-    score_after: float
-
-
-def _locate(merged: Sequence[SortedRun], queries: Sequence[_Query]) -> list[Curve]:
-    return [_points_around(merged, query) for query in queries]
-
-
-def _points_around(merged: Sequence[SortedRun], query: _Query) -> Curve:
-    genuine, attacks = ([merged[cell] for cell in cells if len(merged[cell])] for cells in query.view)
-    crossings = query.crossings.copy()
-    crossings[:, 2] -= crossings[:, :2] @ query.earlier
-    scores = np.unique(runs.find_crossings(attacks, genuine, crossings))
-    lower, higher = runs.neighbours([*attacks, *genuine], scores, query.score_before, query.score_after)
-
-    def accepted(of: Sequence[SortedRun], earlier: int) -> Counts:
-        return earlier + np.concatenate([runs.count_to(of, scores, inclusive=after) for after in (False, True)])
-
-    return Curve(
-        *query.totals,
-        accepted(attacks, query.earlier[0]),
-        accepted(genuine, query.earlier[1]),
-        np.concatenate([lower, scores]),
-        np.concatenate([scores, higher]),
-    )
-
-
-def _count_below(merged: Sequence[SortedRun], cuts: Floats) -> Counts:
-    return np.array([runs.count_to([run], cuts, inclusive=False) for run in merged]).T
+def _count_below(runs: Sequence[SortedRun], cuts: Floats) -> Counts:
+    """A row for each cut, and a column for each cell."""
+    return np.array([count_to([run], cuts, inclusive=False) for run in runs]).T
 
 
 class Merged:
     """All scores in order, held by the workers as ranges. Equal scores share a range."""
 
     def __init__(
-        self, parts: list[Handle], cells: Sequence[Cell], splitters: Floats, views: Sequence[View], workers: Workers
+        self, parts: list[Handle], *, cells: Sequence[Cell], splitters: Floats, views: Sequence[View], workers: Workers
     ) -> None:
         """Empties `parts`, so that each is freed once it is cut. `views` are those whose AUC will be asked."""
-        self._workers, self._splitters = workers, splitters
-        cut = [workers.scatter(len(splitters) + 1, _cut, parts.pop(), splitters) for _ in range(len(parts))]
-        shared = workers.put(cells), workers.put(views)
-        merged = [workers.scatter(2, _merge_range, *shared, *pieces) for pieces in zip(*cut, strict=True)]
-        del cut
-        self._ranges = [handle for handle, _ in merged]
-        summaries: list[_Summary] = [workers.get(summary) for _, summary in merged]
+        self._workers = workers
+        self._splitters = splitters
+        self._ranges: list[Handle] = []
+        summaries: list[_RangeSummary] = []
+        range_count = len(splitters) + 1
+        merges = self._start_merges(parts, cells, views)
+        is_long = range_count >= _LONG_FROM_RANGES
+        for runs, summary in with_progress(merges, "Sorting scores", range_count, "ranges", is_long=is_long):
+            self._ranges.append(runs)
+            summaries.append(workers.get(summary))
+
+        # These have a row for each range, and a column for each cell.
         self._lowest = np.array([summary.lowest for summary in summaries])
         self._highest = np.array([summary.highest for summary in summaries])
-        # Row r counts the ranges before r; the last row counts all.
-        self._earlier = np.cumsum([[0] * len(cells), *(summary.counts for summary in summaries)], axis=0)
-        self._half_wins = {view: sum(each.half_wins[at] for each in summaries) for at, view in enumerate(views)}
+        counts = [summary.counts for summary in summaries]
+        # Row r counts the images in the ranges before r, and one more row counts them all.
+        self._counts_before = np.cumsum([[0] * len(cells), *counts], axis=0)
+        self._running_counts: dict[tuple[int, ...], list[int]] = {}
+        wins_within_ranges = zip(*(summary.half_wins for summary in summaries), strict=True)
+        self._half_wins = dict(zip(views, map(sum, wins_within_ranges), strict=True))
 
-    def _running(self, view: View) -> tuple[Counts, Counts]:
-        return self._earlier[:, view.attacks].sum(1), self._earlier[:, view.bona_fide].sum(1)
+    def _start_merges(
+        self, parts: list[Handle], cells: Sequence[Cell], views: Sequence[View]
+    ) -> Iterator[list[Handle]]:
+        cut_parts = []
+        while parts:
+            cut_parts.append(self._workers.scatter(len(self._splitters) + 1, _cut_part, parts.pop(), self._splitters))
+        shared = [self._workers.put(cells), self._workers.put(views)]
+        calls = [[*shared, *pieces] for pieces in zip(*cut_parts, strict=True)]
+        return scatter_each(self._workers, 2, _merge_range, calls)
+
+    def _running(self, cells: tuple[int, ...]) -> list[int]:
+        """How many images of these cells come before each range, and then all of them."""
+        if cells not in self._running_counts:
+            self._running_counts[cells] = self._counts_before[:, cells].sum(axis=1).tolist()
+        return self._running_counts[cells]
 
     def totals(self, view: View) -> tuple[int, int]:
         """The numbers of attacks and of bona fide."""
-        attacks, bona_fide = self._running(view)
-        return int(attacks[-1]), int(bona_fide[-1])
+        return self._running(view.attacks)[-1], self._running(view.bona_fide)[-1]
 
     def auc(self, views: Sequence[View]) -> Fraction:
         """Of the attacks of `views` together, against the bona fide that they share."""
-        half_wins = pairs = 0
+        total_half_wins = 0
+        pairs = 0
         for view in views:
-            attacks, bona_fide = self._running(view)
-            half_wins += self._half_wins[view] + 2 * int(np.diff(attacks) @ bona_fide[:-1])
-            pairs += int(attacks[-1]) * int(bona_fide[-1])
-        return Fraction(half_wins, 2 * pairs)
+            attacks = self._running(view.attacks)
+            bona_fide = self._running(view.bona_fide)
+            pairs += attacks[-1] * bona_fide[-1]
+            total_half_wins += self._half_wins[view]
+            # An attack also beats all bona fide of the ranges below its own.
+            for index in range(len(self._ranges)):
+                total_half_wins += 2 * (attacks[index + 1] - attacks[index]) * bona_fide[index]
+        return Fraction(total_half_wins, 2 * pairs)
 
-    def locate(self, asked: Mapping[View, Sequence[Crossing]]) -> dict[View, Curve]:
-        """The points on both sides of each crossing. A range answers all its queries in one task."""
-        queries: defaultdict[int, list[_Query]] = defaultdict(list)
-        for view, listed in asked.items():
-            crossings, (attacks, bona_fide) = np.array(listed), self._running(view)
-            reached = crossings[:, :2] @ np.stack([attacks, bona_fide]) >= crossings[:, 2:]
-            # A goal of zero, or one that is never met, comes out as -1.
-            holder = reached.argmax(1) - 1
-            cells = view.attacks + view.bona_fide
-            for at in np.unique(holder[holder >= 0]).tolist():
-                before = self._highest[:at, cells].max(initial=-np.inf)
-                after = self._lowest[at + 1 :, cells].min(initial=np.inf)
-                earlier = int(attacks[at]), int(bona_fide[at])
-                queries[at].append(_Query(view, crossings[holder == at], self.totals(view), earlier, before, after))
-        answers = {at: self._workers.submit(_locate, self._ranges[at], each) for at, each in queries.items()}
-        found = defaultdict(list)
-        for at, answer in answers.items():
-            for query, points in zip(queries[at], self._workers.get(answer), strict=True):
-                found[query.view].append(points)
-        return {view: union(points) for view, points in found.items()}
+    def locate(self, crossings: Mapping[View, Sequence[Crossings]]) -> dict[View, Curve]:
+        """The points on both sides of each view's crossings. A range answers all its queries in one task."""
+        queries: defaultdict[int, list[RangeQuery]] = defaultdict(list)
+        for view, view_crossings in crossings.items():
+            for index, held in self._crossings_by_range(view, view_crossings).items():
+                queries[index].append(self._query(view, index, held))
+        answers = {
+            index: self._workers.submit(answer_queries, self._ranges[index], queries[index]) for index in queries
+        }
+
+        pieces = defaultdict(list)
+        for index, answer in answers.items():
+            for query, points in zip(queries[index], self._workers.get(answer), strict=True):
+                pieces[query.view].append(points)
+        return {view: curves[0] if len(curves) == 1 else union(curves) for view, curves in pieces.items()}
+
+    def _crossings_by_range(self, view: View, crossings: Sequence[Crossings]) -> dict[int, list[Crossings]]:
+        """Goals of zero, and those that are never reached, lie in no range."""
+        running = list(zip(self._running(view.attacks), self._running(view.bona_fide), strict=True))
+        by_range = defaultdict(list)
+        for per_attack, per_bona_fide, goals in crossings:
+            weighted = [per_attack * attacks + per_bona_fide * bona_fide for attacks, bona_fide in running]
+            goals_by_range = defaultdict(list)
+            for goal in goals:
+                if 0 < goal <= weighted[-1]:
+                    goals_by_range[bisect_left(weighted, goal) - 1].append(goal)
+            for index, held_goals in goals_by_range.items():
+                by_range[index].append(Crossings(per_attack, per_bona_fide, held_goals))
+        return by_range
+
+    def _query(self, view: View, index: int, crossings: Sequence[Crossings]) -> RangeQuery:
+        cells = view.attacks + view.bona_fide
+        attacks = self._running(view.attacks)
+        bona_fide = self._running(view.bona_fide)
+        is_first = index == 0
+        is_last = index == len(self._ranges) - 1
+        return RangeQuery(
+            view=view,
+            crossings=crossings,
+            attacks=attacks[-1],
+            bona_fide=bona_fide[-1],
+            attacks_before=attacks[index],
+            bona_fide_before=bona_fide[index],
+            score_before=-np.inf if is_first else self._highest[:index, cells].max(),
+            score_after=np.inf if is_last else self._lowest[index + 1 :, cells].min(),
+        )
 
     def below(self, cuts: Floats) -> Counts:
-        """How many scores of each cell lie under each cut: a row per cut."""
-        holder = self._splitters.searchsorted(cuts, "right")
-        answers = {
-            at: self._workers.submit(_count_below, self._ranges[at], cuts[holder == at]) for at in set(holder.tolist())
-        }
-        counts = self._earlier[holder]
-        for at, answer in answers.items():
-            counts[holder == at] += self._workers.get(answer)
+        """How many images score under each cut: a row for each cut, and a column for each cell."""
+        range_of_cut = self._splitters.searchsorted(cuts, "right")
+        answers = {}
+        for index in set(range_of_cut.tolist()):
+            answers[index] = self._workers.submit(_count_below, self._ranges[index], cuts[range_of_cut == index])
+        counts = self._counts_before[range_of_cut]
+        for index, answer in answers.items():
+            counts[range_of_cut == index] += self._workers.get(answer)
         return counts

@@ -2,59 +2,66 @@
 
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
-from raypad._datasets.labels import BONA_FIDE
 from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables.columns import as_text, encode, hashes
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Example
-from raypad._metrics.hashing import Hashes, mix
+from raypad._metrics.hashing import HASHES_AT_ONCE, Hashes, mix
+from raypad._reduction.buckets import scatter_hashes
 from raypad._reduction.rows import FAILED, Cell, Rows, RowSelection, select
 from raypad._reduction.runs import SortedRun, sort_run
-from raypad._reduction.scores import Stored, table_of
+from raypad._reduction.scores import Part, table_of
+from raypad._reduction.worst_examples import worst_in_part
 from raypad._runtime import files
+from raypad._runtime.failures import FailureKind
 from raypad._store.score_tables import DECODER_COLUMN
 
-_WORST_PER_LABEL = 8
-_DECISIONS = {"0": "accept", "0.0": "accept", "1": "reject", "1.0": "reject", "": "none"}
+# What a model's `class` column may hold.
+_ACCEPTS = ("0", "0.0")
+_REJECTS = ("1", "1.0")
 
 
-@dataclass(frozen=True)
-class Keep:
-    """What to take from a part beside its runs. `rows_to` is where to write its rows, if anywhere."""
+@dataclass(frozen=True, kw_only=True)
+class PartOptions:
+    """What to take from a part beside its runs."""
 
-    sample_stride: int
-    failures: int
-    examples: bool
-    rows_to: str | None
-    seen: Hashes | None
+    sample_stride: int  # one distinct score in this many goes into the sample that the merge's ranges are cut by
+    most_failures: int  # how many failed rows to list
+    with_examples: bool
+    rows_to: str | None  # a file for a copy of the rows
+    seen: Hashes | None  # the hashed digests of the model's training images
+    repeat_buckets: int  # how many buckets the check for repeated filenames has, or 0 for no check
 
 
 @dataclass
 class Tally:
-    """What parts held. `kept` is what exclusion left of `total`; `own_accepted` is by the model's `class` column."""
+    """What one part held, or several. Every field adds up over parts."""
 
     total: Counter[Cell] = field(default_factory=Counter)
     failed: Counter[Cell] = field(default_factory=Counter)
-    kept: Counter[Cell] = field(default_factory=Counter)
-    own_accepted: Counter[Cell] = field(default_factory=Counter)
-    decisions: Counter[str] = field(default_factory=Counter)
-    reasons: Counter[str] = field(default_factory=Counter)
+    kept: Counter[Cell] = field(default_factory=Counter)  # what exclusion left of `total`
+    own_accepted: Counter[Cell] = field(default_factory=Counter)  # by the model's `class` column
+    decided_parts: int = 0  # parts whose `class` column holds decisions
+    unclear_parts: int = 0  # parts whose `class` column holds something else
+    reasons: Counter[str] = field(default_factory=Counter)  # failed images, by kind of failure
     decoders: Counter[str] = field(default_factory=Counter)
-    distinct: int = 0
+    distinct: int = 0  # the length of all runs
     with_subject: int = 0
     whole_frames: int = 0
-    seen: int = 0
-    images_hash: int = 0
+    seen_in_training: int = 0
+    images_hash: int = 0  # a sum over filenames and labels, so their order does not count
     seconds: float = 0
-    extremes: list[float] = field(default_factory=list)
+    extremes: list[float] = field(default_factory=list)  # each run's lowest and highest finite score
     samples: list[Floats] = field(default_factory=list)
     failures: list[pa.Table] = field(default_factory=list)
     worst: list[Example] = field(default_factory=list)
@@ -63,107 +70,146 @@ class Tally:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
 
+    @property
+    def has_own_decisions(self) -> bool:
+        """Whether there is a `class` column that holds decisions, and nothing else."""
+        return self.decided_parts > 0 and self.unclear_parts == 0
 
-def prepare(part: Stored | pa.Table, selection: RowSelection, keep: Keep) -> tuple[dict[Cell, SortedRun], Tally]:
-    rows = select(table_of(part), selection)
-    columns = rows.table.column_names
-    kept = slice(None) if rows.kept is None else rows.kept
 
-    def per_cell(chosen: np.ndarray | slice) -> Counter[Cell]:
-        counts = np.bincount(rows.cell[chosen], minlength=len(rows.cells)).tolist()
-        return Counter(dict(zip(rows.cells, counts, strict=True)))
+def prepare(part: Part, selection: RowSelection, options: PartOptions) -> list[Any]:
+    """The part's runs by cell, then its tally, and then its filenames' hashes in each of the repeat buckets."""
+    table = table_of(part)
+    rows = select(table, selection)
+    failed_rows = np.flatnonzero(rows.scores == FAILED)
+    tally = Tally(total=rows.count_by_cell(slice(None)), failed=rows.count_by_cell(failed_rows))
+    tally.kept = tally.total if rows.kept is None else rows.count_by_cell(rows.kept)
 
-    failed = np.flatnonzero(rows.scores == FAILED)
-    tally = Tally(total=per_cell(slice(None)), failed=per_cell(failed))
-    tally.kept = tally.total if rows.kept is None else per_cell(kept)
-    by_cell = rows.scores[kept].take(rows.cell[kept].argsort(kind="stable"))
-    chunks = np.split(by_cell, np.cumsum([tally.kept[cell] for cell in rows.cells], dtype=np.int64))
-    runs = {cell: sort_run(scores) for cell, scores in zip(rows.cells, chunks, strict=False) if len(scores)}
+    runs = _sorted_runs(rows, tally.kept)
+    _sample_runs(tally, list(runs.values()), options.sample_stride)
+    _tally_optional_columns(tally, rows, options)
+    failures = _readable_rows(rows, failed_rows, selection.by)
+    tally.reasons = _count_values(pc.list_element(pc.split_pattern(failures["failure"], ":"), 0))
 
-    for run in runs.values():
+    hash_buckets = []
+    if "filename" in table.column_names:
+        filename_hashes = hashes(rows.table["filename"])
+        tally.images_hash = _images_hash(rows, filename_hashes)
+        # A slice would keep all failures alive, and send them to the driver.
+        listed_rows = np.arange(min(len(failures), options.most_failures))
+        tally.failures = [failures.drop_columns("score").take(listed_rows)]
+        if options.with_examples:
+            tally.worst = worst_in_part(rows)
+        if options.repeat_buckets:
+            # Repeats are looked for among all rows that have a name, whatever `--where` selects.
+            if len(rows.table) < len(table) or table["filename"].null_count:
+                filename_hashes = hashes(table["filename"].drop_null())
+            hash_buckets = scatter_hashes(filename_hashes, options.repeat_buckets)
+
+    if options.rows_to:
+        _write_rows(rows, selection.by, options.rows_to)
+    return [runs, tally, *hash_buckets]
+
+
+def _sorted_runs(rows: Rows, kept_counts: Mapping[Cell, int]) -> dict[Cell, SortedRun]:
+    order = rows.cell[rows.kept_rows].argsort(kind="stable")
+    scores_by_cell = rows.scores[rows.kept_rows].take(order)
+    runs = {}
+    start = 0
+    for cell in rows.cells:
+        if count := kept_counts[cell]:
+            runs[cell] = sort_run(scores_by_cell[start : start + count])
+            start += count
+    return runs
+
+
+def _sample_runs(tally: Tally, runs: Sequence[SortedRun], stride: int) -> None:
+    samples = [np.empty(0)]
+    for run in runs:
         # Carrying the stride from run to run gives short runs their share of the sample.
-        tally.samples.append(run.scores[-tally.distinct % keep.sample_stride :: keep.sample_stride].copy())
+        first_sampled = -tally.distinct % stride
+        samples.append(run.scores[first_sampled::stride])
         tally.distinct += len(run)
-        finite = run.scores[: len(run) - int(run.scores[-1] == FAILED)]
-        tally.extremes += [*finite[:1].tolist(), *finite[-1:].tolist()]
-    tally.samples = [np.concatenate([np.empty(0), *tally.samples])]
+        finite_scores = run.scores[:-1] if run.scores[-1] == FAILED else run.scores
+        if len(finite_scores):
+            tally.extremes += [float(finite_scores[0]), float(finite_scores[-1])]
+    tally.samples = [np.concatenate(samples)]
 
-    failures = _described(rows, failed, selection.by)
-    tally.reasons = Counter(pc.list_element(pc.split_pattern(failures["failure"], ":"), 0).to_pylist())
-    if "filename" in columns:
-        tally.failures = [failures.drop_columns("score").take(np.arange(min(len(failed), keep.failures)))]
-        labels = hashes(as_text(pa.array([cell.label for cell in rows.cells], pa.string())))
-        tally.images_hash = int(mix(hashes(rows.table["filename"].combine_chunks()) ^ labels[rows.cell])[kept].sum())
-        tally.worst = _worst(rows) if keep.examples else []
+
+def _tally_optional_columns(tally: Tally, rows: Rows, options: PartOptions) -> None:
+    """A user's table may use one of these names for something else, so a column of another type is passed over."""
+    table = rows.table
+    columns = table.column_names
     if "subject" in columns:
-        tally.with_subject = pc.count(as_text(rows.table["subject"])).as_py()
-    if "seconds" in columns and pa.types.is_floating(rows.table["seconds"].type):
-        tally.seconds = pc.sum(rows.table["seconds"].filter(pc.is_finite(rows.table["seconds"]))).as_py() or 0
-    if "whole_frame" in columns and pa.types.is_boolean(rows.table["whole_frame"].type):
-        tally.whole_frames = pc.sum(rows.table["whole_frame"]).as_py() or 0
+        tally.with_subject = pc.count(as_text(table["subject"])).as_py()
+    if "seconds" in columns and pa.types.is_floating(table["seconds"].type):
+        finite_seconds = table["seconds"].filter(pc.is_finite(table["seconds"]))
+        tally.seconds = pc.sum(finite_seconds).as_py() or 0
+    if "whole_frame" in columns and pa.types.is_boolean(table["whole_frame"].type):
+        tally.whole_frames = pc.sum(table["whole_frame"]).as_py() or 0
     if DECODER_COLUMN in columns:
-        for row in pc.value_counts(as_text(rows.table[DECODER_COLUMN]).drop_null()).to_pylist():
-            tally.decoders[row["values"]] = row["counts"]
-    if keep.seen is not None:
-        tally.seen = int(np.isin(hashes(as_text(rows.table[DIGEST])), keep.seen).sum())
+        tally.decoders = _count_values(as_text(table[DECODER_COLUMN]))
+    if options.seen is not None:
+        digest_hashes = hashes(as_text(table[DIGEST]))
+        tally.seen_in_training = int(np.isin(digest_hashes, options.seen).sum())
     if "class" in columns:
-        codes, decisions = encode(rows.table["class"], lambda text: _DECISIONS.get(text.strip(), "other"))
-        tally.decisions = Counter(filter(None, decisions))
-        accepted = (np.array(decisions) == "accept")[codes] & (rows.scores != FAILED)
-        tally.own_accepted = per_cell(accepted if rows.kept is None else accepted & rows.kept)
-    if keep.rows_to:
-        written = io.BytesIO()
-        pq.write_table(_described(rows, np.arange(len(rows.scores)), selection.by), written, compression="zstd")
-        files.write(keep.rows_to, written.getvalue())
-    return runs, tally
+        _tally_decisions(tally, rows)
 
 
-def _described(rows: Rows, chosen: np.ndarray, by: Sequence[str]) -> pa.Table:
+def _tally_decisions(tally: Tally, rows: Rows) -> None:
+    codes, decisions = encode(rows.table["class"], str.strip)
+    if set(decisions) - {*_ACCEPTS, *_REJECTS, ""}:
+        tally.unclear_parts = 1
+    elif any(decisions):
+        tally.decided_parts = 1
+        is_accepted = np.isin(decisions, _ACCEPTS)[codes] & (rows.scores != FAILED)
+        if rows.kept is not None:
+            is_accepted &= rows.kept
+        tally.own_accepted = rows.count_by_cell(is_accepted)
+
+
+def _count_values(text: pa.Array) -> Counter[str]:
+    counts = pc.value_counts(text.drop_null())
+    return Counter({row["values"]: row["counts"] for row in counts.to_pylist()})
+
+
+def _images_hash(rows: Rows, filename_hashes: Hashes) -> int:
+    labels = pa.array([cell.label for cell in rows.cells], pa.string())
+    label_hash_by_cell = hashes(as_text(labels))
+    cell_numbers = rows.cell[rows.kept_rows]
+    kept_hashes = filename_hashes[rows.kept_rows]
+    total = 0
+    for start in range(0, len(kept_hashes), HASHES_AT_ONCE):
+        block = slice(start, start + HASHES_AT_ONCE)
+        image_hashes = mix(kept_hashes[block] ^ label_hash_by_cell.take(cell_numbers[block]))
+        total += int(image_hashes.sum())
+    return total
+
+
+def _readable_rows(rows: Rows, chosen: NDArray[np.intp], by: Sequence[str]) -> pa.Table:
     """Some rows as a person would want them: labels as they were understood, and a reason for each failure."""
-    table, cell = rows.table.take(chosen), rows.cell[chosen]
-    text = {name: as_text(table[name]) for name in ("filename", "subject", "class") if name in table.column_names}
-    failed = rows.scores[chosen] == FAILED
-    reason = as_text(table["failure"] if "failure" in table.column_names else pa.nulls(len(table)))
-    values = {name: pa.array([each.values[at] for each in rows.cells], pa.string()) for at, name in enumerate(by)}
-    return pa.table(
-        text
-        | {name: column.take(cell) for name, column in values.items()}
-        | {
-            "label": pa.array([each.label for each in rows.cells], pa.string()).take(cell),
-            "score": pc.if_else(failed, None, table["score"]),
-            "failure": pc.if_else(failed, reason.fill_null("not finite: the score is empty, NaN or infinite"), None),
-        }
-    )
+    # Arrow joins a column's chunks before it takes any row, even none.
+    table = rows.table.take(chosen) if len(chosen) else rows.table[:0]
+    cell_numbers = rows.cell[chosen]
+    has_failed = rows.scores[chosen] == FAILED
+
+    columns = {}
+    for name in ("filename", "subject", "class"):
+        if name in table.column_names:
+            columns[name] = as_text(table[name])
+    for position, name in enumerate(by):
+        values = pa.array([cell.values[position] for cell in rows.cells], pa.string())
+        columns[name] = values.take(cell_numbers)
+    labels = pa.array([cell.label for cell in rows.cells], pa.string())
+    columns["label"] = labels.take(cell_numbers)
+    columns["score"] = pc.if_else(has_failed, None, table["score"])
+
+    reasons = as_text(table["failure"] if "failure" in table.column_names else pa.nulls(len(table)))
+    reasons = reasons.fill_null(FailureKind.NOT_FINITE.reason("the score is empty, NaN or infinite"))
+    columns["failure"] = pc.if_else(has_failed, reasons, None)
+    return pa.table(columns)
 
 
-def _worst(rows: Rows) -> list[Example]:
-    """The bona fide that look most like attacks, and the attacks of each species that look least like one."""
-    examples = []
-    scored = rows.scores != FAILED if rows.kept is None else rows.kept
-    for label in {cell.label for cell in rows.cells}:
-        chosen = np.flatnonzero(np.array([cell.label == label for cell in rows.cells])[rows.cell] & scored)
-        badness = rows.scores[chosen] if label == BONA_FIDE else -rows.scores[chosen]
-        if len(chosen) > _WORST_PER_LABEL:
-            near = badness >= np.partition(badness, -_WORST_PER_LABEL)[-_WORST_PER_LABEL]
-            chosen, badness = chosen[near], badness[near]
-        table = rows.table.select(["filename", "score"]).take(chosen).append_column("badness", pa.array(badness))
-        worst = table.sort_by([("badness", "descending"), ("filename", "ascending")])[:_WORST_PER_LABEL]
-        examples += [
-            Example(filename=row["filename"] or "", label=label, score=row["score"]) for row in worst.to_pylist()
-        ]
-    return examples
-
-
-def worst_of(examples: Sequence[Example], higher: str) -> list[Example]:
-    """The worst of the parts' worst, by label."""
-
-    def order(example: Example) -> tuple[bool, str, float, str]:
-        high_is_bad = (example.label == BONA_FIDE) == (higher == "attack")
-        return example.label != BONA_FIDE, example.label, example.score * (-1 if high_is_bad else 1), example.filename
-
-    ordered = sorted(examples, key=order)
-    return [
-        example
-        for at, example in enumerate(ordered)
-        if at < _WORST_PER_LABEL or ordered[at - _WORST_PER_LABEL].label != example.label
-    ]
+def _write_rows(rows: Rows, by: Sequence[str], uri: str) -> None:
+    buffer = io.BytesIO()
+    pq.write_table(_readable_rows(rows, np.arange(len(rows.table)), by), buffer, compression="zstd")
+    files.write(uri, buffer.getvalue())

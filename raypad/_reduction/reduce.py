@@ -1,38 +1,41 @@
 """The whole reduce for one model on one dataset: prepare, merge, locate, resample, describe."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from raypad._metrics import curve
 from raypad._metrics.bootstrap import Replicates
-from raypad._metrics.curve import Curve
-from raypad._metrics.detail import Detail, Histogram
-from raypad._metrics.keys import GROUPS, OVERALL, SliceKey
-from raypad._metrics.thresholds import cut_for, describe_threshold, differential, threshold_at
-from raypad._reduction import diagnostics, merge, resample
-from raypad._reduction.describe import Evidence, describe
-from raypad._reduction.merge import Merged, View
-from raypad._reduction.prepare import Keep, Tally, prepare, worst_of
+from raypad._metrics.curve import Floats
+from raypad._metrics.detail import Detail
+from raypad._metrics.differentials import differential
+from raypad._metrics.keys import GROUPS, OVERALL, OWN_DECISIONS, SliceKey, ThresholdKey
+from raypad._metrics.thresholds import cut_for, describe_threshold
+from raypad._reduction import diagnostics, resample
+from raypad._reduction.curves import LocatedCurve, locate_curves
+from raypad._reduction.describe import DescribedSlice, Evidence, describe_slices
+from raypad._reduction.histogram import score_histogram
+from raypad._reduction.merge import Merged, choose_splitters
+from raypad._reduction.prepare import Tally
+from raypad._reduction.reading import PreparedScores, prepare_parts
 from raypad._reduction.request import Request
-from raypad._reduction.rows import MOST_CELLS, MOST_LISTED, NoRowsError, RowSelection, too_many_cells
+from raypad._reduction.resample import GroupSampler, ImageSampler, Sampler
+from raypad._reduction.rows import Cell, RowSelection
 from raypad._reduction.scores import Scores
-from raypad._reduction.slices import Members, cut_slices
-from raypad._runtime.workers import Handle, Workers
-from raypad.results import Images, Result, Slice, Threshold
+from raypad._reduction.slices import SliceCells, View, cut_slices
+from raypad._reduction.worst_examples import worst_overall
+from raypad._runtime.failures import FailureKind
+from raypad._runtime.workers import Workers
+from raypad.results import Differential, Images, Result, Slice, Threshold
 
 _T = TypeVar("_T")
 
-_SAMPLES_PER_RANGE = 1024
-_HISTOGRAM_BINS = 50
-
 
 class FixedThreshold(NamedTuple):
-    """A threshold on the user's scale, which may be infinite."""
+    """A threshold on the user's scale, which may be infinite, and where it came from."""
 
     value: float
     source: str
@@ -48,12 +51,12 @@ class Extras:
 
 @dataclass(frozen=True)
 class Reduction:
-    """`operating` holds the overall pooled thresholds, and `replicates` the overall pooled rates."""
+    """A result, with what its run's other files and the comparisons with other models need."""
 
     result: Result
     detail: Detail
-    operating: Mapping[str, float]
-    replicates: Replicates
+    operating: Mapping[str, float]  # the threshold of each overall pooled rate
+    replicates: Replicates  # of the overall pooled rates
     failures: pa.Table | None = None
     unmatched: pa.Table | None = None
 
@@ -66,168 +69,217 @@ def reduce_scores(
     carried: Mapping[str, FixedThreshold],
     excluded: pa.Array | None,
 ) -> Reduction:
-    place = scores.provenance.get("scores") or scores.provenance.get("dataset") or "the input"
-    place += f" with {scores.provenance['labels']}" if "labels" in scores.provenance else ""
-    selection = RowSelection(request.by, request.where, request.label_map, scores.higher, excluded, place)
-    runs, tally = _prepare(scores, selection, extras, workers)
+    """`carried` thresholds were chosen elsewhere. `excluded` is that of `RowSelection`."""
+    selection = _row_selection(scores, request, excluded)
+    prepared = prepare_parts(scores, selection, workers, with_examples=extras.figures, rows_to=extras.rows_to)
+    tally = prepared.tally
     cells = sorted(tally.total)
-    slices = cut_slices(
-        {cell: tally.total[cell] for cell in cells}, tally.kept, request.by, request.breakdowns, request.groups
-    )
+    slices = cut_slices(cells, request, totals=tally.total, kept=tally.kept)
+    merged = _merge(prepared, cells, slices.values(), workers)
 
-    splitters = merge.choose_splitters(np.concatenate(tally.samples), tally.distinct)
-    species_views = dict.fromkeys(view for members in slices.values() for view in members.views.values())
-    merged = Merged(runs, cells, splitters, list(species_views), workers)
+    curves = _locate(merged, slices, request, tally, extras)
+    overall_view = slices[OVERALL].pooled_view
+    overall_curve = curves[overall_view] if overall_view else None
+    operating = overall_curve.thresholds(scores.higher) if overall_curve else {}
+    fixed = _fixed_thresholds(request.thresholds.get(scores.model, ()), carried, operating)
+    thresholds, accepted = _apply_thresholds(fixed, merged, cells, tally, scores.higher)
 
-    grouped = tally.kept.total() > resample.GROUPED_FROM_ROWS
-    overall = slices[OVERALL].pooled
-    curves = _locate(merged, slices, request, plot_all=extras.figures, plot_overall=grouped and request.bootstrap > 0)
-    answers = {view: request.questions.answer(points) for view, points in curves.items()}
-    operating = {}
-    if overall:
-        operating = {
-            name: threshold_at(curves[overall], at, scores.higher) for name, (_, at) in answers[overall].items()
-        }
+    sampler: Sampler | None = None
+    if overall_curve and _is_grouped(request, tally):
+        sampler = GroupSampler(scores.parts, selection, cells, workers, _bin_edges(overall_curve, curves.values()))
+    elif overall_curve and request.bootstrap:
+        sampler = ImageSampler(scores.parts, selection, cells, workers)
 
-    given = request.thresholds.get(scores.model, ())
-    fixed = {
-        f"given{number if number > 1 else ''}": FixedThreshold(value, "given") for number, value in enumerate(given, 1)
-    }
-    fixed |= carried
-    fixed |= {
-        name: FixedThreshold(value, "this dataset, all images pooled")
-        for name, value in operating.items()
-        if name not in fixed
-    }
-    cuts = np.array([cut_for(each.value, scores.higher) for each in fixed.values()])
-    accepted = dict(zip(fixed, merged.below(cuts), strict=True))
-    thresholds = {name: describe_threshold(each.value, each.source) for name, each in fixed.items()}
-    if tally.decisions.keys() & {"accept", "reject"} and "other" not in tally.decisions:
-        accepted["class"] = np.array([tally.own_accepted[cell] for cell in cells])
-        thresholds["class"] = Threshold(value=None, source="the model's own decisions")
-
-    sampler = None
-    if request.bootstrap and overall and grouped:
-        near = [curves[view].first_rejected[found.point :][:2] for view in curves for found in answers[view].values()]
-        edges = np.concatenate([curves[overall].first_rejected, *near])
-        sampler = resample.grouped(scores.parts, selection, cells, edges, workers)
-    elif request.bootstrap and overall:
-        sampler = resample.each_image(scores.parts, selection, cells, workers)
-
-    total, failed, kept = (np.array([of[cell] for cell in cells]) for of in (tally.total, tally.failed, tally.kept))
     evidence = Evidence(
-        request, scores.higher, merged, curves, answers, total, failed, kept, accepted, sampler, tally.with_subject > 0
-    )
-    described = {key: describe(members, evidence) for key, members in slices.items()}
-
-    constant = diagnostics.why_unranked(tally)
-    failures = pa.concat_tables(tally.failures).sort_by("filename") if tally.failures else None
-    by = _nested({key: each.rates for key, each in described.items()})
-    result = Result(
-        model=scores.model,
-        dataset=scores.dataset,
-        unranked=constant,
-        signature=diagnostics.signature(scores.higher, scores.provenance, request),
+        request=request,
         higher=scores.higher,
-        notes=[*scores.notes, *diagnostics.notes(tally, failures)],
-        provenance=dict(scores.provenance),
-        images=diagnostics.images(scores, tally),
-        execution=scores.execution.model_copy(
-            update={
-                "seconds_per_image": tally.seconds / total.sum() or None,
-                "decoders": dict(sorted(tally.decoders.items())),
-            }
-        ),
-        resampling=sampler and diagnostics.resampling(request, tally, grouped),
-        thresholds=thresholds,
-        overall=diagnostics.with_warning(described[OVERALL].rates, constant, scores.higher),
-        by=by,
-        differentials={
-            breakdown: {name: found for name in accepted if (found := differential(s.at[name] for s in of.values()))}
-            for breakdown, of in by.items()
-            if breakdown != GROUPS
-        },
+        merged=merged,
+        curves=curves,
+        total=[tally.total[cell] for cell in cells],
+        failed=[tally.failed[cell] for cell in cells],
+        kept=[tally.kept[cell] for cell in cells],
+        accepted=accepted,
+        sampler=sampler,
+        has_subjects=tally.with_subject > 0,
     )
-    detail = Detail(
-        overall=described[OVERALL].detail,
-        by=_nested({key: each.detail for key, each in described.items()}),
-        histogram=_histogram(merged, slices[OVERALL], tally, scores.higher)
-        if extras.figures and not constant
-        else None,
-        worst=worst_of(tally.worst, scores.higher),
+    described = describe_slices(slices, evidence)
+    failures = pa.concat_tables(tally.failures).sort_by("filename") if tally.failures else None
+    return Reduction(
+        result=_result(prepared, evidence, described, thresholds, failures),
+        detail=_detail(tally, evidence, described, slices[OVERALL], extras),
+        operating=operating,
+        replicates=described[OVERALL].replicates,
+        failures=failures,
+        unmatched=prepared.scores.unmatched,
     )
-    return Reduction(result, detail, operating, described[OVERALL].replicates, failures, scores.unmatched)
 
 
 def not_started(
     model: str, dataset: str, images: int, reason: str, provenance: Mapping[str, str], request: Request
 ) -> Reduction:
-    note = f"Did not start. {reason}"
+    """The result of a model that could not be loaded, for which every image has failed."""
     result = Result(
         model=model,
         dataset=dataset,
         unranked="Did not start.",
         signature=diagnostics.signature("", provenance, request),
         higher="attack",
-        notes=[note],
+        notes=[f"Did not start. {reason}"],
         provenance=dict(provenance),
-        images=Images(total=images, failed=images, reasons={"did not start": images}),
+        images=Images(total=images, failed=images, reasons={FailureKind.DID_NOT_START.value: images}),
         overall=Slice(bona_fide=0, attacks=0, failed=images, notes=["Did not start."]),
     )
-    return Reduction(result, Detail(), {}, {})
+    return Reduction(result=result, detail=Detail(), operating={}, replicates={})
 
 
-def _prepare(scores: Scores, selection: RowSelection, extras: Extras, workers: Workers) -> tuple[list[Handle], Tally]:
-    stride, failures = max(1, merge.RANGE_SCORES // _SAMPLES_PER_RANGE), MOST_LISTED // len(scores.parts)
-    shared = workers.put(selection)
-    prepared = []
-    for index, part in enumerate(scores.parts):
-        rows_to = extras.rows_to and f"{extras.rows_to}/part-{index:05}.parquet"
-        prepared.append(
-            workers.scatter(2, prepare, part, shared, Keep(stride, failures, extras.figures, rows_to, scores.seen))
-        )
-    tally = Tally()
-    for _, summary in prepared:
-        tally.add(workers.get(summary))
-        if len(tally.total) > MOST_CELLS:
-            raise too_many_cells(selection.by)
-    if not tally.total:
-        where = " and ".join(f"{column} = {' or '.join(map(repr, of))}" for column, of in selection.where.items())
-        raise NoRowsError(f"{selection.place} has no rows" + (f" with {where}. Check the condition." if where else "."))
-    return [runs for runs, _ in prepared], tally
+def _row_selection(scores: Scores, request: Request, excluded: pa.Array | None) -> RowSelection:
+    place = scores.provenance.get("scores") or scores.provenance.get("dataset") or "the input"
+    if "labels" in scores.provenance:
+        place += f" with {scores.provenance['labels']}"
+    return RowSelection(
+        by=request.by,
+        where=request.where,
+        label_map=request.label_map,
+        higher=scores.higher,
+        excluded=excluded,
+        place=place,
+    )
+
+
+def _merge(prepared: PreparedScores, cells: Sequence[Cell], slices: Collection[SliceCells], workers: Workers) -> Merged:
+    species_views: list[View] = []
+    for slice_cells in slices:
+        species_views += slice_cells.species_views.values()
+    return Merged(
+        prepared.runs,
+        cells=cells,
+        splitters=choose_splitters(np.concatenate(prepared.tally.samples), prepared.tally.distinct),
+        views=list(dict.fromkeys(species_views)),
+        workers=workers,
+    )
+
+
+def _is_grouped(request: Request, tally: Tally) -> bool:
+    """Whether the bootstrap uses its method for large inputs."""
+    return request.bootstrap > 0 and tally.kept.total() > resample.GROUPED_FROM_ROWS
 
 
 def _locate(
-    merged: Merged, slices: Mapping[SliceKey, Members], request: Request, *, plot_all: bool, plot_overall: bool
-) -> dict[View, Curve]:
-    """Two rounds: the operating points, then the flat stretches that they lie on and the points to plot."""
-    views = {view for members in slices.values() for view in (members.pooled, *members.views.values()) if view}
-    plotted = views if plot_all else {slices[OVERALL].pooled} if plot_overall else set()
-    aps, bpcers = request.questions.aps, request.questions.bpcers
-    first = merged.locate({view: curve.operating_crossings(*merged.totals(view), aps, bpcers) for view in views})
-    second = merged.locate(
-        {
-            view: curve.plateau_crossings(points)
-            + (curve.plot_crossings(*merged.totals(view)) if view in plotted else [])
-            for view, points in first.items()
-        }
+    merged: Merged, slices: Mapping[SliceKey, SliceCells], request: Request, tally: Tally, extras: Extras
+) -> dict[View, LocatedCurve]:
+    views = []
+    for slice_cells in slices.values():
+        if slice_cells.pooled_view:
+            views += [slice_cells.pooled_view, *slice_cells.species_views.values()]
+
+    plotted = set()
+    overall_view = slices[OVERALL].pooled_view
+    if extras.figures:
+        plotted = set(views)
+    elif overall_view and _is_grouped(request, tally):
+        # The points of its figure are also the edges of the bootstrap's bins.
+        plotted = {overall_view}
+    return locate_curves(merged, list(dict.fromkeys(views)), request.questions, plotted)
+
+
+def _bin_edges(overall: LocatedCurve, curves: Collection[LocatedCurve]) -> Floats:
+    """Edges along the whole overall curve, and more at every operating point."""
+    near_answers = [located.scores_near_answers() for located in curves]
+    return np.concatenate([overall.curve.first_rejected, *near_answers])
+
+
+def _fixed_thresholds(
+    given: Sequence[float], carried: Mapping[str, FixedThreshold], operating: Mapping[str, float]
+) -> dict[str, FixedThreshold]:
+    """The thresholds that every slice is measured at. A carried one displaces an operating point of the same name."""
+    fixed = {}
+    for position, value in enumerate(given, start=1):
+        fixed[str(ThresholdKey.given(position))] = FixedThreshold(value, "given")
+    fixed.update(carried)
+    for name, value in operating.items():
+        fixed.setdefault(name, FixedThreshold(value, "this dataset, all images pooled"))
+    return fixed
+
+
+def _apply_thresholds(
+    fixed: Mapping[str, FixedThreshold], merged: Merged, cells: Sequence[Cell], tally: Tally, higher: str
+) -> tuple[dict[str, Threshold], dict[str, list[int]]]:
+    """Each threshold as results hold it, and how many images of each cell it accepts."""
+    thresholds = {name: describe_threshold(value, source) for name, (value, source) in fixed.items()}
+    cuts = np.array([cut_for(threshold.value, higher) for threshold in fixed.values()])
+    accepted = dict(zip(fixed, merged.below(cuts).tolist(), strict=True))
+    if tally.has_own_decisions:
+        thresholds[OWN_DECISIONS] = Threshold(value=None, source="the model's own decisions")
+        accepted[OWN_DECISIONS] = [tally.own_accepted[cell] for cell in cells]
+    return thresholds, accepted
+
+
+def _result(
+    prepared: PreparedScores,
+    evidence: Evidence,
+    described: Mapping[SliceKey, DescribedSlice],
+    thresholds: dict[str, Threshold],
+    failures: pa.Table | None,
+) -> Result:
+    scores = prepared.scores
+    tally = prepared.tally
+    request = evidence.request
+    unranked = diagnostics.why_unranked(tally)
+    breakdowns = _by_breakdown({key: described[key].rates for key in described})
+    resampling = None
+    if evidence.sampler:
+        resampling = diagnostics.resampling(request, tally, grouped=_is_grouped(request, tally))
+    return Result(
+        model=scores.model,
+        dataset=scores.dataset,
+        unranked=unranked,
+        signature=diagnostics.signature(scores.higher, scores.provenance, request),
+        higher=scores.higher,
+        notes=[*scores.notes, *diagnostics.image_notes(tally, failures)],
+        provenance=dict(scores.provenance),
+        images=diagnostics.image_counts(scores, tally),
+        execution=diagnostics.execution(scores, tally),
+        resampling=resampling,
+        thresholds=thresholds,
+        overall=diagnostics.with_warning(described[OVERALL].rates, unranked, scores.higher),
+        by=breakdowns,
+        differentials={
+            breakdown: _differentials(slices.values(), thresholds)
+            for breakdown, slices in breakdowns.items()
+            if breakdown != GROUPS  # Groups may overlap.
+        },
     )
-    return {view: curve.union([first[view], second[view]]) for view in views}
 
 
-def _nested(by_key: Mapping[SliceKey, _T]) -> dict[str, dict[str, _T]]:
+def _differentials(slices: Collection[Slice], thresholds: Collection[str]) -> dict[str, Differential]:
+    differentials = {}
+    for threshold in thresholds:
+        if unevenness := differential([rates.at[threshold] for rates in slices]):
+            differentials[threshold] = unevenness
+    return differentials
+
+
+def _detail(
+    tally: Tally, evidence: Evidence, described: Mapping[SliceKey, DescribedSlice], overall: SliceCells, extras: Extras
+) -> Detail:
+    histogram = None
+    if extras.figures and not diagnostics.why_unranked(tally):
+        histogram = score_histogram(
+            evidence.merged, overall, lowest=min(tally.extremes), highest=max(tally.extremes), higher=evidence.higher
+        )
+    return Detail(
+        overall=described[OVERALL].detail,
+        by=_by_breakdown({key: described[key].detail for key in described}),
+        histogram=histogram,
+        worst=worst_overall(tally.worst, evidence.higher),
+    )
+
+
+def _by_breakdown(by_slice: Mapping[SliceKey, _T]) -> dict[str, dict[str, _T]]:
+    """By breakdown and then by value, without the slice of all images."""
     nested: defaultdict[str, dict[str, _T]] = defaultdict(dict)
-    for (breakdown, value), each in by_key.items():
-        if (breakdown, value) != OVERALL:
-            nested[breakdown][value] = each
+    for key, item in by_slice.items():
+        if key != OVERALL:
+            breakdown, value = key
+            nested[breakdown][value] = item
     return dict(nested)
-
-
-def _histogram(merged: Merged, overall: Members, tally: Tally, higher: str) -> Histogram:
-    share = np.linspace(0, 1, _HISTOGRAM_BINS + 1)
-    edges = np.sort(min(tally.extremes) * (1 - share) + max(tally.extremes) * share)
-    counts = np.diff(merged.below(np.array([-np.inf, *edges[1:-1], np.inf])), axis=0)
-    if higher == "bona_fide":
-        edges, counts = 0.0 - edges[::-1], counts[::-1]
-    per_label = {label: counts[:, cells].sum(1).tolist() for label, cells in overall.present.items()}
-    return Histogram(edges=edges.tolist(), counts=per_label)

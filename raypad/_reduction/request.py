@@ -1,61 +1,44 @@
 """What the reduce is asked for, checked once."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from raypad._datasets.tables.where import Conditions, parse_conditions
 from raypad._metrics.rates import AV_RANK_WEIGHTS, Questions
+from raypad._reduction.scores import MODEL_COLUMNS
 from raypad._runtime.names import per_model
 from raypad._runtime.options import RateOptions, pairs
 from raypad._runtime.text import column_name
-from raypad._store.score_tables import DECODER_COLUMN
 from raypad.errors import InputError
 
-_USED_IF_PRESENT = (
-    "filename",
-    "score",
-    "label",
-    "subject",
-    "failure",
-    "seconds",
-    "class",
-    "whole_frame",
-    DECODER_COLUMN,
-)
+_USED_IF_PRESENT = ("filename", "score", "label", "subject", *MODEL_COLUMNS)
 
-
-def _gathered(given: Sequence[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
-    values: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
-    for key, value in given:
-        values[key] += (value,)
-    return dict(values)
-
-
-def conditions(where: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    return _gathered([(column_name(column), value) for column, value in pairs(where)])
+conditions = parse_conditions
 
 
 @dataclass(frozen=True)
 class Request:
-    """`thresholds` are by model, on its own scale."""
+    """The options that say what to compute, parsed."""
 
-    breakdowns: tuple[tuple[str, ...], ...]
-    groups: Mapping[str, tuple[str, ...]]
-    where: Mapping[str, tuple[str, ...]]
+    breakdowns: tuple[tuple[str, ...], ...]  # the columns of each `--by`
+    groups: Mapping[str, tuple[str, ...]]  # the countries of each `--group`
+    where: Conditions
     label_map: Mapping[str, str]
     questions: Questions
-    thresholds: Mapping[str, tuple[float, ...]]
-    exclude: bool
-    bootstrap: int
+    thresholds: Mapping[str, tuple[float, ...]]  # by model, on its own scale
+    exclude: bool  # whether failed images are dropped, rather than rejected
+    bootstrap: int  # the number of replicates
     seed: int
 
     @property
     def by(self) -> tuple[str, ...]:
         """The columns whose values make the cells."""
-        named = [column for breakdown in self.breakdowns for column in breakdown]
-        return tuple(dict.fromkeys(named + ["country"] * bool(self.groups)))
+        columns = [column for breakdown in self.breakdowns for column in breakdown]
+        if self.groups:
+            columns.append("country")
+        return tuple(dict.fromkeys(columns))
 
     @property
     def wanted(self) -> list[str]:
@@ -63,6 +46,7 @@ class Request:
         return list(dict.fromkeys([*_USED_IF_PRESENT, *self.by, *self.where]))
 
     def require(self, columns: Collection[str], place: str) -> None:
+        """Refuse a table that lacks a column which the options name. One with no `country` counts as unknown."""
         for flag, names in (("--by", self.by), ("--where", self.where)):
             for name in names:
                 if name not in columns and name != "country":
@@ -71,19 +55,22 @@ class Request:
 
 
 def request_from(options: RateOptions, models: Sequence[str]) -> Request:
-    breakdowns = (tuple(dict.fromkeys(map(column_name, each.split(",")))) for each in options.by if each.strip())
-    thresholds = per_model(options.threshold, models, "--threshold")
+    thresholds = {}
+    for model, texts in per_model(options.threshold, models, "--threshold").items():
+        thresholds[model] = tuple(_parse_threshold(text) for text in texts)
+    questions = Questions(
+        aps=tuple(sorted({*AV_RANK_WEIGHTS, *options.ap})),
+        # By way of its text, 0.01 becomes 1/100 and not the nearest binary fraction.
+        bpcers=tuple(sorted({Fraction(str(limit)) for limit in options.bpcer})),
+        convention=options.convention,
+    )
     return Request(
-        breakdowns=tuple(dict.fromkeys(breakdowns)),
-        groups=_gathered(pairs(options.group)),
-        where=conditions(options.where),
+        breakdowns=_parse_breakdowns(options.by),
+        groups=_parse_groups(options.group),
+        where=parse_conditions(options.where),
         label_map=dict(pairs(options.label_map)),
-        questions=Questions(
-            tuple(sorted({*AV_RANK_WEIGHTS, *options.ap})),
-            tuple(sorted({Fraction(str(limit)) for limit in options.bpcer})),
-            options.convention,
-        ),
-        thresholds={model: tuple(map(_number, values)) for model, values in thresholds.items()},
+        questions=questions,
+        thresholds=thresholds,
         exclude=options.on_failure == "exclude",
         # The bootstrap follows raypad's definitions, so its intervals would not fit another tool's estimates.
         bootstrap=options.bootstrap if options.convention == "raypad" else 0,
@@ -91,10 +78,28 @@ def request_from(options: RateOptions, models: Sequence[str]) -> Request:
     )
 
 
-def _number(text: str) -> float:
+def _parse_breakdowns(texts: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    """Each breakdown once, and each of its columns once."""
+    breakdowns = []
+    for text in texts:
+        if text.strip():
+            columns = [column_name(column) for column in text.split(",")]
+            breakdowns.append(tuple(dict.fromkeys(columns)))
+    return tuple(dict.fromkeys(breakdowns))
+
+
+def _parse_groups(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    groups: dict[str, tuple[str, ...]] = {}
+    for name, country in pairs(texts):
+        groups[name] = (*groups.get(name, ()), country)
+    return groups
+
+
+def _parse_threshold(text: str) -> float:
     try:
-        if math.isfinite(value := float(text)):
-            return value
+        value = float(text)
     except ValueError:
-        pass
-    raise InputError(f"--threshold cannot be {text!r}. Give a finite number, such as 0.5 or NAME=0.5.")
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"--threshold cannot be {text!r}. Give a finite number, such as 0.5 or NAME=0.5.")
+    return value

@@ -1,6 +1,7 @@
 """From a part's table to the rows that count: selected, labelled, on raypad's scale and sorted into cells."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,16 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from raypad._datasets.labels import BONA_FIDE, UNKNOWN, is_bona_fide, label_of
+from raypad._datasets.labels import UNKNOWN, label_of
 from raypad._datasets.tables.columns import encode
+from raypad._datasets.tables.where import Conditions, filter_rows
 from raypad._metrics.curve import Floats
 from raypad._runtime.console import counted, some
 from raypad._runtime.options import Higher
-from raypad._runtime.text import folded, tidy
+from raypad._runtime.text import tidy
 from raypad.errors import InputError
 
+# The score of a failed image: one tied rank above all others, so that every threshold rejects it.
 FAILED = np.inf
-MOST_LISTED = 1_000_000
 MOST_CELLS = 50_000
 
 
@@ -36,25 +38,34 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class RowSelection:
-    """`excluded` is None when failures are rejected, else the filenames to drop along with the model's own failures."""
+    """Which rows of a table count, and how to read them."""
 
     by: tuple[str, ...]
-    where: Mapping[str, tuple[str, ...]]
+    where: Conditions
     label_map: Mapping[str, str]
     higher: Higher
-    excluded: pa.Array | None
-    place: str
+    excluded: pa.Array | None  # filenames to drop along with the model's own failures; None rejects failures instead
+    place: str  # what messages call the input
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`cell` indexes `cells`. `kept` is False where a row is excluded, and None if there is no exclusion."""
+    """The rows that `--where` has left. Each array has an entry for each row of `table`."""
 
     table: pa.Table
-    scores: Floats
-    cell: NDArray[np.uint16]
+    scores: Floats  # on raypad's scale
+    cell: NDArray[np.uint16]  # a position in `cells`
     cells: list[Cell]
-    kept: NDArray[np.bool_] | None
+    kept: NDArray[np.bool_] | None  # False where a row is excluded; None if there is no exclusion
+
+    @property
+    def kept_rows(self) -> NDArray[np.bool_] | slice:
+        """An index for the rows that are not excluded, which copies nothing if that is all of them."""
+        return slice(None) if self.kept is None else self.kept
+
+    def count_by_cell(self, chosen: NDArray[np.bool_] | NDArray[np.intp] | slice) -> Counter[Cell]:
+        counts = np.bincount(self.cell[chosen], minlength=len(self.cells))
+        return Counter(dict(zip(self.cells, counts.tolist(), strict=True)))
 
 
 def too_many_cells(by: tuple[str, ...]) -> InputError:
@@ -63,78 +74,93 @@ def too_many_cells(by: tuple[str, ...]) -> InputError:
     )
 
 
-def filtered(table: pa.Table, where: Mapping[str, tuple[str, ...]], label_map: Mapping[str, str]) -> pa.Table:
-    for name, values in where.items():
-        meaning = partial(_comparable, name, label_map)
-        codes, texts = _encoded(table, name, meaning)
-        table = table.filter(np.isin(texts, list(map(meaning, values)))[codes])
-    return table
-
-
 def select(table: pa.Table, selection: RowSelection) -> Rows:
-    table = filtered(table, selection.where, selection.label_map)
-    given = table["score"].to_numpy()
-    # Adding to 0.0 turns -0.0 into 0.0.
-    scores = 0.0 + given if selection.higher == "attack" else 0.0 - given
-    failed = ~np.isfinite(scores)
-    scores[failed] = FAILED
-    kept = None if selection.excluded is None else ~failed
-    if kept is not None and len(selection.excluded or ()):
-        kept &= ~pc.is_in(table["filename"], selection.excluded).to_numpy()
-    return Rows(table, scores, *_cells(table, selection), kept)
+    table = filter_rows(table, selection.where, selection.label_map)
+    written_scores = table["score"].to_numpy()
+    # Starting from 0.0 turns -0.0 into 0.0.
+    scores = 0.0 + written_scores if selection.higher == "attack" else 0.0 - written_scores
+    has_failed = ~np.isfinite(scores)
+    scores[has_failed] = FAILED
+
+    kept = None
+    if selection.excluded is not None:
+        kept = ~has_failed
+        if len(selection.excluded):
+            kept &= ~pc.is_in(table["filename"], selection.excluded).to_numpy()
+
+    cell_numbers, cells = _sort_into_cells(table, selection)
+    rows = Rows(table=table, scores=scores, cell=cell_numbers, cells=cells, kept=kept)
+    _require_labels(rows, selection.place)
+    return rows
 
 
-def _comparable(column: str, label_map: Mapping[str, str], text: str) -> str:
-    if column != "label":
-        return folded(text) or UNKNOWN
-    label = next((folded(value) for key, value in label_map.items() if folded(key) == folded(text)), folded(text))
-    return BONA_FIDE if is_bona_fide(label) else label
+def _sort_into_cells(table: pa.Table, selection: RowSelection) -> tuple[NDArray[np.uint16], list[Cell]]:
+    """The number of each row's cell, and the cells that have rows."""
+    try:
+        codes, labels = _encode_column(table, "label", partial(_label_meaning, selection.label_map))
+    except InputError as error:
+        raise InputError(f"In {selection.place}: {error}") from None
+    cells = [Cell(label, ()) for label in labels]
+
+    for column in selection.by:
+        value_codes, values = _encode_column(table, column, _value_meaning)
+        if max(len(cells), len(values)) > MOST_CELLS:
+            raise too_many_cells(selection.by)
+        codes, cells = _cross(codes, cells, value_codes, values)
+    if len(cells) > MOST_CELLS:
+        raise too_many_cells(selection.by)
+
+    # So far, two spellings of one label have two codes, and some codes have no rows.
+    numbers: dict[Cell, int] = {}
+    number_of_code = np.zeros(len(cells), np.uint16)
+    for code in np.flatnonzero(np.bincount(codes, minlength=1)):
+        number_of_code[code] = numbers.setdefault(cells[code], len(numbers))
+    return number_of_code.take(codes), list(numbers)
 
 
-def _encoded(table: pa.Table, name: str, meaning: partial[str]) -> tuple[NDArray[np.int32], list[str]]:
+def _cross(
+    codes: NDArray[np.integer], cells: list[Cell], value_codes: NDArray[np.integer], values: list[str]
+) -> tuple[NDArray[np.integer], list[Cell]]:
+    """Divide cells by the values of one more column. Gives each row's new code, and the cell of each code."""
+    crossed_codes = codes.astype(np.int64)
+    crossed_codes *= len(values)
+    crossed_codes += value_codes
+    if len(cells) * len(values) <= MOST_CELLS:
+        combinations = np.arange(len(cells) * len(values))
+    else:
+        # This sorts, so it is only worth it where most combinations must be empty.
+        combinations, crossed_codes = np.unique(crossed_codes, return_inverse=True)
+
+    crossed_cells = []
+    for combination in combinations.tolist():
+        cell_code, value_code = divmod(combination, len(values))
+        cell = cells[cell_code]
+        crossed_cells.append(Cell(cell.label, (*cell.values, values[value_code])))
+    return crossed_codes, crossed_cells
+
+
+def _encode_column(table: pa.Table, name: str, meaning: Callable[[str], str]) -> tuple[NDArray[np.integer], list[str]]:
+    """A column that the table lacks is taken as empty."""
     if name in table.column_names:
         return encode(table[name], meaning)
     return np.zeros(len(table), np.int32), [meaning("")]
 
 
-def _label(label_map: Mapping[str, str], text: str) -> str:
+def _label_meaning(label_map: Mapping[str, str], text: str) -> str:
     return label_of(text, label_map) if text.strip() else ""
 
 
-def _value(text: str) -> str:
+def _value_meaning(text: str) -> str:
     return tidy(text) or UNKNOWN
 
 
-def _cells(table: pa.Table, selection: RowSelection) -> tuple[NDArray[np.uint16], list[Cell]]:
-    try:
-        cell, labels = _encoded(table, "label", partial(_label, selection.label_map))
-    except InputError as error:
-        raise InputError(f"In {selection.place}: {error}") from None
-    keys = [(label,) for label in labels]
-    for column in selection.by:
-        codes, values = _encoded(table, column, partial(_value))
-        if max(len(keys), len(values)) > MOST_CELLS:
-            raise too_many_cells(selection.by)
-        if len(keys) * len(values) > MOST_CELLS:
-            combined, cell = np.unique(cell.astype(np.int64) * len(values) + codes, return_inverse=True)  # type: ignore[assignment]
-        else:
-            combined, cell = np.arange(len(keys) * len(values)), cell.astype(np.int32) * len(values) + codes
-        keys = [(*keys[code // len(values)], values[code % len(values)]) for code in combined.tolist()]
-    if len(keys) > MOST_CELLS:
-        raise too_many_cells(selection.by)
-
-    # Spellings of one label have separate codes so far.
-    numbers: dict[Cell, int] = {}
-    renumbered = np.zeros(len(keys), np.uint16)
-    for code in np.flatnonzero(np.bincount(cell, minlength=1)):
-        renumbered[code] = numbers.setdefault(Cell(keys[code][0], keys[code][1:]), len(numbers))
-    cells, numbered = list(numbers), renumbered.take(cell)
-    if blank := [number for number, each in enumerate(cells) if not each.label]:
-        rows = table.filter(np.isin(numbered, blank))
-        names = (
-            f": {some(rows['filename'][:5].fill_null('').to_pylist(), len(rows))}"
-            if "filename" in rows.column_names
-            else ""
-        )
-        raise InputError(f"{selection.place} has {counted(len(rows), 'row')} with no label{names}. Give each one.")
-    return numbered, cells
+def _require_labels(rows: Rows, place: str) -> None:
+    unlabelled_cells = [number for number, cell in enumerate(rows.cells) if not cell.label]
+    if not unlabelled_cells:
+        return
+    unlabelled = rows.table.filter(np.isin(rows.cell, unlabelled_cells))
+    examples = ""
+    if "filename" in unlabelled.column_names:
+        filenames = unlabelled["filename"][:5].fill_null("").to_pylist()
+        examples = f": {some(filenames, len(unlabelled))}"
+    raise InputError(f"{place} has {counted(len(unlabelled), 'row')} with no label{examples}. Give each one.")

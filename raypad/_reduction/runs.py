@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raypad._metrics.curve import Counts, Floats
-
-_MAGNITUDE = np.int64(2**63 - 1)
 
 
 @dataclass(frozen=True)
@@ -26,86 +25,66 @@ class SortedRun:
     def below(self) -> Counts:
         """How many images come before each score, and then all of them."""
         below = np.zeros(len(self) + 1, np.int64)
-        np.cumsum(self.counts, dtype=np.int64, out=below[1:])
-        return below
+        below[1:] = self.counts
+        return below.cumsum(out=below)
 
     def split(self, splitters: Floats) -> list["SortedRun"]:
-        cuts = self.scores.searchsorted(splitters)
-        return list(map(SortedRun, np.split(self.scores, cuts), np.split(self.counts, cuts)))
+        """One run for each range between the splitters. A score that equals a splitter goes above it."""
+        bounds = [0, *self.scores.searchsorted(splitters).tolist(), len(self)]
+        return [SortedRun(self.scores[start:stop], self.counts[start:stop]) for start, stop in pairwise(bounds)]
 
 
-def _narrow(counts: Counts) -> NDArray[np.unsignedinteger]:
+def _in_smallest_type(counts: Counts) -> NDArray[np.unsignedinteger]:
     return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
 
 
 def sort_run(scores: Floats) -> SortedRun:
     """Sorts `scores` in place."""
     scores.sort()
-    starts_tie = np.ones(len(scores), bool)
-    np.not_equal(scores[1:], scores[:-1], out=starts_tie[1:])
-    if starts_tie.all():
+    is_new_score = np.ones(len(scores), bool)
+    np.not_equal(scores[1:], scores[:-1], out=is_new_score[1:])
+    if is_new_score.all():
         return SortedRun(scores, np.ones(len(scores), np.uint8))
-    starts = np.flatnonzero(starts_tie)
-    return SortedRun(scores[starts], _narrow(np.diff(starts, append=len(scores))))
+    starts = np.flatnonzero(is_new_score)
+    counts = np.diff(starts, append=len(scores))
+    return SortedRun(scores[starts], _in_smallest_type(counts))
 
 
 def merge_runs(runs: Sequence[SortedRun]) -> SortedRun:
     if len(runs) == 1:
+        # A new object, so that a `below` that is cached for a while is not kept and sent along with the original.
         return SortedRun(runs[0].scores, runs[0].counts)
-    # A vectorised sort of bare scores beats a merge that carries counts along; counts over one are added after.
-    merged = sort_run(np.concatenate([np.empty(0), *(run.scores for run in runs)]))
-    if not (tied := [run for run in runs if run.counts.max(initial=0) > 1]):
+    if not runs:
+        return SortedRun(np.empty(0), np.empty(0, np.uint8))
+
+    # A vectorised sort of bare scores beats a merge that carries counts along. Counts over one are added after.
+    merged = sort_run(np.concatenate([run.scores for run in runs]))
+    counts_in_runs = np.concatenate([run.counts for run in runs])
+    ties = np.flatnonzero(counts_in_runs > 1)
+    if not len(ties):
         return merged
+    tied_scores = np.concatenate([run.scores for run in runs])[ties]
     counts = merged.counts.astype(np.int64)
-    for run in tied:
-        ties = np.flatnonzero(run.counts > 1)
-        counts[merged.scores.searchsorted(run.scores[ties])] += run.counts[ties].astype(np.int64) - 1
-    return SortedRun(merged.scores, _narrow(counts))
+    np.add.at(counts, merged.scores.searchsorted(tied_scores), counts_in_runs[ties].astype(np.int64) - 1)
+    return SortedRun(merged.scores, _in_smallest_type(counts))
 
 
 def half_wins(attacks: SortedRun, bona_fide: SortedRun) -> int:
-    """Over all pairs: two if the attack scores higher, one if they tie."""
+    """Over all pairs of an attack and a bona fide image: two if the attack scores higher, and one if they tie."""
     if not len(bona_fide):
         return 0
-    at = bona_fide.scores.searchsorted(attacks.scores)
-    ties = np.flatnonzero(bona_fide.scores.take(at, mode="clip") == attacks.scores)
-    wins = np.dot(bona_fide.below.take(at), attacks.counts.astype(np.int64))
-    return 2 * int(wins) + int(
-        np.dot(bona_fide.counts[at[ties]].astype(np.int64), attacks.counts[ties].astype(np.int64))
-    )
+    positions = bona_fide.scores.searchsorted(attacks.scores)
+    attack_counts = attacks.counts.astype(np.int64)
+    wins = int(bona_fide.below.take(positions) @ attack_counts)
+    is_tied = bona_fide.scores.take(positions, mode="clip") == attacks.scores
+    ties = int(bona_fide.counts[positions[is_tied]].astype(np.int64) @ attack_counts[is_tied])
+    return 2 * wins + ties
 
 
 def count_to(runs: Sequence[SortedRun], scores: Floats, *, inclusive: bool) -> Counts:
+    """How many images of the runs lie below each of `scores`, or with `inclusive`, at or below it."""
     total = np.zeros(len(scores), np.int64)
     for run in runs:
-        total += run.below.take(run.scores.searchsorted(scores, "right" if inclusive else "left"))
+        positions = run.scores.searchsorted(scores, "right" if inclusive else "left")
+        total += run.below.take(positions)
     return total
-
-
-def _flip(bits: Counts) -> Counts:
-    """Between a float's bits and an integer of the same order, in either direction."""
-    return bits ^ ((bits >> 63) & _MAGNITUDE)
-
-
-def find_crossings(attacks: Sequence[SortedRun], bona_fide: Sequence[SortedRun], crossings: Counts) -> Floats:
-    """The score of each crossing, by bisecting the floats themselves, so that the runs need no merging."""
-    per_attack, per_bona_fide, goal = crossings.T
-    ends = _flip(np.array([run.scores[end] for run in (*attacks, *bona_fide) for end in (0, -1)]).view(np.int64))
-    low, high = np.full(len(goal), ends.min()), np.full(len(goal), ends.max())
-    for _ in range((int(ends.max()) - int(ends.min())).bit_length()):
-        middle = (low & high) + ((low ^ high) >> 1)
-        scores = _flip(middle).view(np.float64)
-        weighted = per_attack * count_to(attacks, scores, inclusive=True)
-        reached = weighted + per_bona_fide * count_to(bona_fide, scores, inclusive=True) >= goal
-        low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
-    return _flip(high).view(np.float64) + 0.0
-
-
-def neighbours(runs: Sequence[SortedRun], scores: Floats, before: float, after: float) -> tuple[Floats, Floats]:
-    """The nearest other score on each side, or `before` and `after` where the runs have none."""
-    lower, higher = np.full(len(scores), before), np.full(len(scores), after)
-    for run in runs:
-        left, right = run.scores.searchsorted(scores) - 1, run.scores.searchsorted(scores, "right")
-        np.maximum(lower, run.scores[left], out=lower, where=left >= 0)
-        np.minimum(higher, run.scores.take(right, mode="clip"), out=higher, where=right < len(run))
-    return lower, higher

@@ -9,7 +9,14 @@ from raypad._datasets import tables
 from raypad._metrics.hashing import Hashes
 from raypad._runtime.options import Higher
 from raypad._runtime.workers import Handle, Workers
+from raypad._store.score_tables import DECODER_COLUMN
 from raypad.results import Execution
+
+# The columns that say what a model did with an image. All others describe the image itself.
+MODEL_COLUMNS = ("score", "failure", "seconds", "class", "whole_frame", DECODER_COLUMN)
+
+# How many failed or unmatched filenames a result lists.
+MOST_LISTED = 1_000_000
 
 _FILES_PER_PART = 1000
 
@@ -23,35 +30,50 @@ class Stored:
     shape: Callable[[pa.Table], pa.Table] | None = None
 
 
+# A part as it arrives in a task.
+Part = Stored | pa.Table
+
+
 @dataclass(frozen=True)
 class Scores:
-    """Each of `parts` is a Stored or the handle of a table. `unmatched` has columns `filename` and `problem`.
-
-    `labelled` rows were named by `--labels`. `seen` holds the hashed digests of the model's training images.
-    """
+    """One model's rows on one dataset, with what is known of them so far."""
 
     model: str
     dataset: str
     higher: Higher
-    parts: Sequence[Handle]
+    parts: Sequence[Handle]  # each a Stored, or the handle of a table
     columns: Sequence[str]
     rows: int
     provenance: Mapping[str, str] = field(default_factory=dict)
     execution: Execution = field(default_factory=Execution)
     notes: tuple[str, ...] = ()
-    labelled: int = 0
-    unknown: int = 0
-    repeated: int = 0
-    unmatched: pa.Table | None = None
-    seen: Hashes | None = None
+    labelled: int = 0  # rows that `--labels` named
+    unknown: int = 0  # filenames that only one of the joined tables had
+    repeated: int = 0  # filenames with several rows
+    unmatched: pa.Table | None = None  # the unknown and repeated ones, in columns `filename` and `problem`
+    seen: Hashes | None = None  # the hashed digests of the model's training images
+    check_repeats: bool = False  # whether the reduce is to look for repeated filenames as it reads the rows
 
 
-def table_of(part: Stored | pa.Table, columns: Collection[str] | None = None) -> pa.Table:
-    if isinstance(part, Stored) and part.shape:
-        part = part.shape(tables.read(part.pieces, part.columns))
-    if isinstance(part, Stored):
-        return tables.read(part.pieces, [name for name in part.columns if columns is None or name in columns])
-    return part if columns is None else part.select([name for name in part.column_names if name in columns])
+def table_of(part: Part, columns: Collection[str] | None = None) -> pa.Table:
+    """A part's rows, with all its columns or with those of `columns` that it has."""
+    if not isinstance(part, Stored):
+        table = part
+    elif part.shape:
+        table = part.shape(tables.read(part.pieces, part.columns))
+    else:
+        return tables.read(part.pieces, _among(part.columns, columns))
+    return table.select(_among(table.column_names, columns))
+
+
+def _among(names: Sequence[str], wanted: Collection[str] | None) -> list[str]:
+    return [name for name in names if wanted is None or name in wanted]
+
+
+def unmatched_listing(filenames: pa.Array, problem: str) -> pa.Table:
+    """Rows for `Scores.unmatched`."""
+    listed = filenames[:MOST_LISTED].cast(pa.large_string())
+    return pa.table({"filename": listed, "problem": pa.repeat(problem, len(listed))})
 
 
 def parts_of(pieces: Sequence[tables.Piece], columns: Sequence[str], workers: Workers) -> list[Handle]:
@@ -59,19 +81,21 @@ def parts_of(pieces: Sequence[tables.Piece], columns: Sequence[str], workers: Wo
 
     Few rows are read once and held, however many files they are in. Many are read again by each pass.
     """
+    hold_rows = sum(piece.rows for piece in pieces) <= tables.PART_ROWS
+    sizes = [(piece.rows, 1) for piece in pieces]
     parts: list[Handle] = []
-    few = sum(piece.rows for piece in pieces) <= tables.PART_ROWS
-    runs = tables.consecutive([(piece.rows, 1) for piece in pieces], (tables.PART_ROWS, _FILES_PER_PART))
-    for run in runs:
-        if pieces[run.start].rows > tables.PART_ROWS:
-            parts += map(workers.put, _cut(pieces[run.start], columns))
+    for positions in tables.consecutive(sizes, (tables.PART_ROWS, _FILES_PER_PART)):
+        gathered = pieces[positions.start : positions.stop]
+        if gathered[0].rows > tables.PART_ROWS:
+            parts += [workers.put(table) for table in _cut_into_parts(gathered[0], columns)]
+        elif hold_rows:
+            parts.append(workers.submit(table_of, Stored(gathered, columns)))
         else:
-            part = Stored(pieces[run.start : run.stop], columns)
-            parts.append(workers.submit(table_of, part) if few else part)
+            parts.append(Stored(gathered, columns))
     return parts
 
 
-def _cut(piece: tables.Piece, columns: Sequence[str]) -> Iterator[pa.Table]:
+def _cut_into_parts(piece: tables.Piece, columns: Sequence[str]) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
     for table in tables.stream(piece, columns):
         if held and sum(map(len, held)) + len(table) > tables.PART_ROWS:

@@ -1,12 +1,14 @@
-"""Which cells make each slice."""
+"""Which cells make each slice, and each of its views."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from raypad._datasets.labels import BONA_FIDE, usual_spellings
 from raypad._metrics.keys import GROUPS, OVERALL, SliceKey
-from raypad._reduction.merge import View
+from raypad._reduction.request import Request
 from raypad._reduction.rows import Cell
 from raypad._runtime.text import folded
 from raypad.errors import InputError
@@ -14,71 +16,93 @@ from raypad.errors import InputError
 _MOST_SLICES = 5000
 
 
+class View(NamedTuple):
+    """The cells, by number, that make the two classes of one curve."""
+
+    bona_fide: tuple[int, ...]
+    attacks: tuple[int, ...]
+
+
 @dataclass(frozen=True)
-class Members:
-    """The cells of one slice, by label. `present` leaves out those that exclusion has emptied."""
+class SliceCells:
+    """The numbers of one slice's cells, by label. `present` leaves out those that exclusion has emptied."""
 
     cells: Mapping[str, tuple[int, ...]]
     present: Mapping[str, tuple[int, ...]]
 
-    @property
+    @cached_property
     def species(self) -> list[str]:
         return [label for label in self.present if label != BONA_FIDE]
 
-    @property
-    def views(self) -> dict[str, View]:
+    @cached_property
+    def species_views(self) -> dict[str, View]:
         """One for each species, or none if the slice lacks either class."""
         if BONA_FIDE not in self.present:
             return {}
         return {name: View(self.present[BONA_FIDE], self.present[name]) for name in self.species}
 
-    @property
-    def pooled(self) -> View | None:
-        attacks = tuple(cell for view in self.views.values() for cell in view.attacks)
-        return View(self.present[BONA_FIDE], attacks) if attacks else None
+    @cached_property
+    def pooled_view(self) -> View | None:
+        """All attacks as one class, or None if the slice lacks either class."""
+        if not self.species_views:
+            return None
+        attacks: list[int] = []
+        for name in self.species:
+            attacks += self.present[name]
+        return View(self.present[BONA_FIDE], tuple(attacks))
 
 
 def cut_slices(
-    totals: Mapping[Cell, int],
-    kept: Mapping[Cell, int],
-    columns: Sequence[str],
-    breakdowns: Sequence[Sequence[str]],
-    groups: Mapping[str, Sequence[str]],
-) -> dict[SliceKey, Members]:
-    """Cells are numbered in the order of `totals`."""
-    cells = list(totals)
-    spellings = [usual_spellings((cell.values[at], n) for cell, n in totals.items()) for at in range(len(columns))]
-    values = [
-        {column: usual[folded(value)] for column, usual, value in zip(columns, spellings, cell.values, strict=True)}
-        for cell in cells
-    ]
-    numbers: dict[SliceKey, list[int]] = {OVERALL: list(range(len(cells)))}
-    for breakdown in breakdowns:
-        crossed = defaultdict(list)
-        for number, of_cell in enumerate(values):
-            crossed[tuple(of_cell[column] for column in breakdown)].append(number)
-        if len(crossed) > _MOST_SLICES:
-            raise InputError(
-                f"--by {','.join(breakdown)} makes {len(crossed):,} slices; the limit is {_MOST_SLICES:,}."
-            )
-        for crossing in sorted(crossed):
-            if (
-                numbers.setdefault(key := (",".join(breakdown), ",".join(crossing)), crossed[crossing])
-                != crossed[crossing]
-            ):
+    cells: Sequence[Cell], request: Request, *, totals: Mapping[Cell, int], kept: Mapping[Cell, int]
+) -> dict[SliceKey, SliceCells]:
+    """All images, each breakdown's slices and each group. A cell's number is its position in `cells`."""
+    values = _values_by_column(cells, request.by, totals)
+    numbers_by_slice = {OVERALL: list(range(len(cells)))}
+    for breakdown in request.breakdowns:
+        for key, numbers in _breakdown_slices(breakdown, values):
+            if numbers_by_slice.setdefault(key, numbers) != numbers:
                 raise InputError(f"Two slices of --by {key[0]} would be named {key[1]!r}. Take the commas out of one.")
-    for name, countries in groups.items():
-        wanted = set(map(folded, countries))
-        if inside := [number for number, of_cell in enumerate(values) if folded(of_cell["country"]) in wanted]:
-            numbers[GROUPS, name] = inside
+    for name, countries in request.groups.items():
+        wanted = {folded(country) for country in countries}
+        numbers = [number for number, country in enumerate(values["country"]) if folded(country) in wanted]
+        if numbers:
+            numbers_by_slice[GROUPS, name] = numbers
 
-    def by_label(chosen: Iterable[int]) -> dict[str, tuple[int, ...]]:
-        labelled = defaultdict(list)
-        for number in chosen:
-            labelled[cells[number].label].append(number)
-        return {label: tuple(labelled[label]) for label in sorted(labelled, key=lambda name: (name != BONA_FIDE, name))}
+    slices = {}
+    for key, numbers in numbers_by_slice.items():
+        present = [number for number in numbers if kept[cells[number]]]
+        slices[key] = SliceCells(cells=_by_label(cells, numbers), present=_by_label(cells, present))
+    return slices
 
-    return {
-        key: Members(by_label(chosen), by_label(number for number in chosen if kept[cells[number]]))
-        for key, chosen in numbers.items()
-    }
+
+def _values_by_column(
+    cells: Sequence[Cell], columns: Sequence[str], totals: Mapping[Cell, int]
+) -> dict[str, list[str]]:
+    """Each cell's value in each column, as that value is most often written."""
+    values = {}
+    for position, column in enumerate(columns):
+        spellings = usual_spellings((cell.values[position], totals[cell]) for cell in cells)
+        values[column] = [spellings[folded(cell.values[position])] for cell in cells]
+    return values
+
+
+def _breakdown_slices(breakdown: Sequence[str], values: Mapping[str, list[str]]) -> list[tuple[SliceKey, list[int]]]:
+    """The key and the cells' numbers of each combination of the breakdown's values, in the order of those values."""
+    name = ",".join(breakdown)
+    numbers_by_combination = defaultdict(list)
+    columns = [values[column] for column in breakdown]
+    for number, combination in enumerate(zip(*columns, strict=True)):
+        numbers_by_combination[combination].append(number)
+    if len(numbers_by_combination) > _MOST_SLICES:
+        raise InputError(f"--by {name} makes {len(numbers_by_combination):,} slices; the limit is {_MOST_SLICES:,}.")
+    ordered = sorted(numbers_by_combination.items())
+    return [((name, ",".join(combination)), numbers) for combination, numbers in ordered]
+
+
+def _by_label(cells: Sequence[Cell], numbers: Iterable[int]) -> dict[str, tuple[int, ...]]:
+    """Bona fide first, and then the species by name."""
+    numbers_by_label = defaultdict(list)
+    for number in numbers:
+        numbers_by_label[cells[number].label].append(number)
+    labels = sorted(numbers_by_label, key=lambda label: (label != BONA_FIDE, label))
+    return {label: tuple(numbers_by_label[label]) for label in labels}

@@ -1,0 +1,63 @@
+"""The locate stage: the few points of each view's curve that its rates need, and the rates read off them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from raypad._metrics.curve import Curve, Floats, operating_crossings, plateau_crossings, plot_crossings
+from raypad._metrics.rates import OperatingPoint, Questions
+from raypad._metrics.thresholds import threshold_at
+from raypad._reduction.merge import Merged
+from raypad._reduction.slices import View
+from raypad._reduction.tasks import with_progress
+
+_VIEWS_AT_ONCE = 2000
+LONG_FROM_VIEWS = 6000
+
+
+@dataclass(frozen=True)
+class LocatedCurve:
+    """Some points of a view's curve, and the operating points among them, by the name of their rate."""
+
+    curve: Curve
+    answers: Mapping[str, OperatingPoint]
+
+    def thresholds(self, higher: str) -> dict[str, float]:
+        """Of each operating point, on the user's scale."""
+        return {name: threshold_at(self.curve, answer.point, higher) for name, answer in self.answers.items()}
+
+    def scores_near_answers(self) -> Floats:
+        """The thresholds, on raypad's scale, of each operating point and of the next point that was located."""
+        pairs = [self.curve.first_rejected[answer.point : answer.point + 2] for answer in self.answers.values()]
+        return np.concatenate(pairs)
+
+
+def locate_curves(
+    merged: Merged, views: Sequence[View], questions: Questions, plotted: Collection[View]
+) -> dict[View, LocatedCurve]:
+    """The curves of `plotted` views also get enough points for a figure."""
+    curves = _locate_in_batches(merged, views, questions, plotted)
+    is_long = len(views) >= LONG_FROM_VIEWS
+    located = {}
+    for view, curve in with_progress(curves, "Finding operating points", len(views), "curves", is_long=is_long):
+        located[view] = LocatedCurve(curve, questions.answer(curve))
+    return located
+
+
+def _locate_in_batches(
+    merged: Merged, views: Sequence[View], questions: Questions, plotted: Collection[View]
+) -> Iterator[tuple[View, Curve]]:
+    """Two rounds for each batch: the operating points, then the flat stretches that they lie on."""
+    for start in range(0, len(views), _VIEWS_AT_ONCE):
+        first_round = {}
+        for view in views[start : start + _VIEWS_AT_ONCE]:
+            attacks, bona_fide = merged.totals(view)
+            first_round[view] = operating_crossings(attacks, bona_fide, questions.aps, questions.bpcers)
+
+        second_round = {}
+        for view, curve in merged.locate(first_round).items():
+            second_round[view] = plateau_crossings(curve)
+            if view in plotted:
+                second_round[view] += plot_crossings(curve.attacks, curve.bona_fide)
+        yield from merged.locate(second_round).items()
