@@ -70,9 +70,12 @@ def metrics(config: MetricsConfig) -> Run:
         reductions = compare.reduce_models(compared, request, workers, extras, carried)
 
     evaluation = _rank_and_check(run_name, reductions, config)
-    if config.plot:
-        _plot(evaluation, config, config.plot)
-    return publish(evaluation, config, store, tracker)
+    try:
+        return publish(evaluation, config, store, tracker)
+    finally:
+        # After the results, so that a fault in the figure cannot lose them, and also when MLflow is down.
+        if config.plot:
+            _plot(evaluation, config, config.plot)
 
 
 def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **options: Any) -> Result:
