@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables import Source
 from raypad._pipeline.plan import Plan
-from raypad._reduction.label_join import join_labels
+from raypad._reduction.label_join import LabelJoin
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores, parts_of
+from raypad._reduction.transforms import ScoreTransform, apply_transforms
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.workers import Workers
 from raypad._scoring import stage
@@ -50,17 +51,17 @@ class ScoredPlan:
         partial: bool = False,
     ) -> Scores:
         """The input of the reduce. A `partial` dataset is only some of the shards that `labels` was written for."""
-        scores = self._stored_scores(model, dataset, request, workers)
-        if labels is None:
-            return scores
-        labels_are_shared = partial or self.plan.labels_serve_several_datasets
-        joined = join_labels(scores, labels, request.wanted, workers, complete=False, shared=labels_are_shared)
-        if joined.repeated:
+        transforms: list[ScoreTransform] = []
+        if labels:
+            shared = partial or self.plan.labels_serve_several_datasets
+            transforms.append(LabelJoin(labels=labels, wanted=request.wanted, complete=False, shared=shared))
+        scores = apply_transforms(self._stored_scores(model, dataset, request, workers), transforms, workers)
+        if labels and scores.repeated:
             raise InputError(
                 f"--labels cannot tell apart filenames that the prefixes of {dataset.name} share. "
                 "Ingest each delivery with its own --prefix."
             )
-        return joined
+        return scores
 
     def _stored_scores(self, model: str, dataset: Dataset, request: Request, workers: Workers) -> Scores:
         tables = self.of_model(model).tables

@@ -10,7 +10,8 @@ from raypad._models.protocol import Profile
 from raypad._pipeline.options import ModelOptions
 from raypad._pipeline.plan import Plan, skip_if_unusable
 from raypad._reduction.compare import for_development
-from raypad._reduction.label_join import open_labels, repeated_filenames
+from raypad._reduction.label_join import open_labels
+from raypad._reduction.repeats import repeated_filenames
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import parts_of
 from raypad._reporting.tracking import tracker_for

@@ -84,15 +84,3 @@ def without_secrets(value: Any) -> Any:
     if isinstance(value, str):
         return files.redacted(value)
     return value
-
-
-def __getattr__(name: str) -> Any:
-    """Until `metrics.py` has switched."""
-    from raypad._pipeline import evaluation
-    from raypad._pipeline.gates import builtin
-
-    if name == "failure_gates":
-        return builtin.failure_gates
-    if name in ("Findings", "record", "publish"):
-        return getattr(evaluation, {"Findings": "Evaluation", "record": "run_record"}.get(name, name))
-    raise AttributeError(name)
