@@ -13,6 +13,7 @@ import pytest
 from raypad._datasets import tables
 from raypad.matching import MatchingConfig, matching
 from tests.matching.comparisons import is_genuine, random_comparisons
+from tests.support import oracle
 
 THRESHOLD = 1
 RANKS = (1, 3)
@@ -40,27 +41,27 @@ def evaluate(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(len(CASES)))
-def test_brute_force_agrees(seed, evaluate, oracle):
+def test_brute_force_agrees(seed, evaluate):
     steps_per_unit, failure_rate, policy = CASES[seed]
     rows = random_comparisons(seed, steps_per_unit=steps_per_unit, failure_rate=failure_rate)
-    check_result(evaluate(rows, policy, engine="local"), rows, policy, oracle)
+    check_result(evaluate(rows, policy, engine="local"), rows, policy)
 
 
-def test_brute_force_agrees_through_ray(cluster, evaluate, oracle):
+def test_brute_force_agrees_through_ray(cluster, evaluate):
     rows = random_comparisons(seed=1, steps_per_unit=4, failure_rate=0.15)
-    check_result(evaluate(rows, "any", engine="ray"), rows, "any", oracle)
+    check_result(evaluate(rows, "any", engine="ray"), rows, "any")
 
 
-def check_result(result, rows, policy, oracle):
+def check_result(result, rows, policy):
     rows_of_a = [row for row in rows if row["country"] == "A"]
     for rates, slice_rows in ((result.overall, rows), (result.by["country"]["A"], rows_of_a)):
-        check_comparisons(rates, slice_rows, oracle)
-        check_transactions(rates, slice_rows, policy, oracle)
+        check_comparisons(rates, slice_rows)
+        check_transactions(rates, slice_rows, policy)
     check_identification(result.identification, rows)
     check_user(result.zoo.worst[0], rows)
 
 
-def curve_of(genuine_scores, impostor_scores, oracle):
+def curve_of(genuine_scores, impostor_scores):
     """The oracle takes a higher score for an attack, and so for an impostor."""
 
     def negated(scores):
@@ -69,16 +70,16 @@ def curve_of(genuine_scores, impostor_scores, oracle):
     return oracle.curve(negated(genuine_scores), negated(impostor_scores))
 
 
-def check_comparisons(rates, rows, oracle):
+def check_comparisons(rates, rows):
     scored_rows = [row for row in rows if row["score"] is not None]
     genuine_scores = [row["score"] for row in scored_rows if is_genuine(row)]
     impostor_scores = [row["score"] for row in scored_rows if not is_genuine(row)]
-    curve = curve_of(genuine_scores, impostor_scores, oracle)
+    curve = curve_of(genuine_scores, impostor_scores)
     assert rates.eer == float(oracle.eer(curve))
     assert rates.fnmr_at_fmr["0.3"] == float(oracle.bpcer_at(curve, Fraction(10, 3)))
 
 
-def check_transactions(rates, rows, policy, oracle):
+def check_transactions(rates, rows, policy):
     attempts = defaultdict(list)
     for row in rows:
         attempts[row["probe_subject"], row["reference_subject"], row["transaction"]].append(row)
@@ -94,7 +95,7 @@ def check_transactions(rates, rows, policy, oracle):
         else:
             impostor_scores.append(deciding_score)
 
-    assert rates.transaction_eer == float(oracle.eer(curve_of(genuine_scores, impostor_scores, oracle)))
+    assert rates.transaction_eer == float(oracle.eer(curve_of(genuine_scores, impostor_scores)))
     assert rates.at["given"].far == np.mean([score is not None and score >= THRESHOLD for score in impostor_scores])
 
 
