@@ -26,7 +26,7 @@ def render_report(run: MatchingRun, evaluations: Sequence[MatcherEvaluation]) ->
         "transaction_policy": ", ".join(dict.fromkeys(policies)),
     }
     statement |= run.config.get("report", {})
-    return page.filled("matching.html", statement, run=run, systems=evaluations, tables=report_tables, plots=plots)
+    return page.filled("matching.html", statement, run=run, evaluations=evaluations, tables=report_tables, plots=plots)
 
 
 def user_tables(evaluations: Sequence[MatcherEvaluation]) -> dict[str, bytes]:

@@ -68,7 +68,7 @@ def _thresholds_table(result: MatchingResult) -> ReportTable:
         errors = _error_fields(result, result.overall.at[name])
         rows.append([Field(threshold_title(name)), Field(_match_rule(result, name)), *errors])
     headers = ["", "A match is", *_error_headers(result)]
-    return ReportTable(f"At each threshold (%; {conditions})", headers, rows, left=2)
+    return ReportTable(f"At each threshold (%; {conditions})", headers, rows, text_columns=2)
 
 
 def _match_rule(result: MatchingResult, threshold_name: str) -> str:
@@ -143,7 +143,7 @@ def _zoo_table(zoo: Zoo) -> ReportTable:
     for name, count in zoo.counts.items():
         examples = zoo.members.get(name, [])[:_EXAMPLES_PER_CLASS]
         rows.append([Field(name), Field(", ".join(examples)), Field(f"{count:,}")])
-    return ReportTable(f"The zoo of {zoo.users:,} users", ["", "Such as", "Users"], rows, left=2)
+    return ReportTable(f"The zoo of {zoo.users:,} users", ["", "Such as", "Users"], rows, text_columns=2)
 
 
 def _worst_users_table(result: MatchingResult, zoo: Zoo) -> ReportTable:

@@ -46,14 +46,14 @@ def _new_images(changes: Sequence[Change]) -> ReportTable:
             counts = [errors.bona_fide, errors.attacks, *by_species]
             rows.append([Field(change.model), Field(threshold_name(threshold)), *map(errors_of, counts)])
     headers = ["Model", "Threshold", "BPCER", "APCER", *(f"APCER, {species}" for species in all_species)]
-    return ReportTable("The new images alone, at the previous run's thresholds (%)", headers, rows, 2)
+    return ReportTable("The new images alone, at the previous run's thresholds (%)", headers, rows, text_columns=2)
 
 
 def _moved_rates(changes: Sequence[Change]) -> ReportTable:
     rows = []
     for change in changes:
         rows += _moved_rows(change)[:_MOST_ROWS_PER_MODEL]
-    return ReportTable("Rates that moved (%)", ["Model", "Images", *map(rate_name, HEADLINE)], rows, 2)
+    return ReportTable("Rates that moved (%)", ["Model", "Images", *map(rate_name, HEADLINE)], rows, text_columns=2)
 
 
 def _moved_rows(change: Change) -> list[list[Field]]:
@@ -75,9 +75,9 @@ def _movement_field(movement: Movement | None) -> Field:
     if movement is None:
         return Field("same")
     if movement.before is None:
-        small = "new"
+        small_print = "new"
     elif movement.after is None:
-        small = f"was {percent(movement.before)}"
+        small_print = f"was {percent(movement.before)}"
     else:
-        small = f"{100 * (movement.after - movement.before):+.2f}"
-    return Field(percent(movement.after), small=small)
+        small_print = f"{100 * (movement.after - movement.before):+.2f}"
+    return Field(percent(movement.after), small_print=small_print)

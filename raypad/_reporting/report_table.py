@@ -9,10 +9,13 @@ from raypad.results import Proportion
 
 @dataclass(frozen=True)
 class Field:
-    """One cell. `small` goes beneath the text, `heat` is an error rate to shade by, and `span` counts its columns."""
+    """One cell of a table.
+
+    `small_print` goes beneath the text, `heat` is an error rate to shade by, and `span` counts the cell's columns.
+    """
 
     text: str
-    small: str = ""
+    small_print: str = ""
     heat: float | None = None
     strong: bool = False
     span: int = 1
@@ -20,27 +23,27 @@ class Field:
 
 @dataclass(frozen=True)
 class ReportTable:
-    """The first `left` columns are text, and the rest numbers."""
+    """The first `text_columns` hold text, and the rest numbers."""
 
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[Field]]
-    left: int = 1
+    text_columns: int = 1
 
     def without_small_print(self) -> "ReportTable":
         rows = []
         for row in self.rows:
-            rows.append([replace(field, small="") for field in row])
+            rows.append([replace(field, small_print="") for field in row])
         return replace(self, rows=rows)
 
 
-def shaded(rate: float | None, small: str = "") -> Field:
+def shaded(rate: float | None, small_print: str = "") -> Field:
     """An error rate that the page shades: the higher, the darker."""
-    return Field(percent(rate), small=small, heat=rate)
+    return Field(percent(rate), small_print=small_print, heat=rate)
 
 
 def errors_of(counts: Proportion | None) -> Field:
     """An error rate above its counts, or a dash where there are no such images."""
     if counts is None or not counts.total:
         return Field("-")
-    return shaded(counts.errors / counts.total, small=f"{counts.errors:,} of {counts.total:,}")
+    return shaded(counts.errors / counts.total, small_print=f"{counts.errors:,} of {counts.total:,}")

@@ -7,10 +7,7 @@ from raypad._metrics.ranking import paired_gap
 from raypad._reporting import formatting
 from raypad._reporting.formatting import HEADLINE, percent, rate_name, span
 from raypad._reporting.leaderboard import Entry, Leaderboard, Standing, slice_title
-from raypad._reporting.report_table import Field as Field
-from raypad._reporting.report_table import ReportTable as ReportTable
-from raypad._reporting.report_table import errors_of as errors_of
-from raypad._reporting.report_table import shaded
+from raypad._reporting.report_table import Field, ReportTable, errors_of, shaded
 from raypad.results import Rates, Result, Slice
 
 _LEADERBOARD_RATES = ("av_rank", "eer", "bpcer10", "bpcer20", "bpcer100")
@@ -43,7 +40,7 @@ def ranking(leaderboard: Leaderboard, key: SliceKey, *, narrow: bool = False) ->
         else:
             fields = [Field(f"N/A: {result.unranked or 'No such slice in its run.'}", span=len(headers))]
         rows.append([Field(rank), Field(standing.entry.name), *fields])
-    return ReportTable(title, ["Rank", "Model", *headers], rows, 2)
+    return ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2)
 
 
 def _leaderboard_fields(standing: Standing, slice_: Slice) -> dict[str, Field]:
@@ -62,14 +59,14 @@ def _rate_field(rates: Rates | None, rate: str) -> Field:
     strong = rate == AV_RANK
     if rates is None:
         return Field("-", strong=strong)
-    return Field(percent(rates.values().get(rate)), small=span(rates.intervals.get(rate)), strong=strong)
+    return Field(percent(rates.values().get(rate)), small_print=span(rates.intervals.get(rate)), strong=strong)
 
 
 def _lead_field(standing: Standing) -> Field:
     if standing.lead is None:
         return Field("-")
     verdict = "real" if standing.lead.significant else "may be chance"
-    return Field(percent(standing.lead.difference), small=verdict)
+    return Field(percent(standing.lead.difference), small_print=verdict)
 
 
 def _worst_species_field(slice_: Slice) -> Field:
@@ -77,7 +74,7 @@ def _worst_species_field(slice_: Slice) -> Field:
         return Field("-")
     av_ranks = {species: rates.av_rank for species, rates in slice_.species.items() if rates}
     worst = max(av_ranks, key=av_ranks.__getitem__, default="")
-    return Field(percent(slice_.worst_species.av_rank), small=worst)
+    return Field(percent(slice_.worst_species.av_rank), small_print=worst)
 
 
 def gaps(leaderboard: Leaderboard) -> ReportTable | None:
@@ -98,7 +95,9 @@ def _gap_field(entry: Entry, other: Entry) -> Field:
     if comparison is None:
         return Field("")
     star = "*" if comparison.significant else ""
-    return Field(percent(comparison.difference) + star, small=span(comparison.interval), strong=comparison.significant)
+    return Field(
+        percent(comparison.difference) + star, small_print=span(comparison.interval), strong=comparison.significant
+    )
 
 
 def _names(entries: Sequence[Entry]) -> list[str]:
@@ -153,17 +152,17 @@ def errors(leaderboard: Leaderboard, entry: Entry, threshold: str) -> ReportTabl
 def thresholds(entry: Entry) -> ReportTable:
     rows = [_threshold_row(entry.result, name) for name in entry.result.overall.at]
     headers = ["Threshold", "Rule", "APCER", "BPCER", "ACER", "HTER", "FDR", "GARBE"]
-    return ReportTable("Thresholds", headers, rows, 2)
+    return ReportTable("Thresholds", headers, rows, text_columns=2)
 
 
 def _threshold_row(result: Result, name: str) -> list[Field]:
     at_threshold = result.overall.at[name]
     differential = result.differentials.get("country", {}).get(name)
     return [
-        Field(formatting.threshold_name(name), small=result.thresholds[name].source),
+        Field(formatting.threshold_name(name), small_print=result.thresholds[name].source),
         Field(formatting.rule(result, name)),
-        Field(percent(at_threshold.apcer), small=span(at_threshold.attacks.interval)),
-        Field(percent(at_threshold.bpcer), small=span(at_threshold.bona_fide.interval)),
+        Field(percent(at_threshold.apcer), small_print=span(at_threshold.attacks.interval)),
+        Field(percent(at_threshold.bpcer), small_print=span(at_threshold.bona_fide.interval)),
         Field(percent(at_threshold.acer)),
         Field(percent(at_threshold.hter)),
         Field(f"{differential.fdr:.3f}" if differential else "-"),
@@ -193,7 +192,7 @@ def non_response(leaderboard: Leaderboard) -> ReportTable:
         rates = [overall.bpnrr, *(overall.apnrr.get(name) for name in all_species)]
         rows.append([Field(entry.name), Field(failures or "none"), *(Field(percent(rate)) for rate in rates)])
     headers = ["Model", "Failures", "BPNRR", *(f"APNRR, {name}" for name in all_species)]
-    return ReportTable("Non-response", headers, rows, 2)
+    return ReportTable("Non-response", headers, rows, text_columns=2)
 
 
 def matrices(leaderboards: Sequence[Leaderboard]) -> list[ReportTable]:
@@ -213,7 +212,7 @@ def _carried_hter_field(overall: Slice) -> Field:
     carried = overall.at.get(DEVELOPMENT_EER)
     if carried is None:
         return Field("-")
-    return shaded(carried.hter, small=f"APCER {percent(carried.apcer)}, BPCER {percent(carried.bpcer)}")
+    return shaded(carried.hter, small_print=f"APCER {percent(carried.apcer)}, BPCER {percent(carried.bpcer)}")
 
 
 def _matrix(title: str, leaderboards: Sequence[Leaderboard], field_of: Callable[[Slice], Field]) -> ReportTable:

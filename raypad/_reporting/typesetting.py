@@ -8,17 +8,17 @@ from raypad._reporting.report_table import Field, ReportTable
 
 def markdown(table: ReportTable) -> str:
     """Small print goes in brackets."""
-    number_columns = len(table.headers) - table.left
+    number_columns = len(table.headers) - table.text_columns
     lines = [
         f"### {as_markdown(table.title)}",
         "",
         _markdown_row(table.headers),
-        "|" + "---|" * table.left + "--:|" * number_columns,
+        "|" + "---|" * table.text_columns + "--:|" * number_columns,
     ]
     for row in table.rows:
         texts = []
         for field in row:
-            texts.append(f"{field.text} ({field.small})" if field.small else field.text)
+            texts.append(f"{field.text} ({field.small_print})" if field.small_print else field.text)
             texts += [""] * (field.span - 1)
         lines.append(_markdown_row(texts))
     return "\n".join(lines) + "\n"
@@ -30,8 +30,8 @@ def _markdown_row(texts: Sequence[str]) -> str:
 
 def latex(table: ReportTable) -> str:
     """It needs the package booktabs. Small print gets a row of its own, which keeps the table narrow."""
-    number_columns = len(table.headers) - table.left
-    alignment = "l" * table.left + "r" * number_columns
+    number_columns = len(table.headers) - table.text_columns
+    alignment = "l" * table.text_columns + "r" * number_columns
     lines = [
         r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\caption{{{as_latex(table.title)}}}",
@@ -42,8 +42,8 @@ def latex(table: ReportTable) -> str:
     ]
     for row in table.rows:
         lines.append(_latex_row([_latex_cell(field) for field in row]))
-        if any(field.small for field in row):
-            lines.append(_latex_row([rf"{{\tiny {as_latex(field.small)}}}" for field in row]))
+        if any(field.small_print for field in row):
+            lines.append(_latex_row([rf"{{\tiny {as_latex(field.small_print)}}}" for field in row]))
     lines += [r"\bottomrule", r"\end{tabular}", r"\end{table*}"]
     return "\n".join(lines) + "\n"
 

@@ -26,7 +26,7 @@ def line(text: str = "", style: str = "") -> None:
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     """A table of plain text. The columns after the first `text_columns` are numbers."""
     fields = [list(map(Field, row)) for row in rows]
-    show_table(ReportTable(title, headers, fields, text_columns))
+    show_table(ReportTable(title, headers, fields, text_columns=text_columns))
 
 
 def show_table(table: ReportTable) -> None:
@@ -59,7 +59,7 @@ class _Column:
         widths = [_width_of(self.header, wrapped=wrap_header)]
         for field in self.fields:
             widths.append(_width_of(field.text, wrapped=False))
-            widths.append(_width_of(field.small, wrapped=wrap_small_print))
+            widths.append(_width_of(field.small_print, wrapped=wrap_small_print))
         return max(widths)
 
 
@@ -78,7 +78,7 @@ def _columns_of(table: ReportTable) -> list[_Column]:
     for position, header in enumerate(table.headers):
         # A short row, such as a heading among the rows, has empty cells at its end.
         fields = [row[position] if position < len(row) else Field("") for row in table.rows]
-        columns.append(_Column(header, fields, is_text=position < table.left))
+        columns.append(_Column(header, fields, is_text=position < table.text_columns))
     return columns
 
 
@@ -128,6 +128,6 @@ def _drawn(columns: Sequence[_Column]) -> Table:
 def _cell(field: Field) -> Text:
     cell = Text()
     cell.append(printable(field.text), "bold" if field.strong else "")
-    if field.small:
-        cell.append(f"\n{printable(field.small)}", "dim")
+    if field.small_print:
+        cell.append(f"\n{printable(field.small_print)}", "dim")
     return cell

@@ -42,7 +42,7 @@ def thresholds(leaderboard: Leaderboard) -> list[ReportTable]:
     title = f"{leaderboard.title}: at the thresholds that you asked for (%)"
     for higher, rows in rows_by_direction.items():
         headers = ["Model", "Threshold", f"{label_name(higher).capitalize()} if", "APCER", "BPCER"]
-        tables.append(ReportTable(title, headers, rows, 3))
+        tables.append(ReportTable(title, headers, rows, text_columns=3))
     return tables
 
 
@@ -94,7 +94,7 @@ def slices(leaderboard: Leaderboard) -> tuple[ReportTable, str]:
     rates = list(dict.fromkeys([AV_RANK, EER, *_requested_rates(leaderboard.entries[0].run)]))
     headers = ["Slice", "Model", "Bona fide", "Attacks", *map(rate_name, rates), "APCER", "BPCER"]
     rows = [_slice_row(model_on_slice, rates) for model_on_slice in listed]
-    return ReportTable(f"{leaderboard.title}: by slice (%)", headers, rows, 2), " ".join(footnotes)
+    return ReportTable(f"{leaderboard.title}: by slice (%)", headers, rows, text_columns=2), " ".join(footnotes)
 
 
 def _threshold_for_slices(entry: Entry) -> str | None:
