@@ -9,7 +9,7 @@ import numpy as np
 
 from raypad._metrics.curve import Floats
 from raypad._metrics.keys import OVERALL
-from raypad._reporting import changes, formatting, plots, summaries, tables, trends
+from raypad._reporting import changes, formatting, notes, plots, summaries, tables, trends
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad.results import Run
 
@@ -59,6 +59,7 @@ def render(
         MOST_SLICES=plots.MOST_SLICES,
         changes=changes,
         formatting=formatting,
+        notes=notes,
         plots=plots,
         summaries=summaries,
         tables=tables,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from raypad._metrics.keys import OVERALL
 from raypad._reporting.formatting import label_name, percent, span, threshold_name
 from raypad._reporting.leaderboard import Entry, Leaderboard, informative_breakdowns, slice_title, slices_of
+from raypad._reporting.notes import shared_notes
 from raypad._runtime.console import counted, some
 from raypad.matching_results import MatchingResult
 from raypad.results import Change, Comparison, Drift, Proportion, Result, Slice
@@ -50,10 +51,10 @@ def _of_decoders(results: Sequence[Result]) -> Iterator[str]:
     for result in results:
         by_model[result.model].update(result.execution.decoders)
 
-    notes = []
+    notes = {}
     for model, images in by_model.items():
         shares = ", ".join(f"{decoder} decoded {counted(count, 'image')}" for decoder, count in images.most_common())
-        notes.append((model, [shares] if shares else []))
+        notes[model] = [shares] if shares else []
     if any(set(images) - {"pillow"} for images in by_model.values()):
         for shares, models in shared_notes(notes).items():
             yield f"{models}: {shares}."
@@ -172,35 +173,6 @@ def of_weakest_matching_slice(result: MatchingResult) -> str:
     if len(eers) < 2 or not any(eers.values()):
         return ""
     return f"The weakest slice of {result.model} is {_with_highest_eer(eers)}."
-
-
-def notes_of(result: Result) -> list[str]:
-    """Its warnings. A model that did not start has one that gives the reason, so the bare fact is left out."""
-    of_rates = result.overall.notes if result.overall.labels else []
-    return [*of_rates, *result.notes, *result.execution.notes]
-
-
-def notes_beside_ranking(leaderboard: Leaderboard) -> list[tuple[str, str]]:
-    """The page's warnings, each with its models. The ranking itself says why a model shows as N/A."""
-    notes_by_model = []
-    for entry in leaderboard.entries:
-        notes = [note for note in notes_of(entry.result) if note != entry.result.unranked]
-        notes_by_model.append((entry.name, notes))
-    return sorted(shared_notes(notes_by_model).items())
-
-
-def shared_notes(notes_by_subject: Sequence[tuple[str, Sequence[str]]]) -> dict[str, str]:
-    """Each distinct note, with the names of the models that have it."""
-    subjects_by_note: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for subject, notes in notes_by_subject:
-        for note in notes:
-            subjects_by_note[note][subject] = None
-
-    shared = {}
-    for note, subjects in subjects_by_note.items():
-        is_about_all = len(subjects) == len(notes_by_subject) > 1
-        shared[note] = "All models" if is_about_all else ", ".join(subjects)
-    return shared
 
 
 def of_changes(changes: Sequence[Change]) -> list[str]:

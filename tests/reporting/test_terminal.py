@@ -104,6 +104,14 @@ def test_a_warning_that_models_share_is_said_once(run, printed):
     assert "\nthird: Its own.\n" in text
 
 
+def test_a_warning_names_its_datasets_unless_it_holds_for_all(run, printed):
+    in_the_field = changed(run, dataset="field", notes=["Only here."]).results
+    text = printed(run.model_copy(update={"results": run.results + in_the_field}))
+    (too_few_attacks,) = run.results[0].overall.notes
+    assert f"\nAll models: {too_few_attacks}\n" in text
+    assert "\nAll models on field: Only here.\n" in text
+
+
 def test_verbose_gives_the_rest(cli, scores):
     command = ("metrics", *scores, "--bootstrap", 20)
     brief = cli(*command).out

@@ -4,7 +4,7 @@ from raypad import matching
 from raypad._cli import runs
 from raypad._cli.flags import command
 from raypad._matching import report_tables
-from raypad._reporting import summaries, terminal
+from raypad._reporting import notes, summaries, terminal
 from raypad._reporting.formatting import resampling
 from raypad._reporting.terminal.summary import show_warnings
 from raypad.matching_results import MatchingResult, MatchingRun
@@ -36,7 +36,7 @@ def _show(run: MatchingRun, *, verbose: bool, with_slices: bool) -> None:
     for result in run.results:
         if weakest := summaries.of_weakest_matching_slice(result):
             terminal.line(weakest)
-    show_warnings([(result.model, result.overall.notes) for result in run.results])
+    show_warnings(notes.shared_notes({result.model: result.overall.notes for result in run.results}))
     if not verbose:
         terminal.line("\nAdd --verbose for every table.", "dim")
 

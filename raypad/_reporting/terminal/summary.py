@@ -1,10 +1,10 @@
 """The screen that a PAD run ends with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from raypad._metrics.keys import AV_RANK, OVERALL
-from raypad._reporting import changes, formatting, summaries, tables, terminal
+from raypad._reporting import changes, formatting, notes, summaries, tables, terminal
 from raypad._reporting.leaderboard import Leaderboard, leaderboards_of_run
 from raypad._reporting.terminal import requested
 from raypad._reporting.terminal.details import show_details
@@ -53,9 +53,9 @@ def _show_leaderboard(run: Run, leaderboard: Leaderboard, *, verbose: bool) -> N
     table = tables.ranking(leaderboard, OVERALL, narrow=True)
     terminal.show_table(table if with_intervals else table.without_small_print())
     if with_intervals:
-        notes = [formatting.resampling(entry.result) for entry in leaderboard.scored]
-        for note in dict.fromkeys(filter(None, notes)):
-            terminal.line(note, "dim")
+        methods = [formatting.resampling(entry.result) for entry in leaderboard.scored]
+        for method in dict.fromkeys(filter(None, methods)):
+            terminal.line(method, "dim")
     gaps = _gaps_between_neighbours(run, leaderboard)
     for gap in gaps if verbose else gaps[:1]:
         terminal.line(summaries.of_gap(gap))
@@ -111,16 +111,14 @@ def _show_changes(dataset_changes: Sequence[Change], *, verbose: bool) -> None:
 
 def _show_remarks(run: Run, *, verbose: bool, name_datasets: bool) -> None:
     """Drift, time, warnings and failed gates: the most pressing comes last, where the eye is."""
-    notes = []
     for result in run.results:
-        subject = f"{result.model} on {result.dataset}" if name_datasets else result.model
-        notes.append((subject, summaries.notes_of(result)))
         if result.drift and (verbose or result.drift.changed):
+            subject = f"{result.model} on {result.dataset}" if name_datasets else result.model
             terminal.line(f"{subject}: {summaries.of_drift(result.drift)}", "dim")
     if verbose:
         for sentence in summaries.of_time(run.results):
             terminal.line(sentence, "dim")
-    show_warnings(notes)
+    show_warnings(notes.warnings_of(run.results))
 
     failed_gates = [gate for gate in run.gates if not gate.passed]
     if failed_gates:
@@ -129,10 +127,8 @@ def _show_remarks(run: Run, *, verbose: bool, name_datasets: bool) -> None:
         terminal.line(f"Gate failed for {formatting.gate_subject(gate)}: {gate.message}", "red")
 
 
-def show_warnings(notes_by_subject: Sequence[tuple[str, Sequence[str]]]) -> None:
-    """Each note once, after the models that it is about."""
-    warnings = summaries.shared_notes(notes_by_subject)
-    if warnings:
+def show_warnings(subjects_by_warning: Mapping[str, str]) -> None:
+    if subjects_by_warning:
         terminal.line()
-    for note, subjects in warnings.items():
-        terminal.line(f"{subjects}: {note}", "yellow")
+    for warning, subjects in subjects_by_warning.items():
+        terminal.line(f"{subjects}: {warning}", "yellow")
