@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+import raypad
 from raypad._metrics.curve import Floats
 from raypad._metrics.keys import OVERALL
 from raypad._reporting import changes, formatting, notes, plots, summaries, tables, trends
@@ -93,6 +94,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         extensions=["jinja2.ext.do"],
+        bytecode_cache=_compiled_templates(),
     )
     environment.filters |= {
         "svg_path": _svg_path,
@@ -102,6 +104,14 @@ def _templates() -> jinja2.Environment:
         "thousands": "{:,}".format,
     }
     return environment
+
+
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Compiling the templates takes twice as long as filling them. Jinja keeps them in a private temporary folder."""
+    try:
+        return jinja2.FileSystemBytecodeCache(pattern=f"raypad-{raypad.__version__}-%s.cache")
+    except (OSError, RuntimeError):  # It cannot make that folder, or someone else owns it.
+        return None
 
 
 def _svg_path(points: Floats) -> str:
