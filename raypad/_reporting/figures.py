@@ -111,7 +111,7 @@ def _figure(plots: Sequence[Plot], title: str) -> Any:
     grid = _Grid.of(len(plots), list(labels))
     figure: Any = Figure((grid.width, grid.height))
 
-    curves = {}
+    curves: dict[str, Any] = {}
     for number, plot in enumerate(plots):
         curves |= _draw_panel(figure.add_axes(grid.axes_box(number)), plot)
     short_title = _shortened(title, int(grid.width * _TITLE_CHARACTERS_PER_INCH))

@@ -15,7 +15,7 @@ _MOST_MARKED_RUNS = 30
 
 def trends(leaderboard: Leaderboard) -> list[Plot]:
     """A panel for each rate, with the runs evenly spaced."""
-    created = {}
+    created: dict[str, str] = {}
     for entry in leaderboard.scored:
         created |= {past.run: past.created for past in entry.detail.history}
     runs = sorted(created)
