@@ -7,11 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from raypad._runtime.failures import FailureKind
+from raypad._runtime.memory import is_allocation_failure
+
 MOST_PIXELS = 260_000_000
 MOST_BYTES = 1000 << 20
 
+_COMMON_FORMATS = ("JPEG", "PNG")
 # Pillow would hand some other formats to outside programs.
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "HEIF", "AVIF", "JPEG2000")
+_FORMATS = (*_COMMON_FORMATS, "TIFF", "WEBP", "BMP", "GIF", "HEIF", "AVIF", "JPEG2000")
+_COMMON_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
+_ENDINGS = {"JPEG": "jpg", "MPO": "jpg", "TIFF": "tif", "HEIF": "heic", "JPEG2000": "jp2"}
+
+_TOO_LARGE = FailureKind.TOO_LARGE.reason(f"the limits are {MOST_PIXELS:,} pixels and {MOST_BYTES >> 20} MB")
 
 Pixels = NDArray[np.uint8]  # height x width x RGB
 
@@ -21,51 +29,65 @@ class UndecodableError(Exception):
 
 
 @cache
-def _set_up() -> None:
+def _register_heif() -> None:
     import pillow_heif
 
     pillow_heif.register_heif_opener()
-    Image.MAX_IMAGE_PIXELS = MOST_PIXELS
 
 
 def open_header(data: bytes) -> Image.Image:
     """The image with its size and format known, and no pixel decoded."""
-    _set_up()
-    too_large = UndecodableError(f"too large: the limits are {MOST_PIXELS:,} pixels and {MOST_BYTES >> 20} MB")
     if not data:
-        raise UndecodableError("undecodable: the file is empty")
+        raise UndecodableError(FailureKind.UNDECODABLE.reason("the file is empty"))
+    Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+    formats: tuple[str, ...] = _COMMON_FORMATS
+    if not data.startswith(_COMMON_SIGNATURES):
+        _register_heif()  # It is slow to import, and most datasets never need it.
+        formats = _FORMATS
     try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image = Image.open(io.BytesIO(data), formats=formats)
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise UndecodableError(_TOO_LARGE) from None
+    except MemoryError:
+        raise
     except Exception:  # Pillow's parsers raise many kinds.
-        raise UndecodableError("undecodable: not an image of a known format, or cut short") from None
+        reason = FailureKind.UNDECODABLE.reason("not an image of a known format, or cut short")
+        raise UndecodableError(reason) from None
     if image.width * image.height > MOST_PIXELS or len(data) > MOST_BYTES:
-        raise too_large
+        raise UndecodableError(_TOO_LARGE)
     return image
 
 
 def ending_of(data: bytes) -> str:
     """A file ending from the bytes alone. The original name's could give a label away."""
     try:
-        kind = open_header(data).format or ""
+        image_format = open_header(data).format or ""
     except UndecodableError:
         return "jpg"
-    return {"JPEG": "jpg", "MPO": "jpg", "TIFF": "tif", "HEIF": "heic", "JPEG2000": "jp2"}.get(kind, kind.lower())
+    return _ENDINGS.get(image_format, image_format.lower())
 
 
 def decode(data: bytes) -> Pixels:
-    """The picture that a person sees: upright, 8-bit RGB, and white where it is transparent."""
+    """The picture that a person sees: upright, 8-bit RGB, and white where it is transparent.
+
+    Raises MemoryError where memory ran out, which says nothing about the file.
+    """
     image = open_header(data)
     try:
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey rather than scaling it.
-            image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
-    except MemoryError:  # The machine's fault, not the image's.
-        raise
+        return np.array(_as_rgb(image))
     except Exception as error:
-        raise UndecodableError(f"undecodable: {error}") from None
+        if is_allocation_failure(error):  # Pillow's codecs report it as an OSError.
+            raise MemoryError(str(error)) from None
+        raise UndecodableError(FailureKind.UNDECODABLE.reason(str(error))) from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey rather than scaling it.
+        high_bytes = np.asarray(image).clip(0, 65535) >> 8
+        image = Image.fromarray(high_bytes.astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

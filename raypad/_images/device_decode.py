@@ -1,69 +1,62 @@
 """Decoding plain JPEGs on the device, in batches."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
 import torch
 
-from raypad._images.samples import ImageSample, decode_on_cpu
-from raypad.errors import InputError
-
-# By EXIF orientation: whether to swap the axes, and then which of them to reverse.
-_TURNS = {2: (0, [1]), 3: (0, [0, 1]), 4: (0, [0]), 5: (1, []), 6: (1, [1]), 7: (1, [0, 1]), 8: (1, [0])}
-
-# Height x width x RGB as stored, or None for a JPEG that the decoder refuses.
-_Decoded = list[torch.Tensor | None]
+from raypad._images import jpeg_decoders
+from raypad._images.hardware import UNSHARED, Hardware
+from raypad._images.samples import ImageSample
 
 
-def decode_on_device(samples: Sequence[ImageSample], decoder: str, device: str) -> None:
-    """The caller must keep other work off the device meanwhile."""
-    # Decoders use streams of their own. torchvision's has corrupted tensors that a queued forward pass still used.
-    synchronize: Callable[[], None] = torch.get_device_module(device).synchronize
-    synchronize()
-    decoded = _DECODERS[decoder]([sample.data for sample in samples], device)
-    synchronize()
-    for sample, pixels in zip(samples, decoded, strict=True):
-        if pixels is None:
-            decode_on_cpu(sample)
-        else:
-            swap, reverse = _TURNS.get(sample.header.orientation, (0, []))
-            pixels = pixels.transpose(0, 1) if swap else pixels
-            sample.pixels = pixels.flip(reverse) if reverse else pixels
-            sample.decoder = decoder
+class _Turn(NamedTuple):
+    """Rows and columns are swapped first. Axis 0 is then the rows, and axis 1 the columns."""
+
+    swaps_axes: bool
+    reversed_axes: tuple[int, ...]
 
 
-def _by_torchvision(files: Sequence[bytes], device: str) -> _Decoded:
-    from torchvision.io import ImageReadMode, decode_jpeg
-
-    encoded = [torch.frombuffer(bytearray(data), dtype=torch.uint8) for data in files]
-    try:
-        return [planes.permute(1, 2, 0) for planes in decode_jpeg(encoded, ImageReadMode.RGB, device)]
-    except (torch.OutOfMemoryError, torch.AcceleratorError):
-        raise
-    except RuntimeError:  # One JPEG that it refuses takes its batch with it.
-        return [None] if len(files) == 1 else [_by_torchvision([data], device)[0] for data in files]
-
-
-@cache
-def _nvimgcodec() -> tuple[Any, Any]:
-    try:
-        from nvidia import nvimgcodec
-    except ImportError:
-        raise InputError(
-            "A GPU node lacks nvImageCodec. Install raypad[gpu] on every node, or give --decoder torchvision."
-        ) from None
-    return nvimgcodec.Decoder(), nvimgcodec.DecodeParams(apply_exif_orientation=False)
+_TURNS_BY_ORIENTATION = {
+    2: _Turn(swaps_axes=False, reversed_axes=(1,)),
+    3: _Turn(swaps_axes=False, reversed_axes=(0, 1)),
+    4: _Turn(swaps_axes=False, reversed_axes=(0,)),
+    5: _Turn(swaps_axes=True, reversed_axes=()),
+    6: _Turn(swaps_axes=True, reversed_axes=(1,)),
+    7: _Turn(swaps_axes=True, reversed_axes=(0, 1)),
+    8: _Turn(swaps_axes=True, reversed_axes=(0,)),
+}
 
 
-def _by_nvimgcodec(files: Sequence[bytes], device: str) -> _Decoded:
-    decoder, params = _nvimgcodec()
-    images = decoder.decode(list(files), params=params)
-    return [
-        None if image is None else torch.as_tensor(image if device == "cuda" else np.array(image), device=device)
-        for image in images
-    ]
+def decode_on_device(
+    samples: Sequence[ImageSample], decoder_name: str, device: str, hardware: Hardware = UNSHARED
+) -> None:
+    """Of samples that suit the device. Those that the decoder gives no picture for are left as they were."""
+    decoder = jpeg_decoders.jpeg_decoder(decoder_name, device)
+    synchronize = torch.get_device_module(device).synchronize
+    with hardware.host_work("decode"):
+        files = [decoder.wrap(sample.view[: sample.header.jpeg_length]) for sample in samples]
+    with hardware.device_turn("decode", len(samples)):
+        # Decoders use streams of their own. torchvision's has corrupted tensors that a queued forward pass still used.
+        synchronize()
+        try:
+            pictures = decoder.decode(files)
+        finally:
+            synchronize()
+        for sample, picture in zip(samples, pictures, strict=True):
+            if picture is not None:
+                sample.pixels = _upright(picture, sample.header.orientation)
+                sample.decoder = decoder_name
+        # nvImageCodec frees a picture on its own stream, so the turned copies must be complete by then.
+        synchronize()
 
 
-_DECODERS = {"torchvision": _by_torchvision, "nvimgcodec": _by_nvimgcodec}
+def _upright(picture: torch.Tensor, orientation: int) -> torch.Tensor:
+    turn = _TURNS_BY_ORIENTATION.get(orientation)
+    if turn is None:
+        return picture
+    if turn.swaps_axes:
+        picture = picture.transpose(0, 1)
+    if turn.reversed_axes:
+        picture = picture.flip(turn.reversed_axes)
+    return picture

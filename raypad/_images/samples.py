@@ -1,75 +1,119 @@
 """Images on their way to a model: decoded once, by the decoder that the profile names."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from PIL import ExifTags
+import numpy as np
 
-from raypad._images.decode import Pixels, UndecodableError, decode, open_header
+from raypad._images.decode import MOST_BYTES, MOST_PIXELS, Pixels, UndecodableError, decode, open_header
+from raypad._images.jpeg_markers import read_plain_jpeg
 from raypad._images.quads import Quad
 
-_BATCH_PIXELS = 200_000_000
+if TYPE_CHECKING:
+    import torch
+
+_BATCH_PIXELS = 128 * 1920 * 1080
 
 
 class ImageHeader(NamedTuple):
-    """`suits_device` is for a whole, plain JPEG. It rests on the bytes alone, so an image always gets one decoder."""
+    """What the bytes say before they are decoded. Only they choose the decoder, so an image always gets the same one.
+
+    `suits_device` is for a whole, plain JPEG, which ends after `jpeg_length` bytes and has this EXIF `orientation`.
+    """
 
     area: int = 0
     suits_device: bool = False
     orientation: int = 1
+    jpeg_length: int = 0
+
+
+class Crop(NamedTuple):
+    """`pixels` is 3 x size x size, uint8. `whole_frame` says that a card was looked for and not found."""
+
+    pixels: "torch.Tensor"
+    whole_frame: bool | None
+
+
+class CropKey(NamedTuple):
+    """`finder` is the key of the finder that the crop is aligned by, or None for the whole frame."""
+
+    size: int
+    finder: bytes | None
 
 
 @dataclass
 class ImageSample:
-    """Once decoded it has `pixels` (H x W x RGB, uint8: an array, or a tensor on the device) or a `failure`.
+    """One image of a dataset, and what has been made from it, which the models that score it share.
 
-    Models that want the same resized copy share it through `derived`.
+    Once decoded it has a `failure`, or else `pixels` and the name of their `decoder`. The pixels are
+    height x width x RGB in uint8: an array from Pillow, or a tensor from the device's decoder.
     """
 
-    source: bytes | Callable[[], bytes]
+    source: bytes | memoryview | Callable[[], bytes]
     quad: Quad | None = None
     name: str = ""
     pixels: Any = None
     failure: str | None = None
     decoder: str | None = None
-    derived: dict[object, Any] = field(default_factory=dict)
+    uploaded: "torch.Tensor | None" = None  # An array's copy on the device.
+    found_corners: dict[bytes, np.ndarray | None] = field(default_factory=dict)  # By finder. None: it saw no card.
+    crops: dict[CropKey, Crop] = field(default_factory=dict)
 
     @property
     def data(self) -> bytes:
-        return self.source() if callable(self.source) else self.source
+        """The file. Where a copy is not needed, `view` makes none."""
+        return self.source() if callable(self.source) else bytes(self.source)
+
+    @property
+    def view(self) -> memoryview:
+        source = self.source() if callable(self.source) else self.source
+        return memoryview(source).cast("B")
 
     @cached_property
     def header(self) -> ImageHeader:
+        view = self.view
+        jpeg = read_plain_jpeg(view)
+        if jpeg and jpeg.width * jpeg.height <= MOST_PIXELS and len(view) <= MOST_BYTES:
+            area = jpeg.width * jpeg.height
+            return ImageHeader(area, suits_device=True, orientation=jpeg.orientation, jpeg_length=jpeg.length)
         try:
-            image = open_header(data := self.data)
-        except UndecodableError:
+            image = open_header(self.data)
+        except (UndecodableError, MemoryError):  # Decoding meets the fault again, and deals with it.
             return ImageHeader()
-        plain = image.format == "JPEG" and image.mode == "RGB" and not image.info.get("progressive")
-        # A GPU decoder fills in a JPEG that was cut short, where Pillow refuses it.
-        if plain and data.rstrip(b"\0").endswith(b"\xff\xd9"):
-            with suppress(Exception):  # Damaged EXIF data is left to the CPU's decoder, which names the fault.
-                return ImageHeader(image.width * image.height, True, image.getexif().get(ExifTags.Base.Orientation, 1))
         return ImageHeader(image.width * image.height)
+
+    @property
+    def needs_decoding(self) -> bool:
+        return self.pixels is None and self.failure is None
 
     def array(self) -> Pixels:
         """A copy in main memory, which the caller may change."""
-        return self.pixels.copy() if hasattr(self.pixels, "copy") else self.pixels.cpu().contiguous().numpy().copy()  # type: ignore[no-any-return]
+        if isinstance(self.pixels, np.ndarray):
+            return self.pixels.copy()
+        # Reordering planar pixels is far quicker on the device than after the transfer.
+        return np.array(self.pixels.contiguous().cpu().numpy())
+
+    def drop_pixels(self) -> None:
+        """Free the memory of a decoded image. It can be decoded again."""
+        self.pixels = None
+        self.uploaded = None
+        self.crops.clear()
 
 
 def batches(samples: Iterable[ImageSample], size: int) -> Iterator[list[ImageSample]]:
     """Up to `size` at a time, and fewer where their pixels would crowd memory."""
     batch: list[ImageSample] = []
-    pixels = 0
+    pixel_count = 0
     for sample in samples:
-        area = sample.header.area
-        if batch and (len(batch) == size or pixels + area > _BATCH_PIXELS):
+        is_full = len(batch) == size or pixel_count + sample.header.area > _BATCH_PIXELS
+        if batch and is_full:
             yield batch
-            batch, pixels = [], 0
+            batch = []
+            pixel_count = 0
         batch.append(sample)
-        pixels += area
+        pixel_count += sample.header.area
     if batch:
         yield batch
 
@@ -77,6 +121,7 @@ def batches(samples: Iterable[ImageSample], size: int) -> Iterator[list[ImageSam
 def decode_on_cpu(sample: ImageSample) -> None:
     try:
         sample.pixels = decode(sample.data)
-        sample.decoder = "pillow"
     except UndecodableError as error:
         sample.failure = str(error)
+    else:
+        sample.decoder = "pillow"

@@ -3,7 +3,9 @@
 import ctypes
 
 # From glibc's malloc.h.
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
+_TRIM_THRESHOLD = -1
+_TOP_PAD = -2
+_MMAP_THRESHOLD = -3
 
 
 def keep_freed_memory() -> None:
@@ -11,5 +13,7 @@ def keep_freed_memory() -> None:
 
     The padding is the size of a thread's heap, which keeps an empty one from being unmapped. Scores are not affected.
     """
-    for option, size in ((_TRIM_THRESHOLD, 1 << 30), (_TOP_PAD, 1 << 26), (_MMAP_THRESHOLD, 1 << 30)):
-        ctypes.CDLL(None).mallopt(option, size)
+    set_option = ctypes.CDLL(None).mallopt
+    set_option(_TRIM_THRESHOLD, 1 << 30)
+    set_option(_TOP_PAD, 64 << 20)
+    set_option(_MMAP_THRESHOLD, 1 << 30)

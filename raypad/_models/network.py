@@ -1,28 +1,33 @@
-"""Running a network on aligned crops. Validation and scoring both come through here."""
+"""Running a network on square crops. Validation and scoring both come through here."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-import cv2
 import torch
 
-from raypad._images.aligning import crop
-from raypad._images.learned_finder import Finder
-from raypad._images.samples import ImageSample
+from raypad._images.cropping import whole_frames
+from raypad._images.hardware import Hardware
+from raypad._images.samples import Crop, ImageSample
 from raypad._models.allocator import keep_freed_memory
-from raypad._models.building import read_weights, with_statistics
-from raypad._models.kinds.timm import NetworkConfig, TorchNetworkConfig
-from raypad._models.protocol import Outcome, Profile, Scorer, scored
-from raypad.method import Method
+from raypad._models.kinds.timm import NetworkConfig
+from raypad._models.protocol import Outcome, Profile, scored
+from raypad._models.staged_scorer import StagedScorer
+from raypad._models.weights import read_weights
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
 
 
-def normaliser(model: NetworkConfig, device: str | torch.device) -> Forward:
-    """Of uint8 batches."""
-    given = model.mean or (0, 0, 0), model.std or (1, 1, 1)
-    centre, spread = (torch.tensor(values, device=device).view(1, 3, 1, 1) for values in given)
-    return lambda batch: batch.contiguous(memory_format=torch.channels_last).float().div_(255).sub_(centre).div_(spread)
+def normaliser(config: NetworkConfig, device: str | torch.device) -> Forward:
+    """From a batch of bytes to the floats that the network takes, in channels-last order."""
+    mean = torch.tensor(config.mean or (0, 0, 0), device=device).view(1, 3, 1, 1)
+    std = torch.tensor(config.std or (1, 1, 1), device=device).view(1, 3, 1, 1)
+
+    def normalise(batch: torch.Tensor) -> torch.Tensor:
+        floats = batch.contiguous(memory_format=torch.channels_last).float()
+        return floats.div_(255).sub_(mean).div_(std)
+
+    return normalise
 
 
 def outputs(forward: Forward, images: torch.Tensor, *, half: bool) -> torch.Tensor:
@@ -34,47 +39,40 @@ def outputs(forward: Forward, images: torch.Tensor, *, half: bool) -> torch.Tens
         return forward(images).float()
 
 
-def on_crops(model: NetworkConfig, folder: Path, profile: Profile, score: Forward) -> Scorer:
-    """A scorer from a function of normalised batches."""
-    if profile.device == "cpu":
-        keep_freed_memory()
-    cv2.setNumThreads(torch.get_num_threads())  # OpenCV would take every core of the node, whatever Ray has granted.
-    finder = Finder(read_weights(folder / model.finder), profile.device) if model.finder else None
-    normalised = normaliser(model, profile.device)
+class NetworkScorer(StagedScorer[list[Crop]]):
+    """Crops images as the config says, and gives them to `score`, a function of normalised batches."""
+
+    def __init__(self, config: NetworkConfig, folder: Path, profile: Profile, score: Forward) -> None:
+        if profile.device == "cpu":
+            keep_freed_memory()
+        self._score = score
+        self._normalise = normaliser(config, profile.device)
+        self._crop = _cropper(config, folder, profile.device)
 
     @torch.inference_mode()
-    def scorer(samples: Sequence[ImageSample]) -> list[Outcome]:
-        if finder:
-            finder.corners(samples)  # In one batch.
-        crops = [crop(sample, model.size, model.align, profile.device, finder) for sample in samples]
-        values = score(normalised(torch.stack([each.pixels for each in crops]))).tolist()
-        return [scored(value)._replace(whole_frame=each.whole_frame) for value, each in zip(values, crops, strict=True)]
+    def prepare(self, samples: Sequence[ImageSample], hardware: Hardware) -> list[Crop]:
+        return self._crop(samples, hardware=hardware)
 
-    return scorer
-
-
-def scorer(model: TorchNetworkConfig, method: Method, folder: Path, profile: Profile) -> Scorer:
-    method.eval().to(profile.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    half = profile.precision == "float16"
-    forward = _compiled(method, model, profile) if profile.compiled else method
-    return on_crops(
-        with_statistics(model), folder, profile, lambda images: method.score(outputs(forward, images, half=half))
-    )
+    @torch.inference_mode()
+    def run(self, prepared: list[Crop]) -> list[Outcome]:
+        # Stacked with the channels last, as the network wants them, which saves a pass over the batch.
+        batch = torch.stack([crop.pixels.permute(1, 2, 0) for crop in prepared]).permute(0, 3, 1, 2)
+        scores = self._score(self._normalise(batch)).tolist()
+        return [
+            scored(score)._replace(whole_frame=crop.whole_frame) for score, crop in zip(scores, prepared, strict=True)
+        ]
 
 
-@torch.inference_mode()
-def _compiled(method: Method, model: TorchNetworkConfig, profile: Profile) -> Forward:
-    """It is compiled now, under the start's time limit, and for one shape: a short batch is padded."""
-    size = model.batch_size or model.default_batch_size(profile)
-    held = torch.zeros(size, model.size, model.size, 3, device=profile.device).permute(0, 3, 1, 2)
-    compiled = torch.compile(method, dynamic=False)
+def _cropper(config: NetworkConfig, folder: Path, device: str) -> Callable[..., list[Crop]]:
+    """Only a model that aligns imports OpenCV."""
+    if not config.align:
+        return partial(whole_frames, size=config.size, device=device)
 
-    def forward(images: torch.Tensor) -> torch.Tensor:
-        answers = []
-        for part in images.split(size):
-            held[: len(part)] = part
-            answers.append(compiled(held)[: len(part)])
-        return torch.cat(answers)
+    import cv2
 
-    outputs(forward, held.clone(), half=profile.precision == "float16")
-    return forward
+    from raypad._images.aligning import EdgeFinder, aligned_crops
+    from raypad._images.learned_finder import Finder
+
+    cv2.setNumThreads(torch.get_num_threads())  # OpenCV would take every core of the node, whatever Ray has granted.
+    finder = Finder(read_weights(folder / config.finder), device) if config.finder else EdgeFinder()
+    return partial(aligned_crops, size=config.size, finder=finder, device=device)

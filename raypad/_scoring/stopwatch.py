@@ -29,6 +29,7 @@ class Stopwatch:
                 self._seconds[stage] += time.monotonic() - started
 
     def waiting_for(self, stage: Stage, items: Iterable[_T]) -> Iterator[_T]:
+        """The same items. The wait for each one is timed, and what the caller then does with it is not."""
         remaining = iter(items)
         while True:
             with self.timing(stage):
@@ -41,5 +42,6 @@ class Stopwatch:
     def take(self) -> dict[str, float]:
         """What was timed since the last call."""
         with self._lock:
-            taken, self._seconds = self._seconds, defaultdict(float)
-        return dict(taken)
+            taken = dict(self._seconds)
+            self._seconds.clear()
+        return taken

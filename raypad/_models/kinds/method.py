@@ -6,6 +6,7 @@ from pathlib import Path
 from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.methods import NAMES
 from raypad._models.protocol import Profile, Scorer, require_file
+from raypad._models.timm_import import import_timm_quickly
 from raypad.errors import InputError
 
 
@@ -22,8 +23,10 @@ class MethodConfig(TorchNetworkConfig):
             raise InputError(f"In {place}: 'method' cannot be {self.method!r}. Give a .py file or {', '.join(NAMES)}.")
 
     def load(self, folder: Path, profile: Profile) -> Scorer:
-        from raypad._models import building, network
+        if not profile.compiled:
+            import_timm_quickly()
+        from raypad._models import building, torch_scorer
 
         method = building.build(building.method_class(self.method, folder), self)
         method.load_state_dict(building.read_weights(folder / self.weights))
-        return network.scorer(self, method, folder, profile)
+        return torch_scorer.for_method(self, method, folder, profile, is_built_in=self.method in NAMES)

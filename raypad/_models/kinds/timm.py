@@ -8,13 +8,14 @@ from pydantic import Field, field_validator
 
 from raypad._datasets.labels import is_bona_fide
 from raypad._models.protocol import ModelConfig, Profile, Scorer, require_file
+from raypad._models.timm_import import import_timm_quickly
 from raypad.errors import InputError
 
 _Positive = Annotated[float, Field(gt=0)]
 
 
 class NetworkConfig(ModelConfig):
-    """What a network takes and gives."""
+    """What a network takes and gives: the keys that the kinds timm, method and onnx share."""
 
     weights: str
     classes: tuple[str, ...] = ()
@@ -27,7 +28,7 @@ class NetworkConfig(ModelConfig):
     @field_validator("classes")
     @classmethod
     def _one_is_bona_fide(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
-        if sum(map(is_bona_fide, classes)) != 1:
+        if sum(is_bona_fide(name) for name in classes) != 1:
             raise ValueError("exactly one class must be bona_fide")
         return classes
 
@@ -44,7 +45,7 @@ class NetworkConfig(ModelConfig):
 
     def default_batch_size(self, profile: Profile) -> int:
         # On one core, two images stay in the cache and run several times as fast as thirty-two.
-        return 2 if profile.device == "cpu" else 64
+        return 2 if profile.device == "cpu" else 128
 
 
 class TorchNetworkConfig(NetworkConfig):
@@ -65,9 +66,12 @@ class TimmConfig(TorchNetworkConfig):
     architecture: str
 
     def load(self, folder: Path, profile: Profile) -> Scorer:
-        from raypad._models import building, network
+        if not profile.compiled:
+            import_timm_quickly()
+        from raypad._models import building, torch_scorer
         from raypad.method import Classifier
 
-        method = building.build(Classifier, self)
-        method.get_submodule("network").load_state_dict(building.read_weights(folder / self.weights))
-        return network.scorer(self, method, folder, profile)
+        with building.without_random_weights():
+            classifier = building.build(Classifier, self)
+        classifier.get_submodule("network").load_state_dict(building.read_weights(folder / self.weights))
+        return torch_scorer.for_method(self, classifier, folder, profile, is_built_in=True)

@@ -1,141 +1,187 @@
-"""Decoding and scoring in this process: in an actor for trusted models, or in a supervised child."""
+"""Decoding and scoring in this process: in a worker for trusted models, or in a supervised child."""
 
-import faulthandler
-import os
-import sys
-import threading
-import time
+import gc
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from weakref import WeakKeyDictionary
 
-from raypad._images.samples import ImageSample, decode_on_cpu
+from raypad._images.samples import ImageSample
 from raypad._models.kinds.timm import NetworkConfig
+from raypad._models.programs import BatchError, StartError
 from raypad._models.protocol import ModelConfig, Outcome, Profile, Scorer
-from raypad._scoring.runners.attempts import BatchError, StartError, batch_seconds, bisect, one_line
+from raypad._models.staged_scorer import StagedScorer
+from raypad._runtime.failures import FailureKind
+from raypad._runtime.memory import is_allocation_failure, release_device_cache
+from raypad._scoring import probe
+from raypad._scoring.runners.attempts import bisect, one_line
+from raypad._scoring.runners.batch_decoder import BatchDecoder
+from raypad._scoring.runners.batch_limit import BatchLimit
+from raypad._scoring.runners.device_faults import exit_after_device_fault, exit_if_device_is_lost
+from raypad._scoring.runners.shared_hardware import SharedHardware
 from raypad._scoring.stopwatch import Stopwatch
 from raypad._store.fingerprints import Limits
-from raypad.errors import RunError
 
-_T = TypeVar("_T")
+
+class _NoMemoryError(Exception):
+    """A batch did not fit. The message is the allocation's own error."""
+
+
+@dataclass(frozen=True)
+class _ModelState:
+    """What the engine keeps for each scorer."""
+
+    profile: Profile
+    limit: BatchLimit = field(default_factory=BatchLimit)
 
 
 class Engine:
-    """Models that share decoded images. One thread at a time uses the device, while others read and decode.
+    """Models that share decoded images. One thread at a time uses the device, while others read, decode and crop.
 
-    A model that overruns its `limits` ends the whole process.
+    A fault is blamed on a model or an image only if the machine then passes the probe. If it does not, every method
+    raises MachineError. A model that overruns its `limits`, or causes a fault on the GPU, ends the whole process.
     """
 
     def __init__(self, threads: int, limits: Limits | None) -> None:
-        self.stopwatch, self._limits = Stopwatch(), limits
-        self._decoders = ThreadPoolExecutor(threads)
-        self._device = threading.Lock()
-        self._aligns = False
-        self._fitting: dict[object, int] = {}
+        self.stopwatch = Stopwatch()
+        self._hardware = SharedHardware(threads, limits, self.stopwatch)
+        self._decoders: dict[Profile, BatchDecoder] = {}
+        self._models: WeakKeyDictionary[Scorer, _ModelState] = WeakKeyDictionary()
+        self._proven: set[tuple[Profile, str]] = set()
+        self._finds_edges = False
 
-    @contextmanager
-    def _turn(self, images: int | None) -> Iterator[None]:
-        """Have the device, for a batch of this many images or else to load a model."""
-        with self._device:
-            if limits := self._limits:
-                seconds = limits.start_seconds if images is None else batch_seconds(limits.image_seconds, images)
-                # This watchdog is a C thread, so it fires even while a hung call holds the GIL.
-                faulthandler.dump_traceback_later(seconds, exit=True, file=2)
-            try:
-                yield
-            finally:
-                if limits:
-                    faulthandler.cancel_dump_traceback_later()
-
-    def load(self, description: ModelConfig, folder: Path, profile: Profile) -> Scorer:
-        self._aligns |= isinstance(description, NetworkConfig) and description.align and not description.finder
-        with self._turn(None):
-            try:
-                return description.load(folder, profile)
-            except (Exception, SystemExit) as error:
-                raise StartError(one_line(error).replace(f"{folder}/", ""), traceback.format_exc()) from None
+    def load(self, config: ModelConfig, folder: Path, profile: Profile) -> Scorer:
+        """Raises StartError for a model that does not load on a sound machine."""
+        with self._hardware.setup_turn():
+            if (profile, config.kind) not in self._proven:
+                probe.prove(profile, config.kind)
+                self._proven.add((profile, config.kind))
+            scorer = _load_or_blame(config, folder, profile)
+        self._models[scorer] = _ModelState(profile)
+        if isinstance(config, NetworkConfig) and config.align and not config.finder:
+            self._finds_edges = True
+        return scorer
 
     def decode(self, samples: Sequence[ImageSample], profile: Profile) -> None:
-        on_device = [profile.decoder != "pillow" and sample.header.suits_device for sample in samples]
-        others = self._decoders.map(
-            decode_on_cpu, [p for p, chosen in zip(samples, on_device, strict=True) if not chosen]
-        )
-        if jpegs := [sample for sample, chosen in zip(samples, on_device, strict=True) if chosen]:
-            self._within_memory(profile, partial(self._decode_on_device, profile), jpegs, len(jpegs))
-        with self.stopwatch.timing("decode"):
-            list(others)
-        if self._aligns:
-            self._find_cards([sample for sample in samples if not sample.failure])
-
-    def _decode_on_device(self, profile: Profile, samples: Sequence[ImageSample]) -> Sequence[ImageSample]:
-        from raypad._images.device_decode import decode_on_device
-
-        with self._turn(len(samples)), self.stopwatch.timing("decode"):
-            decode_on_device(samples, profile.decoder, profile.device)
-        return samples
-
-    def _within_memory(
-        self,
-        work: object,
-        action: Callable[[Sequence[ImageSample]], Sequence[_T]],
-        samples: Sequence[ImageSample],
-        size: int,
-    ) -> list[_T]:
-        """In batches of `size`. One that runs the device out of memory halves the batches of this `work` for good."""
-        done: list[_T] = []
-        while batch := samples[len(done) : len(done) + min(size, self._fitting.get(work, size))]:
-            try:
-                done += action(batch)
-            except Exception as error:
-                if not _is_torch(error, "OutOfMemoryError"):
-                    raise
-                if len(batch) == 1:  # That depends on the other actors, so it is no failure of the image.
-                    raise RunError(
-                        "The GPU's memory does not hold a batch of one image. Raise --gpus-per-actor, or lower "
-                        "--models-at-once."
-                    ) from None
-                self._fitting[work] = len(batch) // 2
-        return done
-
-    def _find_cards(self, samples: Sequence[ImageSample]) -> None:
-        """On the decoders' threads, so that the device does not wait for it."""
-        from raypad._images.aligning import corners, search_copy
-
-        if on_device := [sample for sample in samples if hasattr(sample.pixels, "cpu")]:
-            with self._turn(len(on_device)), self.stopwatch.timing("find"):
-                list(map(search_copy, on_device))
-        # A fault is met again when the image is scored, and there it fails alone.
-        with self.stopwatch.timing("find"):
-            wait([self._decoders.submit(corners, sample) for sample in samples])
+        """Images that memory does not hold together are left undecoded, and `score` takes them in smaller batches."""
+        with suppress(_NoMemoryError):
+            self._decode_all(samples, profile)
+        if self._finds_edges:
+            self._find_cards([sample for sample in samples if sample.pixels is not None])
 
     def score(self, scorer: Scorer, samples: Sequence[ImageSample], batch_size: int) -> list[Outcome]:
-        """Of decoded photos."""
-        whole = [sample for sample in samples if not sample.failure]
-        outcomes = self._within_memory(scorer, partial(bisect, partial(self._attempt, scorer)), whole, batch_size)
-        remaining = iter(outcomes)
+        """Of images that `decode` has had. Batches shrink where memory is short."""
+        model = self._models.setdefault(scorer, _ModelState(Profile.reference("cpu")))
+        outcomes: list[Outcome] = []
+        while len(outcomes) < len(samples):
+            first = len(outcomes)
+            batch = samples[first : first + min(batch_size, model.limit.images)]
+            try:
+                outcomes += bisect(partial(self._attempt, scorer), batch)
+            except _NoMemoryError:
+                model.limit.note_failure(len(batch))
+            else:
+                model.limit.note_success()
+                continue
+            # Out here the error is gone, and with it the tensors that its traceback held.
+            release_device_cache()
+            if len(batch) == 1:
+                outcomes.append(self._last_attempt(scorer, batch[0], samples))
         return [
-            Outcome(failure=sample.failure) if sample.failure else next(remaining)._replace(decoder=sample.decoder)
-            for sample in samples
+            Outcome(failure=sample.failure) if sample.failure else outcome._replace(decoder=sample.decoder)
+            for sample, outcome in zip(samples, outcomes, strict=True)
         ]
 
-    def _attempt(self, scorer: Scorer, samples: Sequence[ImageSample]) -> Sequence[Outcome]:
-        with self._turn(len(samples)), self.stopwatch.timing("model"):
-            started = time.monotonic()
+    def _decode_all(self, samples: Sequence[ImageSample], profile: Profile) -> None:
+        decoder = self._decoders.setdefault(profile, BatchDecoder(profile, self._hardware))
+        try:
+            decoder.decode(samples)
+        except Exception as error:
+            if is_allocation_failure(error) and not isinstance(error, probe.MachineError):
+                raise _NoMemoryError(one_line(error)) from None
+            raise
+
+    def _find_cards(self, samples: Sequence[ImageSample]) -> None:
+        """Ahead of the models, whose batches may be too small to keep the CPU's threads busy."""
+        from raypad._images.aligning import EdgeFinder, corners_of_each
+
+        try:
+            corners_of_each(samples, EdgeFinder(), self._hardware)
+        except Exception as error:  # Any other fault is met again when the images are scored, and dealt with there.
+            exit_if_device_is_lost(error)
+
+    def _last_attempt(self, scorer: Scorer, sample: ImageSample, neighbours: Sequence[ImageSample]) -> Outcome:
+        """For an image that did not fit even alone. It gets all the memory that its neighbours held."""
+        for neighbour in neighbours:
+            if neighbour is not sample and neighbour.decoder:
+                neighbour.drop_pixels()
+        _free_memory()
+        try:
+            return bisect(partial(self._attempt, scorer), [sample])[0]
+        except _NoMemoryError as error:
+            reason = FailureKind.OUT_OF_MEMORY.reason(str(error))
+        if sample.decoder:
+            sample.drop_pixels()  # If the image itself fills the memory, that is not the machine's fault.
+        _free_memory()
+        with self._hardware.setup_turn():
+            probe.prove(self._models[scorer].profile)
+        return Outcome(failure=reason)
+
+    def _attempt(self, scorer: Scorer, samples: Sequence[ImageSample]) -> list[Outcome]:
+        """Raises _NoMemoryError for a batch that does not fit, and BatchError for one that the model fails on."""
+        profile = self._models[scorer].profile
+        if any(sample.needs_decoding for sample in samples):
+            self._decode_all(samples, profile)
+        try:
+            outcomes = iter(self._run(scorer, [sample for sample in samples if not sample.failure]))
+        except (Exception, SystemExit) as error:
+            if is_allocation_failure(error):
+                raise _NoMemoryError(one_line(error)) from None
+            exit_if_device_is_lost(error)
+            reason = FailureKind.MODEL_ERROR.reason(one_line(error))
+        else:
+            return [Outcome(failure=sample.failure) if sample.failure else next(outcomes) for sample in samples]
+        if len(samples) == 1 and profile.device == "cuda":
+            self._require_working_gpu()
+        raise BatchError(reason)
+
+    def _run(self, scorer: Scorer, samples: Sequence[ImageSample]) -> list[Outcome]:
+        if not samples:
+            return []
+        started = self._hardware.seconds_worked
+        if isinstance(scorer, StagedScorer):
+            run = partial(scorer.run, scorer.prepare(samples, self._hardware))
+        else:
+            run = partial(scorer, samples)
+        with self._hardware.device_turn("model", len(samples)):
+            outcomes = run()
+        seconds_per_image = (self._hardware.seconds_worked - started) / len(samples)
+        return [outcome._replace(seconds=seconds_per_image) for outcome in outcomes]
+
+    def _require_working_gpu(self) -> None:
+        """cuBLAS, cuDNN and ONNX Runtime report a fault on the GPU as a plain error, like any of a model's own."""
+        release_device_cache()
+        with self._hardware.setup_turn():
             try:
-                outcomes = scorer(samples)
-            except (Exception, SystemExit) as error:
-                if _is_torch(error, "OutOfMemoryError"):
-                    raise
-                if _is_torch(error, "AcceleratorError"):
-                    os._exit(1)  # After a CUDA fault every later call fails too, which would blame sound images.
-                raise BatchError(f"model error: {one_line(error)}") from None
-            # Timed here, so that waiting for the device is not charged to the model.
-            return [outcome._replace(seconds=(time.monotonic() - started) / len(samples)) for outcome in outcomes]
+                probe.prove_gpu()
+            except probe.MachineError as error:
+                exit_after_device_fault(error)
 
 
-def _is_torch(error: BaseException, kind: str) -> bool:
-    return "torch" in sys.modules and isinstance(error, getattr(sys.modules["torch"], kind))
+def _load_or_blame(config: ModelConfig, folder: Path, profile: Profile) -> Scorer:
+    try:
+        return config.load(folder, profile)
+    except (Exception, SystemExit) as error:
+        message = one_line(error).replace(f"{folder}/", "")
+        log = traceback.format_exc()
+    _free_memory()
+    probe.prove(profile, config.kind)
+    raise StartError(message, log)
+
+
+def _free_memory() -> None:
+    gc.collect()
+    release_device_cache()

@@ -1,0 +1,122 @@
+"""Telling from a JPEG's markers, without decoding or copying it, whether a GPU's decoder may have it."""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image
+
+_START_OF_IMAGE = b"\xff\xd8"
+_END_OF_IMAGE = 0xD9
+_START_OF_SCAN = 0xDA
+_SEQUENTIAL_FRAMES = (0xC0, 0xC1)
+_METADATA = 0xE1
+_ADOBE = 0xEE
+# Huffman tables, quantisation tables, the restart interval, a comment, and the segments that applications add.
+_TABLES_AND_NOTES = (0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0))
+
+_EXIF_PREFIX = b"Exif\0\0"
+_XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
+_XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([0-9])')
+
+_SEARCH_BYTES = 1 << 18
+
+
+class PlainJpeg(NamedTuple):
+    """The first picture in a file. `length` is its bytes: phones put depth maps, gain maps and videos after it."""
+
+    width: int
+    height: int
+    orientation: int
+    length: int
+
+
+class _Segment(NamedTuple):
+    marker: int
+    content: memoryview
+    end: int
+
+
+def read_plain_jpeg(data: memoryview) -> PlainJpeg | None:
+    """None unless the file starts with a whole, sequential, 8-bit colour JPEG.
+
+    It must be whole because a GPU's decoder fills in a JPEG that was cut short, where Pillow refuses it.
+    """
+    if data[:2] != _START_OF_IMAGE:
+        return None
+    try:
+        segments = list(_segments(data))
+        width, height = _size(segments)
+        return PlainJpeg(width, height, orientation=_orientation(segments), length=segments[-1].end)
+    except Exception:  # Pillow's EXIF parser raises many kinds. Whatever is odd is left to the CPU's decoder.
+        return None
+
+
+def _segments(data: memoryview) -> Iterator[_Segment]:
+    """Up to the first picture's end marker. Raises where that never comes, or a marker is not a plain JPEG's."""
+    position = len(_START_OF_IMAGE)
+    while True:
+        if data[position] != 0xFF:
+            raise ValueError("no marker")
+        marker = data[position + 1]
+        if marker == 0xFF:  # Padding.
+            position += 1
+            continue
+        if marker == _END_OF_IMAGE:
+            yield _Segment(marker, content=data[:0], end=position + 2)
+            return
+        if marker not in (_START_OF_SCAN, *_SEQUENTIAL_FRAMES, *_TABLES_AND_NOTES):
+            raise ValueError("not a plain JPEG")
+        (length,) = struct.unpack_from(">H", data, position + 2)
+        end = position + 2 + length
+        yield _Segment(marker, content=data[position + 4 : end], end=end)
+        position = _end_of_scan(data, end) if marker == _START_OF_SCAN else end
+
+
+def _end_of_scan(data: memoryview, start: int) -> int:
+    """Where the next marker is. Within compressed data, FF is only ever followed by 00 or a restart (D0 to D7)."""
+    values = np.frombuffer(data, np.uint8)
+    for first in range(start, len(values), _SEARCH_BYTES):
+        window = values[first : first + _SEARCH_BYTES + 1]
+        candidates = np.flatnonzero(window[:-1] == 0xFF)
+        following = window[candidates + 1]
+        is_restart = (following & 0xF8) == 0xD0
+        markers = candidates[(following != 0) & ~is_restart]
+        if len(markers):
+            return first + int(markers[0])
+    raise ValueError("cut short")
+
+
+def _size(segments: list[_Segment]) -> tuple[int, int]:
+    """The width and height. Raises unless the picture is stored as the usual 8-bit luma and chroma."""
+    (frame,) = [segment.content for segment in segments if segment.marker in _SEQUENTIAL_FRAMES]
+    bits, height, width, channels = struct.unpack_from(">BHHB", frame)
+    has_pixels = width and height and any(segment.marker == _START_OF_SCAN for segment in segments)
+    channel_names = bytes(frame[6::3])
+    stores_rgb = channel_names == b"RGB" or any(map(_declares_rgb, segments))
+    if bits != 8 or channels != 3 or stores_rgb or not has_pixels:
+        raise ValueError("not a plain JPEG")
+    return width, height
+
+
+def _declares_rgb(segment: _Segment) -> bool:
+    return segment.marker == _ADOBE and segment.content[:5] == b"Adobe" and segment.content[11] == 0
+
+
+def _orientation(segments: list[_Segment]) -> int:
+    """As Pillow reads it, so that both decoders turn a picture alike: from the EXIF data, or else from the XMP."""
+    if exif_parts := _metadata(segments, _EXIF_PREFIX):
+        exif = Image.Exif()
+        exif.load(b"".join(exif_parts))
+        if ExifTags.Base.Orientation in exif:
+            return int(exif[ExifTags.Base.Orientation])
+    xmp_parts = _metadata(segments, _XMP_PREFIX)
+    match = _XMP_ORIENTATION.search(xmp_parts[-1]) if xmp_parts else None
+    return int(match[1]) if match else 1
+
+
+def _metadata(segments: list[_Segment], prefix: bytes) -> list[memoryview]:
+    contents = [segment.content for segment in segments if segment.marker == _METADATA]
+    return [content[len(prefix) :] for content in contents if content[: len(prefix)] == prefix]
