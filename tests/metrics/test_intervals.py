@@ -1,14 +1,17 @@
+"""Confidence intervals, and paired comparisons of models."""
+
 import numpy as np
 import pytest
 
 from benchmarks.coverage import Design, coverage
 from raypad._datasets import tables
+from raypad._metrics.intervals import percentile_interval
 from raypad._reduction import resample
 from raypad.metrics import MetricsConfig, metrics, rates
 from tests.support.data import random_scores, write_csv
 
 
-def columns(rows):
+def as_columns(rows):
     return {name: [row[name] for row in rows] for name in rows[0]}
 
 
@@ -19,25 +22,28 @@ def width(result, rate="eer"):
 
 @pytest.mark.slow
 def test_95_percent_intervals_cover_about_95_percent():
-    found = coverage(Design(subjects=150, frames=4), trials=200, replicates=300)
-    assert all(0.9 <= found[rate] <= 0.99 for rate in ("eer", "bpcer10", "av_rank")), found
+    shares = coverage(Design(subjects=150, frames=4), trials=200, replicates=300)
+    assert all(0.9 <= shares[rate] <= 0.99 for rate in ("eer", "bpcer10", "av_rank")), shares
 
 
 def test_frames_of_one_card_are_resampled_together():
     random = np.random.default_rng(0)
-    card = np.repeat(np.arange(20), 50)
-    table = {"score": random.normal(np.arange(20) % 2)[card] + random.normal(0, 0.1, 1000), "label": card % 2}
-    by_image, by_card = rates(table), rates(table | {"subject": card})
-    assert (by_image.resampling.over, by_card.resampling.over) == ("images", "subjects")
+    cards = np.repeat(np.arange(20), 50)
+    card_scores = random.normal(np.arange(20) % 2)
+    table = {"score": card_scores[cards] + random.normal(0, 0.1, len(cards)), "label": cards % 2}
+    by_image = rates(table)
+    by_card = rates(table | {"subject": cards})
+    assert by_image.resampling.over == "images"
+    assert by_card.resampling.over == "subjects"
     assert width(by_card) > 4 * width(by_image)
 
 
 def test_the_seed_alone_settles_an_interval(monkeypatch):
     rows = random_scores(400)
-    first = rates(columns(rows), bootstrap=100).overall.pooled.intervals
-    assert rates(columns(rows), bootstrap=100, seed=1).overall.pooled.intervals != first
+    first = rates(as_columns(rows), bootstrap=100).overall.pooled.intervals
+    assert rates(as_columns(rows), bootstrap=100, seed=1).overall.pooled.intervals != first
     monkeypatch.setattr(tables, "PART_ROWS", 70)
-    assert rates(columns(rows[::-1]), bootstrap=100).overall.pooled.intervals == first
+    assert rates(as_columns(rows[::-1]), bootstrap=100).overall.pooled.intervals == first
 
 
 def test_no_errors_gives_a_binomial_bound():
@@ -46,7 +52,7 @@ def test_no_errors_gives_a_binomial_bound():
 
 
 def test_grouping_for_large_inputs_gives_much_the_same_interval(monkeypatch):
-    table = columns(random_scores(20_000))
+    table = as_columns(random_scores(20_000))
     plain = rates(table, by=[], bootstrap=400)
     monkeypatch.setattr(resample, "GROUPED_FROM_ROWS", 1000)
     grouped = rates(table, by=[], bootstrap=400)
@@ -58,11 +64,29 @@ def test_grouping_for_large_inputs_gives_much_the_same_interval(monkeypatch):
 
 def test_pairing_finds_a_gap_that_overlapping_intervals_hide(tmp_path):
     shifts = {"a": 1.6, "b": 1.5, "twin": 1.5}
-    files = [write_csv(tmp_path / f"{name}.csv", random_scores(2000, shift=each)) for name, each in shifts.items()]
+    files = [write_csv(tmp_path / f"{name}.csv", random_scores(2000, shift=shift)) for name, shift in shifts.items()]
     run = metrics(MetricsConfig(scores=files, by=[]))
-    a, b, _ = (result.overall.pooled.intervals["av_rank"] for result in run.results)
-    gaps = {(each.model, each.other): each for each in run.comparisons if each.rate == "av_rank"}
-    assert a[1] > b[0]
+    _, best_upper_end = run.results[0].overall.pooled.intervals["av_rank"]
+    second_lower_end, _ = run.results[1].overall.pooled.intervals["av_rank"]
+    gaps = {(gap.model, gap.other): gap for gap in run.comparisons if gap.rate == "av_rank"}
+    assert best_upper_end > second_lower_end
     assert gaps["a", "b"].significant
-    assert (gaps["b", "twin"].significant, gaps["b", "twin"].interval) == (False, (0, 0))
+    assert not gaps["b", "twin"].significant
+    assert gaps["b", "twin"].interval == (0, 0)
     assert [result.rank for result in run.results] == [1, 2, 2]
+
+
+def test_models_that_were_resampled_differently_are_not_paired(tmp_path):
+    rows = random_scores(80)
+    with_subjects = write_csv(tmp_path / "a.csv", rows)
+    without_subjects = write_csv(tmp_path / "b.csv", [row | {"subject": ""} for row in rows])
+    run = metrics(MetricsConfig(scores=[with_subjects, without_subjects], by=[], bootstrap=20))
+    assert [result.rank for result in run.results] == [1, 1]
+    assert run.comparisons == []
+
+
+def test_with_very_many_subjects_an_interval_is_the_middle_95_percent_of_the_replicates_that_exist():
+    replicates = np.random.default_rng(0).normal(size=333)
+    replicates[::7] = np.nan
+    expected = np.nanquantile(replicates, [0.025, 0.975])
+    assert percentile_interval(0.0, replicates, subjects=10**9) == pytest.approx(expected, abs=1e-6)
