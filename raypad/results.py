@@ -1,4 +1,7 @@
-"""What a run found: `results.json` as types. Rates are fractions, and thresholds are on the user's scale."""
+"""What a run found: `results.json` as types.
+
+Rates run from 0 to 1, and thresholds are on the scale of the model's own scores. docs/metrics.md defines each rate.
+"""
 
 from typing import Any, Literal
 
@@ -30,7 +33,7 @@ class _Record(BaseModel):
 
 
 class Point(_Record):
-    """One point of the true curve.
+    """An operating point: a threshold with the errors that it really gives.
 
     `threshold` is None where no finite one reaches the point, and `infinity` then says which infinite one does.
     """
@@ -44,7 +47,11 @@ class Point(_Record):
 
 
 class Rates(_Record):
-    """One view of a slice. Further rates that were asked for, such as `bpcer50`, are further attributes."""
+    """The rates of one view of a slice: all attacks pooled, one species, or the worst species.
+
+    Other rates that were asked for, such as `bpcer50`, are attributes too. `points` and the 95% `intervals` are keyed
+    by the rate's name.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -71,7 +78,11 @@ class Proportion(_Record):
 
 
 class AtThreshold(_Record):
-    """A slice at one fixed threshold. ACER uses the worst species' APCER, and HTER the pooled one."""
+    """A slice's errors at one fixed threshold. A rate is None if the slice has no image that it counts.
+
+    `acer` is the mean of `bpcer` and `worst_apcer`, and `hter` that of `bpcer` and the pooled `apcer`. `species` holds
+    each species' APCER.
+    """
 
     apcer: float | None
     worst_apcer: float | None
@@ -85,7 +96,11 @@ class AtThreshold(_Record):
 
 
 class Slice(_Record):
-    """The images that share a value, or all of them. `at` has the keys of `Result.thresholds`."""
+    """The images that share a value, such as a country, or all of them.
+
+    `labels` counts the images of each label. `bpnrr` is the share of bona fide images that failed, and `apnrr` that of
+    each species. `at` has the keys of `Result.thresholds`.
+    """
 
     bona_fide: int
     attacks: int
@@ -120,27 +135,24 @@ class Differential(_Record):
 
 
 class Images(_Record):
-    """`total` is counted before any exclusion. Results with one `fingerprint` are about the same images.
+    """What became of every image."""
 
-    `unknown` filenames are in one of the joined tables only, and are not evaluated. `repeated` ones have several rows.
-    `whole_frame` images were scored unaligned, because no card was found in them.
-    """
-
-    total: int
+    total: int  # before any exclusion
     failed: int
     excluded: int = 0
-    whole_frame: int = 0
+    whole_frame: int = 0  # scored without cropping, because no card was found in them
     seen_in_training: int = 0
-    unknown: int = 0
-    repeated: int = 0
-    reasons: dict[str, int] = {}
-    fingerprint: str = ""
+    unknown: int = 0  # filenames that only one of the joined tables has, which are not evaluated
+    repeated: int = 0  # filenames with several rows
+    reasons: dict[str, int] = {}  # the failed images, by kind of failure
+    fingerprint: str = ""  # equal for results that are about the same images
 
 
 class Execution(_Record):
-    """All that a resume may change. `seconds` is the wall time of the scoring stage, start-up included.
+    """How the scores were made, and how fast. This is the only part of a result that resuming a run may change.
 
-    The steady rate leaves start-up out. `time_shares` divides the actors' work into read, decode, find and model.
+    `seconds` is the wall time of the scoring stage, start-up included, and the steady rate leaves start-up out.
+    `time_shares` divides the workers' time into reading, decoding, finding the card and running the model.
     `decoders` says how many of the images each decoder took, whether their scores are new or reused. It leaves out
     images that were not decoded by raypad, and those that the first release scored.
     """
@@ -169,7 +181,7 @@ class Drift(_Record):
 
 
 class Resampling(_Record):
-    """How the bootstrap intervals were made."""
+    """How the bootstrap intervals were made. `grouped` is the method for large inputs."""
 
     replicates: int
     seed: int
@@ -178,7 +190,11 @@ class Resampling(_Record):
 
 
 class Result(_Record):
-    """One model on one dataset. `unranked` is the reason when it shows as N/A."""
+    """One model on one dataset.
+
+    `unranked` is the reason when it shows as N/A. `signature` names everything that the rates depend on. `by` is keyed
+    by breakdown and then by value, and `differentials` by breakdown and then by threshold.
+    """
 
     model: str
     dataset: str
@@ -224,7 +240,10 @@ class Gate(_Record):
 
 
 class Movement(_Record):
-    """`slice` is empty or COLUMN=VALUE, and `view` is `pooled`, `worst_species` or a species."""
+    """A rate in the run before and in this one.
+
+    `slice` is COLUMN=VALUE, or empty for all images. `view` is `pooled`, `worst_species` or a species.
+    """
 
     slice: str
     view: str
@@ -234,7 +253,10 @@ class Movement(_Record):
 
 
 class Change(_Record):
-    """One result against the run before. `new_images` has the added and replaced shards at that run's thresholds."""
+    """One result against the run before.
+
+    `new_images` holds the errors on the added and replaced shards, at each of that earlier run's thresholds.
+    """
 
     model: str
     dataset: str

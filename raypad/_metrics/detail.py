@@ -10,14 +10,17 @@ class _DetailRecord(BaseModel):
 
 
 class Trace(_DetailRecord):
-    """Points of a true curve, thinned for plotting."""
+    """Enough points of a curve to plot it, as counts of errors."""
 
     attacks_accepted: list[int]
     bona_fide_rejected: list[int]
 
 
 class SliceDetail(_DetailRecord):
-    """`av_rank` holds the pooled value of each bootstrap replicate, and `subjects` those of the smaller class."""
+    """A slice's curves, and what a paired comparison with another model needs.
+
+    `av_rank` holds the pooled AV_rank of each bootstrap replicate. `subjects` counts those of the smaller class.
+    """
 
     pooled: Trace | None = None
     species: dict[str, Trace] = {}
@@ -26,7 +29,7 @@ class SliceDetail(_DetailRecord):
 
 
 class Histogram(_DetailRecord):
-    """Finite scores of each label, on the user's scale."""
+    """How many finite scores of each label lie between each two `edges`, which are on the user's scale."""
 
     edges: list[float]
     counts: dict[str, list[int]]
@@ -50,6 +53,8 @@ class Past(_DetailRecord):
 
 
 class Detail(_DetailRecord):
+    """What goes with one result. `by` has the keys of `Result.by`."""
+
     overall: SliceDetail = SliceDetail()
     by: dict[str, dict[str, SliceDetail]] = {}
     histogram: Histogram | None = None
@@ -58,7 +63,7 @@ class Detail(_DetailRecord):
 
 
 class Details(_DetailRecord):
-    """One for each of a run's results, in their order."""
+    """The whole file: a `Detail` for each of a run's results, in their order."""
 
     format: Literal[1] = 1
     results: list[Detail]
