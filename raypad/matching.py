@@ -99,7 +99,8 @@ def _request_for(config: MatchingConfig, models: list[str]) -> Request:
     # `--label-map` is for the table of `--pad`. The comparisons are labelled by raypad.
     slice_options = config.model_dump(include=set(SliceOptions.model_fields) - {"label_map"})
     request = request_from(RateOptions(**slice_options), models)
-    aps = (*request.questions.aps, *config._ap_by_fmr().values())
+    # Each limit once: an FMR of 1% is one that the reduce has already.
+    aps = tuple(dict.fromkeys([*request.questions.aps, *config._ap_by_fmr().values()]))
     return replace(request, questions=replace(request.questions, aps=aps))
 
 

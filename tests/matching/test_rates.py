@@ -35,6 +35,12 @@ def test_a_policy_changes_the_errors_of_transactions_only(result_of, tmp_path, f
     assert errors["gfar"] == accepts / 2 * 0.75**2
 
 
+def test_each_fmr_has_an_interval_even_if_pad_has_the_same_limit(cli, tmp_path):
+    scores = write_lines(tmp_path / "matcher.csv", *ATTEMPTS)
+    result = cli("matching", scores, "--fmr", "1%", "--fmr", "30%", "--bootstrap", 50, "--json").result
+    assert result["overall"]["intervals"].keys() == {"eer", "0.01", "0.3", "transaction_eer"}
+
+
 def test_the_whole_system(result_of, tmp_path):
     cards = ("t1,real,0", "t2,real,0", "t3,real,0.9", "t5,print,0.1", "t6,screen,0.1", "t9,print,1")
     pad = write_lines(tmp_path / "pad.csv", "transaction,label,score", *cards)
