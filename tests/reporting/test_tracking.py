@@ -1,5 +1,10 @@
 """Logging to a real MLflow."""
 
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
 import psutil
 import pytest
 
@@ -33,6 +38,21 @@ def test_another_process_creates_the_database_logs_to_it_and_hands_back_refusals
     assert logged.info.status == "FINISHED"
     assert logged.data.metrics == {"eer": 0.25}
     assert [artifact.path for artifact in client.list_artifacts(logged.info.run_id)] == ["a.txt"]
+
+
+@pytest.mark.slow
+def test_a_command_logs_its_run_without_importing_mlflow_itself(tmp_path):
+    scores = write_csv(tmp_path / "a.csv", random_scores(40))
+    (tmp_path / "mlflow.py").write_text("raise SystemExit('A file of the current folder was imported.')")
+    command = [sys.executable, "-P", "-X", "importtime", "-m", "raypad", "metrics", scores, "--out", "store"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pyarrow" in imported
+    assert "mlflow" not in imported
+    with closing(sqlite3.connect(tmp_path / "store" / "mlflow.db")) as database:
+        assert database.execute("SELECT name, status FROM runs").fetchall() == [("a on scores", "FINISHED")]
 
 
 def started_with_child(folder):
