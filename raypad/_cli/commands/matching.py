@@ -30,9 +30,7 @@ def _show(run: MatchingRun, *, verbose: bool, with_slices: bool) -> None:
         else:
             _show_briefly(result, with_slices=with_slices)
 
-    terminal.show_table(report_tables.overview(run.results))
-    if how_resampled := resampling(run.results[0]):
-        terminal.line(how_resampled, "dim")
+    _show_overview(run, with_intervals=verbose or len(run.results) == 1)
     for result in run.results:
         if weakest := summaries.of_weakest_matching_slice(result):
             terminal.line(weakest)
@@ -44,3 +42,13 @@ def _show(run: MatchingRun, *, verbose: bool, with_slices: bool) -> None:
 def _show_briefly(result: MatchingResult, *, with_slices: bool) -> None:
     for table in report_tables.summary(result, with_slices=with_slices):
         terminal.show_table(table.without_small_print())
+
+
+def _show_overview(run: MatchingRun, *, with_intervals: bool) -> None:
+    overview = report_tables.overview(run.results)
+    if not with_intervals:
+        terminal.show_table(overview.without_small_print())
+        return
+    terminal.show_table(overview)
+    if method := resampling(run.results[0]):
+        terminal.line(method, "dim")
