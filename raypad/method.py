@@ -1,4 +1,7 @@
-"""The base of a detector that `raypad train --method FILE.py` trains. Unlike the commands, it imports torch."""
+"""What a detector for `raypad train --method FILE.py` is built on. Unlike the commands, this module imports torch.
+
+Subclass `Method` to bring a network of your own, or `Classifier` to change one thing about a plain timm classifier.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +11,6 @@ import numpy as np
 import torch
 
 from raypad._datasets.labels import is_bona_fide
-from raypad._images.augmentation import augmented
 
 __all__ = ["Classifier", "Method", "Setting"]
 
@@ -26,7 +28,7 @@ class Setting:
 
 
 class Method(torch.nn.Module):
-    """A network, its loss and its score. As it stands, `forward` is to give a logit for each class.
+    """A network, its loss and its score. Unless those two are overridden, `forward` gives a logit for each class.
 
     `architecture` is the backbone that is used unless the user names one. `made_classes` are those that `augment`
     makes, which the data need not have.
@@ -44,17 +46,19 @@ class Method(torch.nn.Module):
         raise NotImplementedError
 
     def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """Of each image."""
+        """The loss of each image, not their mean: the loop weighs the classes."""
         return torch.nn.functional.cross_entropy(outputs, targets, reduction="none")
 
     def score(self, outputs: torch.Tensor) -> torch.Tensor:
-        """Of each image. Higher means attack. Unlike a probability, log-odds do not saturate into ties."""
+        """The score of each image, where higher means attack. Unlike a probability, log-odds do not saturate."""
         return _log_odds(outputs, self.classes)
 
     def augment(
         self, image: np.ndarray, target: Any, other: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, Any]:
         """A changed copy of a training image (size x size x RGB, uint8), and its target. `other` is another image."""
+        from raypad._images.augmentation import augmented  # It loads OpenCV, which scoring may do without.
+
         return augmented(image, random), target
 
     def fit(self, outputs: torch.Tensor, targets: torch.Tensor) -> None:
@@ -75,6 +79,8 @@ class Classifier(Method):
 
 
 def _log_odds(logits: torch.Tensor, classes: tuple[str, ...]) -> torch.Tensor:
-    logits, bona_fide = logits.double(), list(map(is_bona_fide, classes)).index(True)
+    """Of attack against bona fide, from a logit for each class."""
+    logits = logits.double()
+    bona_fide = [is_bona_fide(name) for name in classes].index(True)
     attacks = torch.cat([logits[:, :bona_fide], logits[:, bona_fide + 1 :]], dim=1)
     return attacks.logsumexp(dim=1) - logits[:, bona_fide]
