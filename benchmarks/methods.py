@@ -7,47 +7,62 @@ corners, so IDVC's finder and the detector by edges have to find the cards. It f
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
-from raypad._datasets.synthetic.scenes import write_specimens
-from raypad.ingest import IngestConfig, ingest
+from benchmarks.training import specimens
 from raypad.sweep import SweepConfig, sweep
 
-RECAPTURES, ALL = ("print", "screen"), ("print", "screen", "composite")
-# The species that each targets, and how it departs from its config.
+CONFIGS = Path(__file__).parents[1] / "configs"
+RECAPTURES = ("print", "screen")
+ALL_SPECIES = ("print", "screen", "composite")
+LEAST_AUC = 0.8
+
+
+class Team(NamedTuple):
+    """The species that its method targets, and the flags by which it departs from its config."""
+
+    species: tuple[str, ...]
+    flags: str
+
+
 TEAMS = {
-    "asmodeus": (RECAPTURES, "--epochs 4"),
-    "secure-id": (RECAPTURES, "--epochs 12 --learning-rate 1e-3 --architecture densenet121"),
-    "anonymous": (RECAPTURES, "--size 256 --epochs 8 --learning-rate 1e-3"),
-    "idvc": (ALL, "--epochs 30 --learning-rate 1e-3 --finder-epochs 40"),
-    "frife": (ALL, "--size 224 --epochs 2 --learning-rate 1e-3"),
+    "asmodeus": Team(RECAPTURES, "--epochs 4"),
+    "secure-id": Team(RECAPTURES, "--epochs 12 --learning-rate 1e-3 --architecture densenet121"),
+    "anonymous": Team(RECAPTURES, "--size 256 --epochs 8 --learning-rate 1e-3"),
+    "idvc": Team(ALL_SPECIES, "--epochs 30 --learning-rate 1e-3 --finder-epochs 40"),
+    "frife": Team(ALL_SPECIES, "--size 224 --epochs 2 --learning-rate 1e-3"),
 }
 
 
+def train(name: str, dataset: Path, model: Path) -> None:
+    places = ["--config", CONFIGS / f"{name}.yaml", "--dataset", f"private={dataset}", "--out", model]
+    options = [*TEAMS[name].flags.split(), "--batch-size=8", "--weights=random", "--no-tracking"]
+    subprocess.run([sys.executable, "-m", "raypad.train", *places, *options], check=True)
+
+
 def main(folder: Path) -> None:
-    for name, subjects in (("train", range(40)), ("test", range(1000, 1020))):
-        if not (folder / name).exists():
-            manifest = write_specimens(folder / f"{name}-photos", subjects)
-            ingest(IngestConfig(source=manifest, out=folder / name, shard_mb=8))
-    for team, (_, flags) in TEAMS.items():
-        if not (folder / "models" / team / "model.yaml").exists():
-            config = Path(__file__).parents[1] / "configs" / f"{team}.yaml"
-            places = ["--config", config, "--dataset", f"private={folder}/train", "--out", folder / "models" / team]
-            rest = [*flags.split(), "--batch-size=8", "--weights=random", "--no-tracking"]
-            subprocess.run([sys.executable, "-m", "raypad.train", *places, *rest], check=True)
+    training_set = specimens(folder, "train", range(40))
+    for name in TEAMS:
+        model = folder / "models" / name
+        if not (model / "model.yaml").exists():
+            train(name, training_set, model)
 
     config = SweepConfig(
-        dataset=folder / "test",
+        dataset=specimens(folder, "test", range(1000, 1020)),
         model=folder / "models" / "*",
         out=folder / "store",
         column="unused=quad",
         tracking=False,
     )
-    short = []
+    too_weak = []
     for result in sweep(config).results:
-        found = {name: result.overall.species[name].auc for name in ALL}
-        print(result.rank, result.model, ", ".join(f"{name} {auc:.3f}" for name, auc in found.items()))
-        short += [f"{result.model} on {name}" for name in TEAMS[result.model][0] if found[name] < 0.8]
-    sys.exit(f"AUC under 0.8: {', '.join(short)}" if short else 0)
+        aucs = {species: result.overall.species[species].auc for species in ALL_SPECIES}
+        print(result.rank, result.model, ", ".join(f"{species} {auc:.3f}" for species, auc in aucs.items()))
+        for species in TEAMS[result.model].species:
+            if aucs[species] < LEAST_AUC:
+                too_weak.append(f"{result.model} on {species}")
+    if too_weak:
+        sys.exit(f"AUC under {LEAST_AUC}: {', '.join(too_weak)}")
 
 
 if __name__ == "__main__":

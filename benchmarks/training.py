@@ -20,29 +20,46 @@ DEFAULTS = {
     "--batch-size": "16",
     "--learning-rate": "1e-3",
 }
+*SEEN_COUNTRIES, HELD_OUT_COUNTRY = COUNTRIES
+
+
+def specimens(folder: Path, name: str, subjects: range) -> Path:
+    """A dataset of them, which is drawn unless it is there already."""
+    dataset = folder / name
+    if not dataset.exists():
+        manifest = write_specimens(folder / f"{name}-photos", subjects)
+        ingest(IngestConfig(source=manifest, out=dataset, shard_mb=8))
+    return dataset
+
+
+def train(dataset: Path, model: Path, options: list[str]) -> None:
+    arguments = ["--dataset", str(dataset), "--out", str(model), "--no-tracking", *options]
+    for flag, value in DEFAULTS.items():
+        if flag not in options:
+            arguments += [flag, value]
+    for country in SEEN_COUNTRIES:
+        arguments += ["--where", f"country={country}"]
+    subprocess.run([sys.executable, "-m", "raypad.train", *arguments], check=True)
 
 
 def main(folder: Path, options: list[str]) -> None:
-    for name, subjects in (("train", range(60)), ("test", range(1000, 1040))):
-        if not (folder / name).exists():
-            ingest(
-                IngestConfig(source=write_specimens(folder / f"{name}-photos", subjects), out=folder / name, shard_mb=8)
-            )
-    *seen, unseen = COUNTRIES
-    options += [word for flag, value in DEFAULTS.items() if flag not in options for word in (flag, value)]
-    options += [word for country in seen for word in ("--where", f"country={country}")]
-    places = ["--dataset", folder / "train", "--out", folder / "model", "--no-tracking"]
-    subprocess.run([sys.executable, "-m", "raypad.train", *places, *options], check=True)
+    model = folder / "model"
+    train(specimens(folder, "train", range(60)), model, options)
 
-    groups = {"unseen subjects": seen, "held-out country": unseen}
     config = EvaluateConfig(
-        dataset=folder / "test", model=folder / "model", out=folder / "store", group=groups, tracking=False
+        dataset=specimens(folder, "test", range(1000, 1040)),
+        model=model,
+        out=folder / "store",
+        group={"unseen subjects": SEEN_COUNTRIES, "held-out country": HELD_OUT_COUNTRY},
+        tracking=False,
     )
-    for name, found in evaluate(config).results[0].by["country_group"].items():
-        low, high = found.pooled.intervals["eer"]
-        print(f"{name}: EER {found.pooled.eer:.1%} ({low:.1%} to {high:.1%}), AV_rank {found.pooled.av_rank:.1%}")
-    last = json.loads((folder / "model" / "training.json").read_text())["history"][-1]
-    print(f"training: {last['images_per_second']:.1f} images/s")
+    (result,) = evaluate(config).results
+    for name, group in result.by["country_group"].items():
+        rates = group.pooled
+        low, high = rates.intervals["eer"]
+        print(f"{name}: EER {rates.eer:.1%} ({low:.1%} to {high:.1%}), AV_rank {rates.av_rank:.1%}")
+    last_epoch = json.loads((model / "training.json").read_text())["history"][-1]
+    print(f"training: {last_epoch['images_per_second']:.1f} images/s")
 
 
 if __name__ == "__main__":

@@ -67,9 +67,9 @@ def crops(config: CropsConfig) -> str:
 
 def _load_finder(location: str) -> "Finder":
     from raypad._images.learned_finder import Finder
-    from raypad._training.starting import given_finder
+    from raypad._training.weights import read_finder
 
-    return Finder(given_finder(location))
+    return Finder(read_finder(location))
 
 
 def _random_samples(config: CropsConfig) -> Iterator[ImageSample]:

@@ -1,32 +1,32 @@
 """`raypad train`: shards in, and a model folder out that `evaluate` scores as it is."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
-
-import yaml
+from typing import TYPE_CHECKING, Literal
 
 from raypad._models import training_record
-from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.training_record import Epoch, TrainingRecord
-from raypad._pipeline.publishing import without_secrets
+from raypad._pipeline.publishing import recorded_config
 from raypad._reporting.tracking import tracker_for
 from raypad._reporting.training_log import TrainingLog
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
-from raypad._runtime.options import Location, ServiceOptions, option
+from raypad._runtime.options import ExecutorOptions, Location, ServiceOptions, option
 from raypad._scoring.options import ScoringOptions
-from raypad._scoring.stage import settle_device
+from raypad._scoring.profiles import settle_device
 from raypad._store.fingerprints import versions
-from raypad._training.options import Recipe, Schedule
-from raypad._training.selection import select
+from raypad._training.options import LEARN_FINDER, Recipe, Schedule
+from raypad._training.scaling import Scaling, settle_scaling
+from raypad._training.selection import Selection, select
 from raypad.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from raypad._training.stage import TrainingOutcome
 
 __all__ = ["TrainConfig", "Trained", "train"]
 
 
-class TrainConfig(ServiceOptions, Schedule, Recipe):
-    """Train a detector on Ray Train, and keep its best epoch as a model folder."""
+class TrainConfig(ExecutorOptions, ServiceOptions, Schedule, Recipe):
+    """Train a detector, here or on Ray Train, and keep its best epoch as a model folder."""
 
     out: Location = option(..., "FOLDER", "Where the model goes: a path or a URI.")
     checkpoints: Location | None = option(None, "FOLDER", "A path or URI that all nodes share, else OUT-checkpoints.")
@@ -46,90 +46,74 @@ class Trained:
 
 def train(config: TrainConfig) -> Trained:
     """Called again with the same data and options, it goes on from the last finished epoch."""
-    out = files.output(config.out)
-    if (present := files.list_files(out)) and not present.keys() & {training_record.FILE}:
-        raise InputError(f"{files.redacted(out)} holds files that `raypad train` did not write. Choose another --out.")
-    tracker, selection = tracker_for(config, out.rpartition("/")[0] if files.is_local(out) else out), select(config)
-    recorded = without_secrets(config.model_dump(mode="json", exclude_none=True))
-    curves = TrainingLog(tracker, f"train {out.rpartition('/')[2]}", recorded | {"out": files.redacted(out)})
-
-    if config.finder == "learn" and not any("quad" in unit.columns for unit in selection.units):
+    out = _model_folder(config.out)
+    checkpoints = files.output(config.checkpoints or f"{out}-checkpoints")
+    log = _training_log(config, out)
+    selection = select(config)
+    if config.finder == LEARN_FINDER and not any("quad" in unit.columns for unit in selection.units):
         raise InputError("--finder learn needs the cards' corners, and no dataset has a quad column. Add one.")
 
-    from raypad._training import stage, starting, tasks
+    # These import torch, which takes seconds, so they come after the checks that need none.
+    from raypad._training.model_folder import write_model
+    from raypad._training.stage import TrainingStage
+    from raypad._training.starting import initial_detector
+    from raypad._training.weights import read_finder
 
-    start = starting.start(config, selection.classes, config.seed)
-    finder = starting.given_finder(config.finder) if config.finder and config.finder != "learn" else None
-    with Cluster(config.address) as cluster:
-        on_gpus = settle_device(ScoringOptions(device=config.device), cluster) == "cuda"
-        scaling = stage.scaling_for(cluster, on_gpus, config.workers)
+    model = initial_detector(config, selection.classes, config.seed)
+    finder = None
+    if config.finder and config.finder != LEARN_FINDER:
+        finder = read_finder(config.finder)
 
-        def learn(
-            lesson: tasks.TrainingTask, network: Any, curves: TrainingLog, *extra_files: bytes
-        ) -> stage.TrainingOutcome:
-            given = starting.digest(network.state_dict(), *extra_files), starting.digest(lesson.finder or {})
-            causes = config.seed, selection.fingerprint, scaling.workers, given
-            checkpoints = _checkpoints(config.checkpoints or f"{out}-checkpoints", lesson.schedule, causes)
-            return stage.learn(selection, lesson, network, scaling, config.seed, checkpoints, curves.update)
-
-        if config.finder == "learn":
-            finder = _inner(
-                learn(*tasks.of_cards(config.finder_epochs, config.seed), TrainingLog(None, "", {})).weights
-            )
+    with Cluster.from_options(config) as cluster:
+        stage = TrainingStage(selection, _scaling(config, selection, cluster), config.seed, checkpoints)
+        if config.finder == LEARN_FINDER:
+            untracked = TrainingLog(None, "", {})
+            finder = stage.train_finder(config.finder_epochs, untracked.update)
         try:
-            attacks = tasks.of_attacks(config, start.model, selection, finder)
-            learnt = learn(attacks, start.network, curves, *start.files.values())
+            outcome = stage.train_detector(config, model, finder, log.update)
         except BaseException:
-            curves.abandon()
+            log.abandon()
             raise
 
-    best, untracked = min(learnt.history, key=Epoch._merit), None
+    best = min(outcome.history, key=Epoch._merit)
     try:
-        curves.finish(learnt.history, best)
+        log.finish(outcome.history, best)
     except RunError as error:
-        untracked = error
-    seen = training_record.packed(learnt.digests)
-    record = TrainingRecord(
-        best=best, history=learnt.history, mlflow_run=curves.run, config=recorded, versions=versions(), seen=seen
-    )
-    weights = {start.model.weights: learnt.weights if config.method else _inner(learnt.weights)}
-    _write(out, start.model, weights | ({starting.FINDER: finder} if finder else {}), start.files, record)
-    if untracked:
-        raise RunError(f"{untracked} The model is written. Run again to log it.")
-    return Trained(files.redacted(out), best.epoch, best.rates, best.thresholds)
+        raise RunError(f"{error} The model is written. Run again to log it.") from None
+    finally:
+        # After MLflow, whose run the record names, and whether or not MLflow answered.
+        write_model(out, model, weights=outcome.weights, finder=finder, record=_record(config, outcome, best, log))
+    return Trained(folder=files.redacted(out), epoch=best.epoch, rates=best.rates, thresholds=best.thresholds)
 
 
-def _checkpoints(folder: str, schedule: Schedule, causes: object) -> str:
-    """Ray Train resumes whatever has the same name, so the name stands for all that shapes the weights."""
-    shaping = schedule.model_dump(include=Schedule.model_fields.keys() - {"weights", "finder", "finder_epochs"})
-    return f"{files.output(folder)}/{files.fingerprint(shaping, causes)}"
+def _model_folder(location: str) -> str:
+    out = files.output(location)
+    present = files.list_files(out)
+    if present and training_record.FILE not in present:
+        raise InputError(f"{files.redacted(out)} holds files that `raypad train` did not write. Choose another --out.")
+    return out
 
 
-def _inner(weights: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the one network that a method holds."""
-    return {name.removeprefix("network."): tensor for name, tensor in weights.items()}
+def _training_log(config: TrainConfig, out: str) -> TrainingLog:
+    """With no server named, MLflow's database lies beside a local model folder."""
+    parent, _, name = out.rpartition("/")
+    tracker = tracker_for(config, parent if files.is_local(out) else out)
+    return TrainingLog(tracker, f"train {name}", recorded_config(config) | {"out": files.redacted(out)})
 
 
-def _write(
-    out: str,
-    model: TorchNetworkConfig,
-    weights: Mapping[str, Any],
-    extra_files: Mapping[str, bytes],
-    record: TrainingRecord,
-) -> None:
-    """A folder is a model while it has `model.yaml`, so that goes first and comes last."""
-    import safetensors.torch
+def _scaling(config: TrainConfig, selection: Selection, cluster: Cluster) -> Scaling:
+    device = settle_device(ScoringOptions(device=config.device, executor=config.executor), cluster)
+    return settle_scaling(cluster, config.executor, device=device, workers=config.workers, images=selection.images)
 
-    files.remove(f"{out}/model.yaml")
-    files.write(f"{out}/{training_record.FILE}", record.model_dump_json(indent=1).encode())
-    for name, tensors in weights.items():
-        files.write(f"{out}/{name}", safetensors.torch.save({key: each.contiguous() for key, each in tensors.items()}))
-    for name, data in extra_files.items():
-        files.write(f"{out}/{name}", data)
-    described = model.model_dump(mode="json", exclude_none=True)
-    files.write(
-        f"{out}/model.yaml",
-        yaml.safe_dump(described, sort_keys=False, default_flow_style=None, allow_unicode=True).encode(),
+
+def _record(config: TrainConfig, outcome: "TrainingOutcome", best: Epoch, log: TrainingLog) -> TrainingRecord:
+    return TrainingRecord(
+        best=best,
+        history=outcome.history,
+        mlflow_run=log.run,
+        config=recorded_config(config),
+        versions=versions(),
+        seen=training_record.packed(outcome.digests),
     )
 
 

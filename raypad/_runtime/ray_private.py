@@ -6,7 +6,7 @@ Ray is imported inside the functions, because a job that runs locally never need
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -103,3 +103,39 @@ def no_ray_data_helper_actors() -> Iterator[None]:
         ),
     ):
         yield
+
+
+def torch_backend_class() -> type:
+    """What Ray Train's `TorchConfig` sets its workers up with, to be subclassed."""
+    from ray.train.torch.config import _TorchBackend
+
+    return _TorchBackend
+
+
+def set_torch_distributed_variables() -> None:
+    """On a Ray Train worker: RANK, WORLD_SIZE and the other environment variables that `torchrun` would set."""
+    from ray.train.torch.config import _set_torch_distributed_env_vars
+
+    _set_torch_distributed_env_vars()
+
+
+def fit_interruptibly(trainer: Any) -> None:
+    """A Ray Train trainer's `fit`, in which Ctrl-C raises KeyboardInterrupt as it does everywhere else.
+
+    Ray's own handler ends the program without a word. It also stays after the training, and keeps the controller's
+    process alive.
+    """
+    import ray
+
+    controllers: list[Any] = []
+    trainer._register_sigint_handler = controllers.append
+    try:
+        trainer.fit()
+    except KeyboardInterrupt:
+        for controller in controllers:
+            # It frees the workers' CPUs and GPUs, and then exits instead of answering.
+            with suppress(ray.exceptions.RayActorError):
+                ray.get(controller.abort.remote())
+        raise
+    finally:
+        controllers.clear()

@@ -1,155 +1,184 @@
-"""What each Ray Train worker runs."""
+"""The epochs, as each worker runs them. An executor supplies the batches, and hears of the progress."""
 
 import math
-import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-import ray
-import ray.train
-import ray.train.torch
 import torch
 from torch import distributed
 
 from raypad._models import network
 from raypad._models.allocator import keep_freed_memory
 from raypad._models.training_record import Epoch
-from raypad._training.tasks import TrainingTask
+from raypad._training.checkpoints import Checkpoint, TrainingState
+from raypad._training.cropping import CropBatch
+from raypad._training.prefetch import map_ahead
+from raypad._training.step import NetworkTrainer, TrainingBatch, augment_batch, learning_rate_share, pinned
+from raypad._training.tasks import TrainingTask, Weights
 from raypad.method import Method
 
-STATE = "state.pt"
-_SHUFFLED_BATCHES = 8
+_BATCHES_AHEAD = 2
 
 
 @dataclass(frozen=True)
-class WorkerConfig:
-    """`start` is the network. Every worker takes `steps` steps an epoch, or the others would hang."""
+class LoopConfig:
+    """The same for every worker. `method` has its starting weights, and `batch_size` is each worker's."""
 
-    course: TrainingTask
-    start: Any
-    steps: int
+    task: TrainingTask
+    method: Method
+    checkpoint: Checkpoint
+    steps_per_epoch: int
     batch_size: int
     seed: int
+
+
+@dataclass(frozen=True)
+class Replica:
+    """One worker's place among them all. If there are several, they are in torch's process group already."""
+
+    device: torch.device
     threads: int
-    training_progress: Any
+    rank: int = 0
+    world_size: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
 
 
-def _rate(step: int, steps: int) -> float:
-    """A warm-up over the first tenth, within a cosine decay."""
-    return min(1, 10 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
+class BatchSource(Protocol):
+    def training(self, epoch: int) -> Iterable[CropBatch]:
+        """This worker's share, shuffled. Each worker must get `steps_per_epoch` batches, or the others would hang."""
+
+    def validation(self) -> Iterable[CropBatch]:
+        """All the validation images, for every worker."""
 
 
-def train_loop(config: Mapping[str, Any]) -> None:
-    lesson: WorkerConfig = ray.get(config["lesson"])
-    context, device = ray.train.get_context(), ray.train.torch.get_device()
-    schedule, leads, workers = lesson.course.schedule, context.get_world_rank() == 0, context.get_world_size()
-    torch.set_num_threads(lesson.threads)
-    if device.type == "cpu":
+class LoopListener(Protocol):
+    """Only the first worker tells it anything."""
+
+    def images_done(self, images: int) -> None: ...
+
+    def epochs_done(self, history: Sequence[Epoch]) -> None: ...
+
+
+def run_epochs(config: LoopConfig, replica: Replica, batches: BatchSource, listener: LoopListener) -> None:
+    """Train from the checkpoint's last epoch to the schedule's, and save each one before it is announced."""
+    if replica.device.type == "cpu":
         keep_freed_memory()
-    plain = lesson.start.to(device, memory_format=torch.channels_last)
-    optimiser = torch.optim.AdamW(plain.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay)
-    scaler = torch.GradScaler(device.type, enabled=device.type == "cuda")
-    parts: dict[str, Any] = {"network": plain, "optimiser": optimiser, "scaler": scaler}
+    trainer = NetworkTrainer(config.method, config.task, replica.device)
     history: list[Epoch] = []
-    best = None
-    if checkpoint := ray.train.get_checkpoint():
-        state = read_state(checkpoint)
-        history, best = list(map(Epoch.model_validate, state["history"])), state["best"]
-        for name, part in parts.items():
-            part.load_state_dict(state[name])
-    shared = ray.train.torch.prepare_model(plain)
-    weights, images = torch.tensor(lesson.course.class_weights, device=device), lesson.batch_size * workers
-    normalised = network.normaliser(lesson.course.model, device)
+    best_weights: Weights = {}
+    if state := config.checkpoint.load():
+        trainer.restore(state.parts)
+        history = state.history
+        best_weights = state.best_weights
+    if replica.world_size > 1:
+        trainer.share_gradients()
 
-    for epoch in range(len(history), schedule.epochs):
-        torch.manual_seed(hash((lesson.seed, epoch, context.get_world_rank())))
-        started, total = time.monotonic(), torch.zeros((), device=device)
-        shared.train()
-        for step, batch in enumerate(_batches(plain, lesson, epoch), epoch * lesson.steps):
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate * _rate(step, schedule.epochs * lesson.steps)
-            with torch.autocast(device.type, torch.float16, enabled=device.type == "cuda"):
-                outputs = shared(normalised(batch["image"].permute(0, 3, 1, 2)))
-            losses = plain.loss(outputs.float(), batch["target"])
-            loss = (losses * weights[batch["drawn as"]] if len(weights) else losses).mean()
-            optimiser.zero_grad()
-            scaler.scale(loss).backward()
-            scaler.step(optimiser)
-            scaler.update()
-            total += loss.detach()
-            if leads:
-                lesson.training_progress.trained.remote((step + 1) * images, history)
-        distributed.all_reduce(total)
-        mean_loss, seconds = float(total) / lesson.steps / workers, time.monotonic() - started
-        history.append(_validated(plain, lesson, epoch + 1, mean_loss, lesson.steps * images / seconds))
-        if min(history, key=Epoch._merit) is history[-1]:
-            best = {name: tensor.detach().cpu().clone() for name, tensor in plain.state_dict().items()}
-        with tempfile.TemporaryDirectory() as folder:
-            if leads:
-                state = {name: part.state_dict() for name, part in parts.items()}
-                torch.save(
-                    state | {"best": best, "history": [each.model_dump() for each in history]}, Path(folder, STATE)
-                )
-            ray.train.report({"epoch": epoch + 1}, ray.train.Checkpoint.from_directory(folder) if leads else None)
-        if leads:
-            # A report is only queued. An epoch is announced once the controller has recorded it, to resume from.
-            ray.train.get_all_reported_checkpoints()
-            ray.get(lesson.training_progress.trained.remote((epoch + 1) * lesson.steps * images, history))
+    for epoch in range(len(history), config.task.schedule.epochs):
+        started = time.monotonic()
+        loss = _train_epoch(trainer, config, replica, epoch, batches, listener)
+        images = config.steps_per_epoch * config.batch_size * replica.world_size
+        images_per_second = images / (time.monotonic() - started)
 
-
-def read_state(checkpoint: Any) -> dict[str, Any]:
-    with checkpoint.as_directory() as folder:
-        return dict(torch.load(Path(folder, STATE), map_location="cpu", weights_only=True))
-
-
-def _batches(method: Method, lesson: WorkerConfig, epoch: int) -> Iterator[Any]:
-    """An image that augmentation puts in another class keeps the weight of the one that it was drawn as."""
-    with ThreadPoolExecutor(lesson.threads) as pool:
-
-        def collate(batch: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
-            randoms = [np.random.default_rng((lesson.seed, epoch, number)) for number in batch["number"]]
-            given = list(batch["image"])
-            changed = pool.map(method.augment, given, batch["target"], given[1:] + given[:1], randoms)
-            images, targets = (torch.from_numpy(np.stack(column)) for column in zip(*changed, strict=True))
-            return {"image": images, "target": targets, "drawn as": torch.tensor(batch["target"])}
-
-        batches = ray.train.get_dataset_shard("train").iter_torch_batches(
-            batch_size=lesson.batch_size,
-            collate_fn=collate,
-            drop_last=True,
-            prefetch_batches=2,
-            local_shuffle_buffer_size=_SHUFFLED_BATCHES * lesson.batch_size,
-            local_shuffle_seed=lesson.seed + epoch,
+        rates, thresholds = _validate(config, replica, batches)
+        finished = Epoch(
+            epoch=epoch + 1,
+            loss=loss if math.isfinite(loss) else None,
+            images_per_second=images_per_second,
+            rates=rates,
+            thresholds=thresholds,
         )
-        device = ray.train.torch.get_device()
-        yield from ({name: tensor.to(device) for name, tensor in batch.items()} for batch in batches)
+        history = [*history, finished]
+        if replica.is_first:
+            if min(history, key=Epoch._merit) is finished:
+                best_weights = _copy_of_weights(config.method)
+            config.checkpoint.save(TrainingState(trainer.state(), history, best_weights))
+            listener.epochs_done(history)
 
 
-def _validated(plain: Any, lesson: WorkerConfig, epoch: int, loss: float, speed: float) -> Epoch:
-    """Ray's equal shares would drop a few images, so each worker sees all and scores its own."""
-    context, device = ray.train.get_context(), ray.train.torch.get_device()
-    for buffer in plain.buffers():  # Batch statistics differ by worker, and the first one's are kept.
-        distributed.broadcast(buffer, 0)
-    plain.eval()
-    own, normalised = [], network.normaliser(lesson.course.model, device)
-    for batch in ray.train.get_dataset_shard("validation").iter_batches(batch_size=lesson.batch_size):
-        if (mine := batch["number"] % context.get_world_size() == context.get_world_rank()).any():
-            images = normalised(torch.from_numpy(batch["image"][mine]).to(device).permute(0, 3, 1, 2))
-            with torch.no_grad():
-                outputs = network.outputs(plain, images, half=device.type == "cuda")
-            own.append((outputs.cpu().numpy(), batch["target"][mine]))
-    gathered: list[Any] = [None] * context.get_world_size()
-    distributed.all_gather_object(gathered, own)
-    columns = zip(*(pair for part in gathered for pair in part), strict=True)
-    rates, thresholds = lesson.course.judge(plain, *(torch.from_numpy(np.concatenate(c)).to(device) for c in columns))
-    return Epoch(
-        epoch=epoch,
-        loss=loss if math.isfinite(loss) else None,
-        images_per_second=speed,
-        rates=rates,
-        thresholds=thresholds,
-    )
+def _train_epoch(
+    trainer: NetworkTrainer,
+    config: LoopConfig,
+    replica: Replica,
+    epoch: int,
+    batches: BatchSource,
+    listener: LoopListener,
+) -> float:
+    """Gives the mean loss of all workers. `epoch` counts from 0."""
+    torch.manual_seed(hash((config.seed, epoch, replica.rank)))
+    schedule = config.task.schedule
+    all_steps = schedule.epochs * config.steps_per_epoch
+    first_step = epoch * config.steps_per_epoch
+    total_loss = torch.zeros((), device=replica.device)
+
+    augmented = _augmented(batches.training(epoch), config, replica, epoch)
+    for step, batch in enumerate(augmented, start=first_step):
+        total_loss += trainer.step(batch, schedule.learning_rate * learning_rate_share(step, all_steps))
+        if replica.is_first:
+            listener.images_done((step + 1) * config.batch_size * replica.world_size)
+
+    if replica.world_size > 1:
+        distributed.all_reduce(total_loss)
+    return float(total_loss) / config.steps_per_epoch / replica.world_size
+
+
+def _augmented(
+    batches: Iterable[CropBatch], config: LoopConfig, replica: Replica, epoch: int
+) -> Iterator[TrainingBatch]:
+    """Threads prepare the next batches while the network learns from this one."""
+    with ThreadPoolExecutor(replica.threads) as pool:
+
+        def prepare(crops: CropBatch) -> TrainingBatch:
+            batch = augment_batch(config.method, crops, seed=config.seed, epoch=epoch, map_images=pool.map)
+            if replica.device.type != "cuda":
+                return batch
+            with torch.cuda.device(replica.device):  # A new thread starts on GPU 0, and would take memory there.
+                return pinned(batch)
+
+        yield from map_ahead(prepare, batches, threads=1, ahead=_BATCHES_AHEAD)
+
+
+def _validate(
+    config: LoopConfig, replica: Replica, batches: BatchSource
+) -> tuple[dict[str, float], dict[str, float | None]]:
+    """The rates and thresholds of all the validation images. Each worker runs the network on its share."""
+    if replica.world_size > 1:
+        # Batch statistics differ by worker, and the first one's are kept.
+        for buffer in config.method.buffers():
+            distributed.broadcast(buffer, 0)
+
+    parts = list(_validation_outputs(config, replica, batches))
+    if replica.world_size > 1:
+        parts_by_worker: list[Any] = [None] * replica.world_size
+        distributed.all_gather_object(parts_by_worker, parts)
+        parts = [part for worker_parts in parts_by_worker for part in worker_parts]
+
+    outputs = torch.from_numpy(np.concatenate([outputs for outputs, _ in parts]))
+    targets = torch.from_numpy(np.concatenate([targets for _, targets in parts]))
+    return config.task.measure(config.method, outputs.to(replica.device), targets.to(replica.device))
+
+
+def _validation_outputs(
+    config: LoopConfig, replica: Replica, batches: BatchSource
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """This worker's outputs and their targets. Shares go by number, since equal ones would drop a few images."""
+    config.method.eval()
+    normalise = network.normaliser(config.task.model, replica.device)
+    for batch in batches.validation():
+        share = batch.take(batch.numbers % replica.world_size == replica.rank)
+        if not len(share.numbers):
+            continue
+        images = normalise(torch.from_numpy(share.images).to(replica.device).permute(0, 3, 1, 2))
+        with torch.no_grad():
+            outputs = network.outputs(config.method, images, half=replica.device.type == "cuda")
+        yield outputs.cpu().numpy(), share.targets
+
+
+def _copy_of_weights(method: Method) -> Weights:
+    return {name: tensor.detach().cpu().clone() for name, tensor in method.state_dict().items()}

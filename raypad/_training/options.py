@@ -7,6 +7,9 @@ from pydantic import model_validator
 from raypad._models.methods import NAMES
 from raypad._runtime.options import Location, Many, Options, Pair, Share, TableOptions, option
 
+# What `--finder` takes in place of a file.
+LEARN_FINDER = "learn"
+
 
 class Recipe(TableOptions):
     """Which images train, and which validate."""
@@ -21,7 +24,7 @@ class Recipe(TableOptions):
 
 
 class Schedule(Options):
-    """What is trained, and how."""
+    """What is trained, and how. The fields name the checkpoint, so adding one would orphan every checkpoint."""
 
     architecture: str | None = option(
         None, "TIMM_NAME", "Such as mobilevitv2_100, tf_efficientnetv2_s or mobilenetv3_large_100."

@@ -1,16 +1,17 @@
 """From a recipe to the rows that train and validate, each with its class. No image is read."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from raypad._datasets import shards
-from raypad._datasets.labels import BONA_FIDE, UNKNOWN, is_bona_fide, label_of
+from raypad._datasets.labels import BONA_FIDE, is_bona_fide, label_of
 from raypad._datasets.tables import require_columns
-from raypad._reduction.request import conditions
+from raypad._datasets.tables.where import parse_conditions, row_mask
 from raypad._runtime import files
 from raypad._runtime.console import counted, say, some
 from raypad._runtime.names import named
@@ -18,21 +19,17 @@ from raypad._runtime.options import pairs
 from raypad._runtime.text import folded
 from raypad._store.plan import Unit, plan_dataset
 from raypad._training.options import Recipe
+from raypad._training.split import SPLITS_BY_NAME, SelectedRow, Split, validation_subjects
 from raypad.errors import InputError
 
-_SPLITS = {"train": False, "training": False, "val": True, "valid": True, "validation": True, "dev": True, "": None}
+_ANY_LABEL = "*"
 
-
-class _Row(NamedTuple):
-    unit: int
-    row: int
-    name: str
-    subject: str
-    validates: bool | None
+# What `--take` says of one dataset: for each label to take, its class, or "" to keep the label as the class.
+_Take = Mapping[str, str]
 
 
 class TrainingExample(NamedTuple):
-    """A row of a unit, its number among all examples, and its class's."""
+    """`row` counts within its unit, and `number` among all examples. `target` is the index of its class."""
 
     row: int
     number: int
@@ -41,7 +38,7 @@ class TrainingExample(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    """`train` and `validation` hold the examples of each of `units`. `counts` are of training images."""
+    """`train` and `validation` hold examples by the index of their unit. `counts` are of training images, by class."""
 
     units: Sequence[Unit]
     classes: Sequence[str]
@@ -50,92 +47,150 @@ class Selection:
     counts: Mapping[str, int]
 
     @property
+    def images(self) -> int:
+        return sum(len(examples) for examples in [*self.train.values(), *self.validation.values()])
+
+    @property
     def fingerprint(self) -> str:
         return files.fingerprint([unit.fingerprint for unit in self.units], self.classes, self.train, self.validation)
 
 
+class _Cells(NamedTuple):
+    """What a row says, as text. A cell that is empty or missing is ""."""
+
+    unit: int
+    row: int
+    filename: str
+    label: str
+    subject: str
+    split: str
+
+
 def select(recipe: Recipe) -> Selection:
-    locations, taken = named(recipe.dataset), defaultdict[str, dict[str, str]](dict)
-    for name, text in pairs(recipe.take):
-        if name not in locations:
-            raise InputError(f"--take names {name!r}, which is not one of the datasets: {', '.join(locations)}.")
-        label, _, target = (BONA_FIDE if is_bona_fide(part) else folded(part) for part in text.partition(":"))
-        taken[name][label] = target
+    locations = named(recipe.dataset)
+    takes = _parse_takes(recipe.take, locations)
     units: list[Unit] = []
-    rows: list[_Row] = []
-    for name, uri in locations.items():
-        own = plan_dataset(name, [uri], recipe._renames(), None).units
-        rows += _rows(name, own, len(units), taken.get(name, {"*": ""}), recipe)
-        units += own
+    rows: list[SelectedRow] = []
+    for dataset, uri in locations.items():
+        dataset_units = plan_dataset(dataset, [uri], recipe._renames(), None).units
+        cells = _read_cells(dataset_units, recipe, first_unit=len(units))
+        rows += _take_rows(dataset, cells, takes.get(dataset, {_ANY_LABEL: ""}), recipe)
+        units += dataset_units
 
-    validating = _validating_subjects(rows, recipe)
-    classes = sorted({row.name for row in rows}, key=lambda name: (name != BONA_FIDE, name))
-    sides: list[dict[int, list[TrainingExample]]] = [defaultdict(list), defaultdict(list)]
-    counts: list[Counter[str]] = [Counter(), Counter()]
-    for number, row in enumerate(rows):
-        sides[row.subject in validating][row.unit].append(TrainingExample(row.row, number, classes.index(row.name)))
-        counts[row.subject in validating][row.name] += 1
-    for side, of in zip(("training", "validation"), counts, strict=True):
-        say(f"{side.capitalize()}: {', '.join(f'{of[name]:,} {name}' for name in classes) or 'nothing'}")
-        if not 0 < of[BONA_FIDE] < of.total():
-            raise InputError(f"The {side} images need both bona fide and attacks. Check --take, --where and the split.")
-    if untrained := [name for name in classes if not counts[0][name]]:
+    validating = validation_subjects(rows, share=recipe.validation, seed=recipe.seed)
+    # Bona fide comes first.
+    classes = sorted({row.class_name for row in rows}, key=lambda name: (name != BONA_FIDE, name))
+    training_counts = Counter(row.class_name for row in rows if row.subject not in validating)
+    validation_counts = Counter(row.class_name for row in rows if row.subject in validating)
+    _announce_and_check("training", training_counts, classes)
+    _announce_and_check("validation", validation_counts, classes)
+    if untrained := [name for name in classes if not training_counts[name]]:
         raise InputError(f"Only validation subjects have {some(untrained, len(untrained))}. Leave it out with --take.")
-    return Selection(units, classes, dict(sides[0]), dict(sides[1]), {name: counts[0][name] for name in classes})
 
-
-def _described(unit: Unit) -> list[dict[str, str]]:
-    columns = {name: written for name, written in unit.columns.items() if name != "image"}
-    return [
-        {name: "" if row[written] is None else str(row[written]) for name, written in columns.items()}
-        for table in shards.read_rows(unit.shard, unit.groups, unit.columns["image"])
-        for row in table.to_pylist()
-    ]
-
-
-def _rows(name: str, units: Sequence[Unit], first: int, taken: Mapping[str, str], recipe: Recipe) -> Iterator[_Row]:
-    meaning = cache(partial(label_of, label_map=dict(pairs(recipe.label_map))))
-    where = {column: set(map(folded, values)) for column, values in conditions(recipe.where).items()}
-    seen, nameless = set(), 0
-    for number, (unit, described) in enumerate(zip(units, files.in_threads(_described, units), strict=True), first):
-        require_columns(["label", *where], unit.columns, files.redacted(unit.shard.file.uri))
-        for at, row in enumerate(described):
-            split = folded(row.get("split", ""))
-            if split == "test" or any(
-                (folded(row[column]) or UNKNOWN) not in values for column, values in where.items()
-            ):
-                continue
-            if split not in _SPLITS or not row["label"].strip():
-                fault = "no label" if split in _SPLITS else f"the split {split!r}, which is not train, val or test"
-                raise InputError(
-                    f"{row['filename']!r} in {name} has {fault}. Correct it, or leave it out with --where."
-                )
-            seen.add(label := meaning(row["label"]))
-            if (target := taken.get(label, taken.get("*"))) is not None:
-                subject = folded(row.get("subject", ""))
-                nameless += not subject
-                yield _Row(number, at, target or label, subject or f"{name}/{row['filename']}", _SPLITS[split])
-    if absent := sorted(taken.keys() - seen - {"*"}):
-        say(f"{name} has no images labelled {some(absent, len(absent))}, which --take names.")
-    if nameless:
-        say(f"{name} has {counted(nameless, 'image')} with no subject. Photos of one card may land on both sides.")
-
-
-def _validating_subjects(rows: Sequence[_Row], recipe: Recipe) -> set[str]:
-    told = {side: {row.subject for row in rows if row.validates is side} for side in (False, True)}
-    if both := sorted(told[False] & told[True]):
-        raise InputError(
-            f"The split puts {counted(len(both), 'subject')} on both sides: {some(both, len(both))}. Correct it."
-        )
-    # Where the split names no validation rows, they are drawn from those that it calls training.
-    settled = told[False] | told[True] if told[True] else set()
-    classes: defaultdict[str, set[str]] = defaultdict(set)
-    for row in rows:
-        if row.subject not in settled:
-            classes[row.subject].add(row.name)
-    strata = defaultdict(list)
-    for subject in sorted(classes, key=lambda subject: files.fingerprint(recipe.seed, subject)):
-        strata[frozenset(classes[subject])].append(subject)
-    return told[True].union(
-        *(alike[: min(math.ceil(len(alike) * recipe.validation - 1e-9), len(alike) - 1)] for alike in strata.values())
+    train = defaultdict(list)
+    validation = defaultdict(list)
+    for number, row in enumerate(rows):
+        example = TrainingExample(row=row.row, number=number, target=classes.index(row.class_name))
+        if row.subject in validating:
+            validation[row.unit].append(example)
+        else:
+            train[row.unit].append(example)
+    return Selection(
+        units=units,
+        classes=classes,
+        train=dict(train),
+        validation=dict(validation),
+        counts={name: training_counts[name] for name in classes},
     )
+
+
+def _parse_takes(take: Sequence[str], datasets: Collection[str]) -> dict[str, _Take]:
+    """From texts of the form DATASET=LABEL or DATASET=LABEL:CLASS."""
+    takes: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for dataset, text in pairs(take):
+        if dataset not in datasets:
+            raise InputError(f"--take names {dataset!r}, which is not one of the datasets: {', '.join(datasets)}.")
+        label, _, class_name = text.partition(":")
+        takes[dataset][_plain_label(label)] = _plain_label(class_name)
+    return dict(takes)
+
+
+def _plain_label(text: str) -> str:
+    return BONA_FIDE if is_bona_fide(text) else folded(text)
+
+
+def _announce_and_check(side: str, counts: Counter[str], classes: Sequence[str]) -> None:
+    listed = ", ".join(f"{counts[name]:,} {name}" for name in classes)
+    say(f"{side.capitalize()}: {listed or 'nothing'}")
+    if not 0 < counts[BONA_FIDE] < counts.total():
+        raise InputError(f"The {side} images need both bona fide and attacks. Check --take, --where and the split.")
+
+
+def _read_cells(units: Sequence[Unit], recipe: Recipe, *, first_unit: int) -> Iterator[_Cells]:
+    """Of the rows that `--where` keeps."""
+    conditions = parse_conditions(recipe.where)
+    label_map = dict(pairs(recipe.label_map))
+    for unit in units:
+        require_columns(["label", *conditions], unit.columns, files.redacted(unit.shard.file.uri))
+
+    for unit_index, table in enumerate(files.in_threads(_without_images, units), start=first_unit):
+        is_kept = row_mask(table, conditions, label_map)
+        columns = [_texts(table, name) for name in ("filename", "label", "subject", "split")]
+        for row, texts in enumerate(zip(*columns, strict=True)):
+            if is_kept[row]:
+                yield _Cells(unit_index, row, *texts)
+
+
+def _without_images(unit: Unit) -> pa.Table:
+    """The unit's other columns, by raypad's names for them."""
+    table = pa.concat_tables(shards.read_rows(unit.shard, unit.groups, unit.columns["image"]))
+    return pa.table({name: table[written] for name, written in unit.columns.items() if name != "image"})
+
+
+def _texts(table: pa.Table, column: str) -> list[str]:
+    if column not in table.column_names:
+        return [""] * len(table)
+    return ["" if value is None else str(value) for value in table[column].to_pylist()]
+
+
+def _take_rows(dataset: str, rows: Iterator[_Cells], take: _Take, recipe: Recipe) -> list[SelectedRow]:
+    label_for = cache(partial(label_of, label_map=dict(pairs(recipe.label_map))))
+    selected = []
+    labels_present = set()
+    without_subject = 0
+    for cells in rows:
+        split = _split_of(cells, dataset)
+        if split is Split.TEST:
+            continue
+        if not cells.label.strip():
+            raise _bad_row(cells, dataset, "no label")
+        label = label_for(cells.label)
+        labels_present.add(label)
+        class_name = take.get(label, take.get(_ANY_LABEL))
+        if class_name is None:
+            continue
+        subject = folded(cells.subject)
+        if not subject:
+            without_subject += 1
+            subject = f"{dataset}/{cells.filename}"
+        selected.append(
+            SelectedRow(unit=cells.unit, row=cells.row, class_name=class_name or label, subject=subject, split=split)
+        )
+
+    if absent := sorted(take.keys() - labels_present - {_ANY_LABEL}):
+        say(f"{dataset} has no images labelled {some(absent, len(absent))}, which --take names.")
+    if without_subject:
+        images = counted(without_subject, "image")
+        say(f"{dataset} has {images} with no subject. Photos of one card may land on both sides.")
+    return selected
+
+
+def _split_of(cells: _Cells, dataset: str) -> Split:
+    name = folded(cells.split)
+    if name not in SPLITS_BY_NAME:
+        raise _bad_row(cells, dataset, f"the split {name!r}, which is not train, val or test")
+    return SPLITS_BY_NAME[name]
+
+
+def _bad_row(cells: _Cells, dataset: str, fault: str) -> InputError:
+    return InputError(f"{cells.filename!r} in {dataset} has {fault}. Correct it, or leave it out with --where.")

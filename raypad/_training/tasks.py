@@ -2,62 +2,86 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import torch
 
 from raypad._images.learned_finder import SIDE
-from raypad._models.building import build
 from raypad._models.kinds.timm import TorchNetworkConfig
-from raypad._reduction.compare import of_table
 from raypad._training import finder
 from raypad._training.options import Schedule
 from raypad._training.selection import Selection
 from raypad.method import Method
 
 Weights = Mapping[str, torch.Tensor]
-# From the validation images' outputs and targets to rates and thresholds.
-Judge = Callable[[Method, torch.Tensor, torch.Tensor], tuple[dict[str, float], dict[str, float | None]]]
+# From the validation images' outputs and targets to rates and thresholds, each by name.
+Measure = Callable[[Method, torch.Tensor, torch.Tensor], tuple[dict[str, float], dict[str, float | None]]]
+
+
+class TargetKind(Enum):
+    """What the network is to say of an image."""
+
+    CLASS = auto()
+    CORNERS = auto()
 
 
 @dataclass(frozen=True)
 class TrainingTask:
-    """Without `class_weights`, the targets are quads. `finder` holds the weights of the one that aligns the images."""
+    """`finder` holds the weights of the learned finder that aligns the images, if one does."""
 
     title: str
     schedule: Schedule
     model: TorchNetworkConfig
-    judge: Judge
+    targets: TargetKind
+    measure: Measure
     class_weights: Sequence[float] = ()
     finder: Weights | None = None
 
 
 def class_weights(counts: Sequence[int]) -> list[float]:
     """Bona fide, which comes first, weighs as much as all attacks, and each species as much as any other."""
-    shares = [0.5, *[0.5 / (len(counts) - 1)] * (len(counts) - 1)]
+    species = len(counts) - 1
+    shares = [0.5] + [0.5 / species] * species
     return [share * sum(counts) / count for share, count in zip(shares, counts, strict=True)]
 
 
-def of_attacks(
-    schedule: Schedule, model: TorchNetworkConfig, selection: Selection, aligner: Weights | None
+def detector_task(
+    schedule: Schedule, model: TorchNetworkConfig, selection: Selection, finder_weights: Weights | None
 ) -> TrainingTask:
-    title = (schedule.method or schedule.architecture or "").rpartition("/")[2]
-    return TrainingTask(title, schedule, model, _rates, class_weights(list(selection.counts.values())), aligner)
+    name_or_path = schedule.method or schedule.architecture or ""
+    return TrainingTask(
+        title=name_or_path.rpartition("/")[2],
+        schedule=schedule,
+        model=model,
+        targets=TargetKind.CLASS,
+        measure=_pad_rates,
+        class_weights=class_weights(list(selection.counts.values())),
+        finder=finder_weights,
+    )
 
 
-def _rates(
+def _pad_rates(
     method: Method, outputs: torch.Tensor, targets: torch.Tensor
 ) -> tuple[dict[str, float], dict[str, float | None]]:
+    """With all attacks pooled. They are empty if only one class is left to validate."""
+    from raypad._reduction.compare import of_table  # The tasks that crop do without the reduce.
+
     method.fit(outputs, targets)
     with torch.no_grad():
         scores = method.score(outputs).tolist()
-    if (pooled := of_table({"score": scores, "label": targets.clamp(max=1).tolist()}).overall.pooled) is None:
+    is_attack = targets.clamp(max=1).tolist()
+    pooled = of_table({"score": scores, "label": is_attack}).overall.pooled
+    if pooled is None:
         return {}, {}
-    return pooled.values(), {name: point.threshold for name, point in pooled.points.items()}
+    thresholds = {name: point.threshold for name, point in pooled.points.items()}
+    return pooled.values(), thresholds
 
 
-def of_cards(epochs: int, seed: int) -> tuple[TrainingTask, Method]:
-    """With the network to start from."""
-    schedule = Schedule(method="finder", size=SIDE, align=False, epochs=epochs, batch_size=8, learning_rate=8e-3)
-    model = TorchNetworkConfig(kind="finder", classes=("bona_fide", "card"), size=SIDE)
-    torch.manual_seed(seed)
-    return TrainingTask("the card finder", schedule, model, finder.judge), build(finder.CardMarking, model)
+def finder_task(epochs: int) -> TrainingTask:
+    return TrainingTask(
+        title="the card finder",
+        schedule=Schedule(method="finder", size=SIDE, align=False, epochs=epochs, batch_size=8, learning_rate=8e-3),
+        model=TorchNetworkConfig(kind="finder", classes=("bona_fide", "card"), size=SIDE),
+        targets=TargetKind.CORNERS,
+        measure=finder.mean_overlap,
+    )

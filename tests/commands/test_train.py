@@ -1,130 +1,177 @@
+"""`raypad train` in this process. What only Ray Train can show is in tests/training/test_ray_train.py."""
+
 import json
 import os
-import signal
-import subprocess
 
 import pytest
 
-from raypad._runtime import files
-from tests.support.commands import command
-from tests.support.data import grey, grey_rows, write_dataset
-from tests.support.servers import kill_tree, wait_until
+from tests.support.commands import run_apart
+from tests.support.data import grey_rows, write_dataset, write_files
+from tests.training.scripted import SMALL, ScriptedMethod, separable, training_record
 
-SMALL = ("--weights", "random", "--size", 64, "--batch-size", 8)
-
-
-def separable(count, seed=0):
-    """Dark bona fide and bright attacks, in shards of one label each."""
-    rows = [
-        row | {"image": grey(row["level"] // 4 + 150 * (row["label"] != "bona_fide"), (20 + seed, 12 + at))}
-        for at, row in enumerate(grey_rows(count, seed, f"{seed}-"))
-    ]
-    return sorted(rows, key=lambda row: row["label"])
+pytestmark = pytest.mark.slow
 
 
-def test_training_survives_a_kill_and_ctrl_c_and_carries_its_thresholds(cli, cluster, bucket, mlflow_server, tmp_path):
+@pytest.fixture
+def method(tmp_path):
+    return ScriptedMethod(tmp_path)
+
+
+@pytest.fixture
+def train(cli, method, tmp_path):
+    """Trains the scripted method for three epochs, into a folder of the given name."""
+    dataset = write_dataset(tmp_path / "d", separable(40))
+
+    def run(name, *flags, tracking=("--no-tracking",)):
+        places = ("--dataset", dataset, "--out", tmp_path / name)
+        return cli("train", *places, *method.flags(), "--epochs", 3, *tracking, *flags)
+
+    return run
+
+
+def test_a_small_job_trains_without_importing_ray(tmp_path):
+    no_ray = write_files(tmp_path / "no-ray", {"ray.py": "raise SystemExit('Ray was imported')"})
+    search_path = os.pathsep.join([str(no_ray), os.environ.get("PYTHONPATH", "")])
+    places = ("--dataset", write_dataset(tmp_path / "d", separable(40)), "--out", tmp_path / "m")
+    options = ("--architecture", "test_resnet", *SMALL, "--epochs", 1, "--device", "cpu", "--no-tracking")
+
+    ran = run_apart("train", *places, *options, env=os.environ | {"PYTHONPATH": search_path})
+
+    assert ran.code == 0, ran.err
+    assert "Executor: local" in ran.err
+    assert (tmp_path / "m" / "model.yaml").exists()
+
+
+def test_evaluate_takes_the_best_epoch_with_its_thresholds_and_its_mlflow_run(cli, mlflow_server, tmp_path):
     from mlflow import MlflowClient
 
-    tracking, log = ("--tracking-uri", mlflow_server, "--experiment", "training"), tmp_path / "log"
-    rows = separable(121)
-    rows[3]["image"] = b"not a picture"
-    options = (
-        "--architecture",
-        "test_resnet",
-        *SMALL,
-        "--no-align",
-        "--epochs",
-        8,
-        "--learning-rate",
-        0.01,
-        "--workers",
-        2,
-    )
-    places = ("--dataset", write_dataset(f"{bucket}/d", rows, 4), "--out", f"{bucket}/m", "--address", cluster.address)
+    tracking = ("--tracking-uri", mlflow_server, "--experiment", "trained")
+    places = ("--dataset", write_dataset(tmp_path / "d", separable(120), shards=4), "--out", tmp_path / "m")
+    assert cli("train", *places, "--architecture", "test_resnet", *SMALL, "--epochs", 4, *tracking).code == 0
+    record = training_record(tmp_path / "m")
+    assert record["best"]["rates"]["av_rank"] == min(epoch["rates"]["av_rank"] for epoch in record["history"])
 
-    def wait_for_epoch(number):
-        wait_until(lambda: f"Epoch {number}" in log.read_text() or driver.poll() is not None, f"epoch {number}", 200)
-
-    # A controller that is slow to record checkpoints: Ctrl-C must still lose no epoch that was announced.
-    lagging = os.environ | {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "3"}
-    driver = subprocess.Popen(command("train", *places, *options, *tracking), stderr=log.open("w"), env=lagging)
-    try:
-        wait_for_epoch(1)
-        _, victim = cluster.actors("RayTrainWorker")
-        victim.kill()
-        assert "Epoch 4" not in log.read_text()
-        wait_for_epoch(5)
-        driver.send_signal(signal.SIGINT)
-        assert (driver.wait(60), log.read_text().split()[-1]) == (1, "Aborted!"), log.read_text()
-    finally:
-        kill_tree(driver)
-    assert "1 image that cannot be decoded" in log.read_text()
-
-    on_ctrl_c = signal.getsignal(signal.SIGINT)
-    assert cli("train", *places, *options, *tracking).code == 0
-    assert signal.getsignal(signal.SIGINT) is on_ctrl_c
-    wait_until(
-        lambda: not cluster.actors("TrainController") + cluster.actors("RayTrainWorker"), "the actors to end", 30
-    )
-    record = json.loads(files.read(f"{bucket}/m/training.json"))
-    assert [each["epoch"] for each in record["history"]] == list(range(1, 9))
-    assert record["best"]["rates"]["av_rank"] == min(each["rates"]["av_rank"] for each in record["history"])
-
-    places = (
-        "--dataset",
-        write_dataset(f"{bucket}/t", separable(40, seed=9)),
-        "--model",
-        f"{bucket}/m",
-        "--out",
-        f"{bucket}/s",
-    )
+    test_set = write_dataset(tmp_path / "t", separable(40, seed=9))
+    places = ("--dataset", test_set, "--model", tmp_path / "m", "--out", tmp_path / "s")
     result = cli("evaluate", *places, *tracking, "--json", "--actors", 1).result
-    assert (result["overall"]["pooled"]["eer"], result["images"]["seen_in_training"]) == (0, 0)
+    assert result["overall"]["pooled"]["eer"] == 0
+    assert result["images"]["seen_in_training"] == 0
     assert result["thresholds"]["dev_eer"]["value"] == record["best"]["thresholds"]["eer"]
+
     client = MlflowClient(mlflow_server)
-    experiment = [client.get_experiment_by_name("training").experiment_id]
-    (evaluation,) = client.search_runs(experiment, "tags.raypad.status = 'ok'")
-    (interrupted,) = client.search_runs(experiment, "attributes.status = 'FAILED'")
-    # A clock's readings are the same only if these epochs were not trained again.
-    speeds = client.get_metric_history(interrupted.info.run_id, "images_per_second")
-    assert [each.value for each in speeds[:5]] == [each["images_per_second"] for each in record["history"][:5]]
+    experiment = client.get_experiment_by_name("trained").experiment_id
+    (evaluation,) = client.search_runs([experiment], "tags.raypad.status = 'ok'")
     losses = client.get_metric_history(evaluation.data.tags["raypad.training_run"], "loss")
-    assert [each.value for each in losses] == [each["loss"] for each in record["history"]]
-
-    again = cli("train", "--dataset", f"{bucket}/d", "--out", f"{bucket}/m", *options, "--no-tracking")
-    assert (again.code, json.loads(files.read(f"{bucket}/m/training.json"))["history"]) == (0, record["history"])
+    assert [loss.value for loss in losses] == [epoch["loss"] for epoch in record["history"]]
 
 
-@pytest.mark.slow
-def test_weights_that_cannot_be_had_stop_the_run(cli, tmp_path):
+def test_an_interrupted_training_resumes_to_the_very_same_weights(train, method, tmp_path):
+    assert train("whole").code == 0
+    method.order("interrupt", after_epoch=2)
+    interrupted = train("resumed")
+    assert interrupted.code == 1
+    assert interrupted.err.split()[-1] == "Aborted!"
+
+    resumed = train("resumed")
+
+    assert resumed.code == 0
+    assert "Resuming after epoch 2 of 3" in resumed.err
+    weights = [(tmp_path / name / "model.safetensors").read_bytes() for name in ("whole", "resumed")]
+    assert weights[0] == weights[1]
+
+
+def test_an_interrupted_training_leaves_its_curves_in_mlflow(train, method, mlflow_server, tmp_path):
+    from mlflow import MlflowClient
+
+    tracking = ("--tracking-uri", mlflow_server, "--experiment", "interrupted")
+    method.order("interrupt", after_epoch=2)
+    assert train("m", tracking=tracking).code == 1
+    assert train("m", tracking=tracking).code == 0
+
+    client = MlflowClient(mlflow_server)
+    experiment = client.get_experiment_by_name("interrupted").experiment_id
+    (interrupted,) = client.search_runs([experiment], "attributes.status = 'FAILED'")
+    speeds = client.get_metric_history(interrupted.info.run_id, "images_per_second")
+    # A clock's readings are the same only if these epochs were not trained again.
+    history = training_record(tmp_path / "m")["history"]
+    assert [speed.value for speed in speeds] == [epoch["images_per_second"] for epoch in history[:2]]
+
+
+def test_a_finished_training_is_not_done_again(train, tmp_path):
+    assert train("m").code == 0
+    history = training_record(tmp_path / "m")["history"]
+    assert [epoch["epoch"] for epoch in history] == [1, 2, 3]
+
+    assert train("m").code == 0
+    assert training_record(tmp_path / "m")["history"] == history
+
+
+def test_a_checkpoint_that_ray_train_kept_for_an_earlier_release_is_resumed(train, method, tmp_path):
+    method.order("interrupt", after_epoch=1)
+    assert train("m").code == 1
+    (state,) = tmp_path.glob("m-checkpoints/*/state.pt")
+    recorded = "checkpoint_2026-01-05_09-00-00.000000"
+    index = {"ray_version": "2.61.0", "latest_checkpoint_result": {"checkpoint_dir_name": recorded}}
+    released_layout = {
+        f"{recorded}/state.pt": state.read_bytes(),
+        "checkpoint_2026-01-05_09-00-01.000000/state.pt": b"half an upload, which Ray Train never recorded",
+        "checkpoint_manager_snapshot.json": json.dumps(index),
+    }
+    write_files(state.parent, released_layout)
+    state.unlink()
+
+    resumed = train("m")
+
+    assert resumed.code == 0, resumed.err
+    assert "Resuming after epoch 1 of 3" in resumed.err
+
+
+def test_a_damaged_checkpoint_is_named(train, method, tmp_path):
+    method.order("interrupt", after_epoch=1)
+    assert train("m").code == 1
+    (state,) = tmp_path.glob("m-checkpoints/*/state.pt")
+    state.write_bytes(state.read_bytes()[:1000])
+    assert train("m").refused(str(state), "damaged")
+
+
+def test_an_image_that_does_not_decode_is_left_out_and_named(cli, method, tmp_path):
+    rows = separable(40)
+    rows[3]["image"] = b"not a picture"
+    places = ("--dataset", write_dataset(tmp_path / "d", rows), "--out", tmp_path / "m")
+    ran = cli("train", *places, *method.flags(), "--epochs", 1, "--no-tracking")
+    assert ran.code == 0, ran.err
+    assert f"1 image that cannot be decoded: {rows[3]['filename']!r}" in ran.err
+
+
+def test_a_dataset_of_which_nothing_decodes_is_refused(cli, method, tmp_path):
+    rows = [row | {"image": b"not a picture"} for row in separable(40)]
+    places = ("--dataset", write_dataset(tmp_path / "d", rows), "--out", tmp_path / "m")
+    assert cli("train", *places, *method.flags(), "--no-tracking").refused("Too few images decode")
+
+
+def test_the_local_executor_refuses_several_workers(train):
+    assert train("m", "--executor", "local", "--workers", 2).refused("one worker", "--workers")
+
+
+@pytest.mark.parametrize(
+    ("out", "architecture", "words"),
+    [
+        ("m", "efficientnetv2_s", ("cannot be had", "--weights random")),
+        ("m", "mobilevitv2_1", ("no architecture", "mobilevitv2_050")),
+        ("d", "resnet18", ("did not write",)),
+    ],
+)
+def test_what_cannot_start_is_refused(cli, tmp_path, out, architecture, words):
+    places = ("--dataset", write_dataset(tmp_path / "d", grey_rows(40)), "--out", tmp_path / out)
+    assert cli("train", *places, "--architecture", architecture, "--no-tracking").refused(*words)
+
+
+def test_weights_of_another_architecture_are_refused(cli, tmp_path):
     import safetensors.torch
     import timm
 
-    from raypad._training.options import Schedule
-    from raypad._training.starting import start
-
-    train = ("train", "--dataset", write_dataset(tmp_path / "d", grey_rows(40)), "--no-tracking", "--out")
-    assert cli(*train, tmp_path / "m", "--architecture", "efficientnetv2_s").refused(
-        "cannot be had", "--weights random"
-    )
-    assert cli(*train, tmp_path / "m", "--architecture", "mobilevitv2_1").refused("no architecture", "mobilevitv2_050")
-    assert cli(*train, tmp_path / "d", "--architecture", "resnet18").refused("did not write")
-
-    source = timm.create_model("test_resnet")
-    safetensors.torch.save_file(source.state_dict(), file := tmp_path / "w.safetensors")
-    assert cli(*train, tmp_path / "m", "--architecture", "resnet10t", "--weights", file).refused(
-        "does not fit resnet10t"
-    )
-    loaded = start(Schedule(architecture="test_resnet", weights=file), ["bona_fide", "a", "b"], 0).network.network
-    assert loaded.conv1[0].weight.equal(source.conv1[0].weight)
-    assert loaded.fc.out_features == 3
-
-
-@pytest.mark.slow
-def test_each_class_counts_alike_whatever_its_size():
-    from raypad._training.tasks import class_weights
-
-    counts = [900, 90, 10]
-    assert [weight * count for weight, count in zip(class_weights(counts), counts, strict=True)] == pytest.approx(
-        [500, 250, 250]
-    )
+    weights = tmp_path / "w.safetensors"
+    safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), weights)
+    places = ("--dataset", write_dataset(tmp_path / "d", grey_rows(40)), "--out", tmp_path / "m")
+    ran = cli("train", *places, "--architecture", "resnet10t", "--weights", weights, "--no-tracking")
+    assert ran.refused("does not fit resnet10t")

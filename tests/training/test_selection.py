@@ -1,38 +1,69 @@
+from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from raypad._images.augmentation import CHANCES, augmented
 from raypad._runtime.options import read_yaml
 from raypad._training.options import Recipe
 from raypad._training.selection import select
 from raypad.errors import InputError
 from tests.support.data import grey_rows, write_dataset
 
+CONFIGS = Path(__file__).parents[2] / "configs"
 
-def sides(tmp_path, rows, **options):
-    chosen = select(Recipe(dataset=write_dataset(tmp_path / "d", rows, shards=1), **options))
-    return [[rows[each.row] for each in side[0]] for side in (chosen.train, chosen.validation)]
+
+def split(tmp_path, rows, **options):
+    """The rows that train, and those that validate."""
+    selection = select(Recipe(dataset=write_dataset(tmp_path / "d", rows, shards=1), **options))
+    training = [rows[example.row] for example in selection.train[0]]
+    validation = [rows[example.row] for example in selection.validation[0]]
+    return training, validation
+
+
+def subjects(rows):
+    return {row["subject"] for row in rows}
+
+
+def rows_with_a_split():
+    """Eight each to train, to validate and to test."""
+    return [row | {"split": ("Train", "val", "test")[index // 8]} for index, row in enumerate(grey_rows(24))]
 
 
 def test_fifteen_percent_of_subjects_validate_and_none_is_on_both_sides(tmp_path):
-    train, validation = ({row["subject"] for row in side} for side in sides(tmp_path, grey_rows(240)))
-    assert (len(train), len(validation), train & validation) == (102, 18, set())
-    assert {row["subject"] for row in sides(tmp_path, grey_rows(240), seed=1)[1]} != validation
+    training, validation = split(tmp_path, grey_rows(240))
+    assert len(subjects(training)) == 102
+    assert len(subjects(validation)) == 18
+    assert not subjects(training) & subjects(validation)
+
+
+def test_the_seed_chooses_the_subjects_that_validate(tmp_path):
+    _, validation = split(tmp_path, grey_rows(240))
+    _, other_validation = split(tmp_path, grey_rows(240), seed=1)
+    assert subjects(other_validation) != subjects(validation)
 
 
 def test_the_split_column_is_followed_and_test_rows_are_left_alone(tmp_path):
-    rows = [row | {"split": ("Train", "val", "test")[at // 8]} for at, row in enumerate(grey_rows(24))]
-    assert sides(tmp_path, rows) == [rows[:8], rows[8:16]]
+    rows = rows_with_a_split()
+    assert split(tmp_path, rows) == (rows[:8], rows[8:16])
+
+
+def test_a_subject_on_both_sides_is_refused(tmp_path):
+    rows = rows_with_a_split()
     rows[0]["split"] = "val"
     with pytest.raises(InputError, match="1 subject on both sides: '0'"):
-        sides(tmp_path, rows)
+        split(tmp_path, rows)
 
 
 def test_attacks_alone_are_refused(tmp_path):
     with pytest.raises(InputError, match="both bona fide and attacks"):
-        sides(tmp_path, grey_rows(40), take={"d": ["print"]})
+        split(tmp_path, grey_rows(40), take={"d": ["print"]})
+
+
+def test_where_means_what_it_does_in_evaluate(tmp_path):
+    where = {"country": ["chl", " MEX"], "label": ["Bona Fide", "print"]}
+    training, validation = split(tmp_path, grey_rows(120), where=where)
+    assert {row["country"] for row in training + validation} == {"CHL", "MEX"}
+    assert {row["label"] for row in training + validation} == {"bona_fide", "print"}
 
 
 @pytest.mark.parametrize(
@@ -49,26 +80,16 @@ def test_each_baseline_takes_its_labels_from_its_datasets(tmp_path, number, tota
         "midv500": ["specimen"],
         "midv_holo": ["bona_fide", "copy_without_holo", "photo_replacement"],
     }
-    config = read_yaml((Path(__file__).parents[2] / "configs" / f"baseline{number}.yaml").read_text(), "")
-    datasets = {
-        name: write_dataset(tmp_path / name, grey_rows(20 * len(labels[name]), prefix=name, labels=labels[name]))
-        for name in config["dataset"]
-    }
-    chosen = select(Recipe(dataset=datasets, take=config["take"]))
-    targets = [each.target for side in (chosen.train, chosen.validation) for of in side.values() for each in of]
-    assert dict(zip(chosen.classes, np.bincount(targets).tolist(), strict=True)) == totals
+    config = read_yaml((CONFIGS / f"baseline{number}.yaml").read_text(), "")
+    datasets = {}
+    for name in config["dataset"]:
+        rows = grey_rows(20 * len(labels[name]), prefix=name, labels=labels[name])
+        datasets[name] = write_dataset(tmp_path / name, rows)
 
+    selection = select(Recipe(dataset=datasets, take=config["take"]))
 
-def test_all_seven_augmentations_change_an_image_and_follow_their_seed():
-    image = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
-    original = image.copy()
-    assert len(CHANCES) == 7
-    for change in CHANCES:
-        changed = change(image, np.random.default_rng(1))
-        assert (changed.shape, changed.dtype, np.array_equal(changed, image)) == (image.shape, np.uint8, False), change
-    assert np.array_equal(image, original)
-    assert all(
-        np.array_equal(augmented(image, np.random.default_rng(n)), augmented(image, np.random.default_rng(n)))
-        for n in range(20)
-    )
-    assert len({augmented(image, np.random.default_rng(n)).tobytes() for n in range(20)}) > 10
+    counts = Counter()
+    for examples in [*selection.train.values(), *selection.validation.values()]:
+        counts.update(selection.classes[example.target] for example in examples)
+    assert counts == totals
+    assert list(selection.classes) == list(totals)

@@ -1,0 +1,38 @@
+"""What became of the images that were cropped for training. It imports no torch, so a Ray actor can hold it cheaply."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class CropReport:
+    """Of one example. `whole_frame` says that a card was looked for and not found."""
+
+    number: int
+    filename: str
+    digest: str
+    decoded: bool
+    whole_frame: bool
+
+
+class CropTally:
+    """A task that is retried reports its examples again, which changes nothing."""
+
+    def __init__(self) -> None:
+        self._reports: dict[int, CropReport] = {}
+
+    def __len__(self) -> int:
+        return len(self._reports)
+
+    def add(self, reports: Iterable[CropReport]) -> None:
+        for report in reports:
+            self._reports[report.number] = report
+
+    def digests(self) -> list[str]:
+        return [report.digest for report in self._reports.values()]
+
+    def undecodable(self) -> list[str]:
+        return sorted(report.filename for report in self._reports.values() if not report.decoded)
+
+    def whole_frames(self) -> int:
+        return sum(report.whole_frame for report in self._reports.values())

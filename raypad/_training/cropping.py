@@ -1,0 +1,105 @@
+"""Decoding and aligning the training images. This is done once, and every epoch then reads the crops."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from raypad._datasets.packing import digest
+from raypad._datasets.reader import read_samples
+from raypad._images.aligning import crop, given_corners
+from raypad._images.learned_finder import Finder
+from raypad._images.samples import ImageSample, decode_on_cpu
+from raypad._store.plan import Unit
+from raypad._training.crop_tally import CropReport
+from raypad._training.selection import TrainingExample
+from raypad._training.tasks import TargetKind, TrainingTask
+
+# A class's index, or a card's corners in shares of the frame.
+Target = int | np.ndarray
+
+
+class CropBatch(NamedTuple):
+    """Examples side by side: their images (N x size x size x RGB, uint8), their numbers and their targets."""
+
+    images: np.ndarray
+    numbers: np.ndarray
+    targets: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "CropBatch":
+        """The rows with these indices, or under this mask."""
+        return CropBatch(self.images[rows], self.numbers[rows], self.targets[rows])
+
+
+@dataclass(frozen=True)
+class CroppedExample:
+    """It has no `image` and no `target` if it cannot be used: it did not decode, or lacks the corners to learn."""
+
+    report: CropReport
+    image: np.ndarray | None = None
+    target: Target | None = None
+
+
+def read_examples(unit: Unit, examples: Sequence[TrainingExample]) -> Iterator[tuple[TrainingExample, ImageSample]]:
+    """Each of a unit's examples with its image, which is not decoded yet."""
+    by_row = {example.row: example for example in examples}
+    for row, sample in enumerate(read_samples(unit.shard, unit.groups, unit.columns)):
+        if row in by_row:
+            yield by_row[row], sample
+
+
+def batch_of(cropped: Sequence[CroppedExample]) -> CropBatch | None:
+    """Those that can be used, or None if there are none."""
+    images = []
+    numbers = []
+    targets = []
+    for example in cropped:
+        if example.image is not None and example.target is not None:
+            images.append(example.image)
+            numbers.append(example.report.number)
+            targets.append(example.target)
+    if not images:
+        return None
+    return CropBatch(np.stack(images), np.array(numbers), np.array(targets))
+
+
+class Cropper:
+    """Makes the network's input from an example, as scoring will. Threads may share one."""
+
+    def __init__(self, task: TrainingTask) -> None:
+        self._task = task
+        self._finder = Finder(task.finder) if task.finder else None
+
+    def crop(self, example: TrainingExample, stored: ImageSample) -> CroppedExample:
+        # The reader holds on to its samples, which would keep every photo of a read in memory at full size.
+        sample = ImageSample(stored.data, quad=stored.quad, name=stored.name)
+        decode_on_cpu(sample)
+        if sample.failure:
+            return CroppedExample(_report(example, sample, whole_frame=False))
+
+        model = self._task.model
+        cropped = crop(sample, model.size, model.align, finder=self._finder)
+        report = _report(example, sample, whole_frame=bool(cropped.whole_frame))
+        target = _corners_in_shares(sample) if self._task.targets is TargetKind.CORNERS else example.target
+        if target is None:
+            return CroppedExample(report)
+        return CroppedExample(report, image=cropped.pixels.permute(1, 2, 0).numpy(), target=target)
+
+
+def _report(example: TrainingExample, sample: ImageSample, *, whole_frame: bool) -> CropReport:
+    return CropReport(
+        number=example.number,
+        filename=sample.name,
+        digest=digest(sample.data),
+        decoded=not sample.failure,
+        whole_frame=whole_frame,
+    )
+
+
+def _corners_in_shares(sample: ImageSample) -> np.ndarray | None:
+    corners = given_corners(sample)
+    if corners is None:
+        return None
+    height, width = sample.pixels.shape[:2]
+    return np.asarray(corners / (width, height), np.float32)

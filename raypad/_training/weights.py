@@ -1,0 +1,68 @@
+"""Files of weights that the user gives: a backbone to start from, or a card finder."""
+
+import pickle
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+
+from raypad._images.learned_finder import Marker
+from raypad._models.building import read_weights
+from raypad._runtime import files
+from raypad._runtime.console import some
+from raypad.errors import InputError
+
+FINDER_FILE = "finder.safetensors"
+
+
+def read_finder(location: str) -> dict[str, torch.Tensor]:
+    weights = _read(location)
+    try:
+        Marker().load_state_dict(weights)
+    except RuntimeError:
+        raise InputError(
+            f"{files.redacted(location)} is no card finder. Give the {FINDER_FILE} that `--finder learn` wrote."
+        ) from None
+    return weights
+
+
+def load_body(backbone: Any, location: str, architecture: str) -> None:
+    """Load all but the classifier of a timm network. All of that must fit, or some would stay random unseen."""
+    heads = backbone.pretrained_cfg["classifier"]
+    if isinstance(heads, str):
+        heads = [heads]
+    head_prefixes = tuple(f"{head}." for head in heads)
+    expected = _without(backbone.state_dict(), head_prefixes)
+    supplied = _without(_read(location), head_prefixes)
+
+    misfits = []
+    for name in sorted(expected.keys() | supplied.keys()):
+        if name.endswith("num_batches_tracked"):  # Older files lack these counters.
+            continue
+        if name not in expected or name not in supplied or expected[name].shape != supplied[name].shape:
+            misfits.append(name)
+    if misfits:
+        raise InputError(
+            f"{files.redacted(location)} does not fit {architecture}, at {some(misfits, len(misfits))}. "
+            "Check --architecture."
+        )
+    backbone.load_state_dict(supplied, strict=False)
+
+
+def _without(weights: Mapping[str, torch.Tensor], prefixes: tuple[str, ...]) -> dict[str, torch.Tensor]:
+    return {name: tensor for name, tensor in weights.items() if not name.startswith(prefixes)}
+
+
+def _read(location: str) -> dict[str, torch.Tensor]:
+    shown = files.redacted(location)
+    with tempfile.TemporaryDirectory() as folder:
+        # The ending tells the format.
+        local_copy = Path(folder, "weights").with_suffix(Path(shown).suffix)
+        local_copy.write_bytes(files.read_given(location))
+        try:
+            return read_weights(local_copy)
+        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, TypeError, AttributeError):
+            raise InputError(f"{shown} is not a file of weights. Give a .safetensors file, or a state dict.") from None
