@@ -15,27 +15,23 @@ from raypad.errors import InputError
 from raypad.evaluate import EvaluateConfig, evaluate
 from raypad.ingest import IngestConfig, ingest
 from raypad.results import Run
-from raypad.train import TrainConfig, train
 
 __all__ = ["DemoConfig", "demo"]
 
-# A very small network from random weights, so that it needs no download and trains in a minute.
-_BASELINE = {
-    "architecture": "test_efficientnet",
-    "weights": "random",
-    "size": 224,
-    "epochs": 8,
-    "batch_size": 16,
-    "learning_rate": 3e-3,
-}
+_PACKAGE = Path(__file__).parent
+# Each detector's name, and its function in detector/detector.py.
+_DETECTORS = {"forensic": "forensic", "one-design": "one_design", "spectrum": "spectrum"}
+# Small shards give every actor something to score.
+_SHARD_MB = 2
 
 
 class DemoConfig(Options):
-    """Draw fictitious cards and attacks on them, ingest them, train a baseline and evaluate three detectors."""
+    """Draw fictitious cards and attacks on them, ingest them, and evaluate four detectors on Ray."""
 
     out: Location = option("raypad-demo", "DIR", "A local folder for everything that it makes.")
-    subjects: int = option(20, "N", "Card holders per country, to train on and again to test on.", ge=2)
+    subjects: int = option(10, "N", "Card holders per country to test on. Each gives five photos.", ge=2)
     tracking: bool = option(True, "", "Log the run to an MLflow database in that folder.")
+    train: bool = option(False, "", "Also train a baseline on Ray Train, on other card holders. It takes minutes.")
 
 
 def demo(config: DemoConfig) -> Run:
@@ -43,32 +39,79 @@ def demo(config: DemoConfig) -> Run:
         raise InputError(f"The demo writes to a local folder, not to {files.redacted(config.out)}.")
     out = Path(files.output(config.out))
     files.write(str(out / "SYNTHETIC.txt"), b"Every image here is drawn. Its figures say nothing of real cards.\n")
-    for name, first in (("training", config.subjects), ("dataset", 0)):
-        manifest = write_specimens(out / "photos" / name, range(first, first + config.subjects))
-        ingest(IngestConfig(source=manifest, out=out / name, shard_mb=8))
-    for folder, name in (("detector", "spectrum"), ("starter", "starter")):
-        shutil.copytree(Path(__file__).with_name(folder), out / name, dirs_exist_ok=True)
-    # The starter's conda file would need the network, so here it runs on raypad's Python.
-    (out / "starter.yaml").write_text("kind: script\ncommand: [python, evaluate.py]\n")
-    shared = {"device": "cpu", "tracking": config.tracking, "tracking_uri": f"sqlite:///{out}/store/mlflow.db"}
-    statement = {"title": "Demo on synthetic specimens", "evaluation_type": "Technology, on synthetic images"}
     (out / "store").mkdir(exist_ok=True)
+
+    dataset = _draw_dataset(out, "dataset", range(config.subjects))
+    models = _copy_detectors(out)
+    submission = _copy_starter(out)
+    # One private cluster serves both training and scoring.
     with Cluster("local") as cluster:
         cluster.connect()
-        train(TrainConfig(dataset=out / "training", out=out / "baseline", **_BASELINE, **shared))
-        return evaluate(
-            EvaluateConfig(
-                dataset=f"synthetic specimens={out / 'dataset'}",
-                model=[out / "baseline", out / "spectrum"],
-                baseline="baseline",
-                submission=out / "starter",
-                describe=out / "starter.yaml",
-                sandbox=_can_confine(),
-                out=out / "store",
-                report=statement,
-                **shared,
-            )
+        if config.train:
+            models.append(_train_baseline(config, out))
+        evaluation = EvaluateConfig(
+            dataset=f"synthetic specimens={dataset}",
+            model=models,
+            baseline=["baseline"] if config.train else [],
+            submission=submission,
+            describe=out / "starter.yaml",
+            sandbox=_can_confine(),
+            out=out / "store",
+            executor="ray",
+            device="cpu",
+            tracking=config.tracking,
+            tracking_uri=_tracking_uri(out),
+            report={"title": "Demo on synthetic specimens", "evaluation_type": "Technology, on synthetic images"},
         )
+        return evaluate(evaluation)
+
+
+def _draw_dataset(out: Path, name: str, subjects: range) -> Path:
+    manifest = write_specimens(out / "photos" / name, subjects)
+    ingest(IngestConfig(source=manifest, out=out / name, shard_mb=_SHARD_MB))
+    return out / name
+
+
+def _copy_detectors(out: Path) -> list[Path]:
+    """Each becomes a model folder, like one that a user would write."""
+    for name, function in _DETECTORS.items():
+        files.write(str(out / name / "detector.py"), (_PACKAGE / "detector" / "detector.py").read_bytes())
+        description = f"kind: python\nentry: detector.py:{function}\nhigher: attack\n"
+        files.write(str(out / name / "model.yaml"), description.encode())
+    return [out / name for name in _DETECTORS]
+
+
+def _copy_starter(out: Path) -> Path:
+    shutil.copytree(_PACKAGE / "starter", out / "starter", dirs_exist_ok=True)
+    # The starter's conda file would need the network, so here it runs on raypad's Python.
+    (out / "starter.yaml").write_text("kind: script\ncommand: [python, evaluate.py]\n")
+    return out / "starter"
+
+
+def _train_baseline(config: DemoConfig, out: Path) -> Path:
+    """A very small network from random weights, so that it needs no download. It sees twice as many card holders."""
+    from raypad.train import TrainConfig, train
+
+    training = TrainConfig(
+        dataset=_draw_dataset(out, "training", range(config.subjects, 3 * config.subjects)),
+        out=out / "baseline",
+        architecture="test_efficientnet",
+        weights="random",
+        size=224,
+        epochs=8,
+        batch_size=16,
+        learning_rate=3e-3,
+        executor="ray",
+        device="cpu",
+        tracking=config.tracking,
+        tracking_uri=_tracking_uri(out),
+    )
+    train(training)
+    return out / "baseline"
+
+
+def _tracking_uri(out: Path) -> str:
+    return f"sqlite:///{out}/store/mlflow.db"
 
 
 def _can_confine() -> bool:
@@ -81,11 +124,15 @@ def _can_confine() -> bool:
 
 
 def _where_next(config: DemoConfig, run: Run) -> str:
-    store = f"{files.absolute(config.out)}/store"
-    mlflow = Path(sys.executable).with_name("mlflow")
+    """The demo's last words on the terminal."""
+    out = Path(files.absolute(config.out))
     lines = [
+        "forensic looks for halftone dots, moire and the seam of a pasted portrait. The report shows the others' gaps:",
+        "one-design seeks the seam only on the left, spectrum seeks none, and starter looks only for moire.",
         "These figures are synthetic: they show that the pipeline works, and say nothing about real cards.",
-        f"Report:  {store}/runs/{run.run}/report.html",
-        f"MLflow:  {shlex.join([str(mlflow), 'ui', '--backend-store-uri', f'sqlite:///{store}/mlflow.db'])}",
+        f"Report:  {out}/store/runs/{run.run}/report.html",
     ]
-    return "\n".join(lines[: 2 + config.tracking])
+    if config.tracking:
+        mlflow = Path(sys.executable).with_name("mlflow")
+        lines.append(f"MLflow:  {shlex.join([str(mlflow), 'ui', '--backend-store-uri', _tracking_uri(out)])}")
+    return "\n".join(lines)

@@ -6,15 +6,23 @@ import csv
 import numpy as np
 from PIL import Image, ImageOps
 
-THRESHOLD = 1.1
+# From this score up, an image is called an attack.
+THRESHOLD = 4.0
+PATCH = 256
 
 
 def score(path: str) -> float:
-    """Higher means attack. Halftone dots and moire make colour vary from pixel to pixel."""
-    image = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-    pixels = np.asarray(image, np.float32)
-    chroma = pixels[..., 0] - pixels[..., 1]
-    return float(np.minimum(np.abs(chroma[3:] - chroma[:-3]), 10).mean())
+    """Higher means attack. A screen's moire is a regular ripple of colour, which makes a peak in the spectrum."""
+    photo = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+    left = (photo.width - PATCH) // 2
+    top = (photo.height - PATCH) // 2
+    middle = np.asarray(photo.crop((left, top, left + PATCH, top + PATCH)), np.float32)
+
+    red_against_blue = middle[..., 0] - middle[..., 2]
+    # Clipping takes most of the contrast of text and edges away.
+    ripple = np.clip(red_against_blue[:, 3:] - red_against_blue[:, :-3], -4, 4)
+    amplitudes = np.abs(np.fft.rfft2(ripple - ripple.mean()))
+    return float(np.log1p(amplitudes.max()) - np.log1p(amplitudes.mean()))
 
 
 def main() -> None:

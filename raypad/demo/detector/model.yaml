@@ -1,3 +1,0 @@
-kind: python
-entry: detector.py:load
-higher: attack
