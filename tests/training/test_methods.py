@@ -90,7 +90,7 @@ def test_a_face_swap_changes_the_portrait_and_nothing_else(country):
     forged = swapped(card, donor, np.random.default_rng(0))
 
     changed = np.abs(forged.astype(int) - card).max(2) > 3
-    left, top = np.multiply(COUNTRIES[country].portrait_at, CROP_SIDE) // CARD
+    left, top = np.multiply(COUNTRIES[country].portrait_corner, CROP_SIDE) // CARD
     width, height = np.multiply((168, 216), CROP_SIDE) // CARD
     assert changed.sum() > 1000
     assert changed[top : top + height, left : left + width].sum() > 0.9 * changed.sum()
