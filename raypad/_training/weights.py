@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 
 from raypad._images.learned_finder import Marker
-from raypad._models.building import read_weights
+from raypad._models.weights import read_weights
 from raypad._runtime import files
 from raypad._runtime.console import some
 from raypad.errors import InputError
