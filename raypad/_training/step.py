@@ -100,4 +100,5 @@ class NetworkTrainer:
     def restore(self, state: Mapping[str, Any]) -> None:
         self._method.load_state_dict(state["network"])
         self._optimiser.load_state_dict(state["optimiser"])
-        self._scaler.load_state_dict(state["scaler"])
+        if state["scaler"]:  # It is empty if those epochs were trained on the CPU.
+            self._scaler.load_state_dict(state["scaler"])
