@@ -73,14 +73,14 @@ def timestamp() -> str:
 def recorded_config(config: Options) -> dict[str, Any]:
     """The options as a run records them: without the credentials that a URI may hold."""
     options = config.model_dump(mode="json", exclude_none=True)
-    return {name: without_secrets(value) for name, value in options.items()}
+    return {name: _without_secrets(value) for name, value in options.items()}
 
 
-def without_secrets(value: Any) -> Any:
+def _without_secrets(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: without_secrets(item) for key, item in value.items()}
+        return {key: _without_secrets(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [without_secrets(item) for item in value]
+        return [_without_secrets(item) for item in value]
     if isinstance(value, str):
         return files.redacted(value)
     return value
