@@ -160,14 +160,20 @@ def test_by_gives_a_row_for_each_slice(cli, scores):
     for country, rates in cli(*command, "--json").result["by"]["country"].items():
         errors = rates["at"]["given"]
         figures = [rates["pooled"]["av_rank"], rates["pooled"]["eer"], errors["apcer"], errors["bpcer"]]
-        assert [country, "good", "40", "40", *map(percent, figures)] in rows
+        assert [country, "40", "40", *map(percent, figures)] in rows
+
+
+def test_slices_of_several_models_name_the_model(run, printed):
+    starts = [row[:2] for row in rows_of(printed(run, with_slices=True))]
+    assert ["PAN", "good"] in starts
+    assert ["PAN", "poor"] in starts
 
 
 def test_of_many_slices_the_weakest_are_listed(cli, scores):
     command = ("metrics", scores[0], "--bootstrap", 0, "--by", "subject")
     text = cli(*command).out
     eers = [percent(rates["pooled"]["eer"]) for rates in cli(*command, "--json").result["by"]["subject"].values()]
-    listed = [row[5] for row in rows_of(text) if row[0].startswith("subject: ")]
+    listed = [row[4] for row in rows_of(text) if row[0].startswith("subject: ")]
     assert "These are the weakest 30 rows of 60." in text
     assert listed == sorted(eers, key=float, reverse=True)[:30]
 

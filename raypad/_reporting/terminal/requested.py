@@ -92,19 +92,25 @@ def slices(leaderboard: Leaderboard) -> tuple[ReportTable, str]:
         listed = sorted(listed, key=_ModelOnSlice.weakness, reverse=True)[:_MOST_SLICE_ROWS]
 
     rates = list(dict.fromkeys([AV_RANK, EER, *_requested_rates(leaderboard.entries[0].run)]))
-    headers = ["Slice", "Model", "Bona fide", "Attacks", *map(rate_name, rates), "APCER", "BPCER"]
-    rows = [_slice_row(model_on_slice, rates) for model_on_slice in listed]
-    return ReportTable(f"{leaderboard.title}: by slice (%)", headers, rows, text_columns=2), " ".join(footnotes)
+    names_models = len(leaderboard.entries) > 1
+    text_headers = ["Slice", "Model"] if names_models else ["Slice"]
+    headers = [*text_headers, "Bona fide", "Attacks", *map(rate_name, rates), "APCER", "BPCER"]
+    rows = [_slice_row(model_on_slice, rates, names_model=names_models) for model_on_slice in listed]
+    table = ReportTable(f"{leaderboard.title}: by slice (%)", headers, rows, text_columns=len(text_headers))
+    return table, " ".join(footnotes)
 
 
 def _threshold_for_slices(entry: Entry) -> str | None:
     return next(iter(_requested_thresholds(entry)), entry.threshold)
 
 
-def _slice_row(row: _ModelOnSlice, rates: list[str]) -> list[Field]:
+def _slice_row(row: _ModelOnSlice, rates: list[str], *, names_model: bool) -> list[Field]:
     pooled = row.slice.pooled.values() if row.slice.pooled else {}
     errors = row.slice.at[row.threshold] if row.threshold else None
-    texts = [slice_title(row.key), row.entry.name, f"{row.slice.bona_fide:,}", f"{row.slice.attacks:,}"]
+    texts = [slice_title(row.key)]
+    if names_model:
+        texts.append(row.entry.name)
+    texts += [f"{row.slice.bona_fide:,}", f"{row.slice.attacks:,}"]
     texts += [percent(pooled.get(rate)) for rate in rates]
     texts += [percent(errors.apcer), percent(errors.bpcer)] if errors else ["-", "-"]
     return list(map(Field, texts))
