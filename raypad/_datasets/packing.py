@@ -21,7 +21,7 @@ _GROUP_BYTES = 16 << 20
 _READING_THREADS = 8
 
 
-def digest(data: bytes) -> str:
+def digest(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 
 from raypad._datasets import shards
@@ -17,6 +19,7 @@ class ImageRows:
     """Consecutive rows of a shard: their images, and a table of all else that the shard says of them.
 
     `described` keeps the shard's own column names, and has each image's digest in place of its bytes.
+    The samples share one buffer, which lasts as long as any of them.
     """
 
     samples: list[ImageSample]
@@ -45,7 +48,7 @@ def read_samples(
 
 
 def _image_rows(table: pa.Table, columns: Mapping[str, str]) -> ImageRows:
-    images = [image or b"" for image in table[columns["image"]].to_pylist()]
+    images = _views(table[columns["image"]])
     names = table[columns["filename"]].to_pylist()
     quad_cells = table[columns["quad"]].to_pylist() if "quad" in columns else [None] * len(table)
     samples = [
@@ -58,6 +61,17 @@ def _image_rows(table: pa.Table, columns: Mapping[str, str]) -> ImageRows:
         digests = pa.array([digest(image) for image in images], pa.string())
         described = described.append_column(DIGEST, digests)
     return ImageRows(samples, described)
+
+
+def _views(column: pa.ChunkedArray) -> list[memoryview]:
+    """Each value as a view of the column's memory, since Arrow's own accessors copy. A null is an empty file."""
+    views = []
+    for chunk in column.cast(pa.large_binary()).chunks:
+        _, offset_buffer, data_buffer = chunk.buffers()
+        data = memoryview(data_buffer or b"").cast("B")
+        offsets = np.frombuffer(offset_buffer, np.int64)[chunk.offset : chunk.offset + len(chunk) + 1]
+        views += [data[start:end] for start, end in pairwise(offsets.tolist())]
+    return views
 
 
 def _quad_or_none(cell: object) -> Quad | None:

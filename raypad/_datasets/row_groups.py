@@ -1,5 +1,6 @@
 """Fetching the row groups of a Parquet file: ahead of need, in few requests and in bounded memory."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -49,14 +50,10 @@ class RowGroupReader:
     def read_all(self, groups: Sequence[int]) -> Iterator[tuple[int, pa.Table]]:
         """Batches of every column, each with the number of its row group."""
         for run in self._runs(groups):
-            if self._is_oversized(run[0]):
-                for table in self._oversized_batches(run[0]):
-                    yield run[0], table
-                continue
             self._ahead.read_ahead(self._byte_range(run[0]).start, self._byte_range(run[-1]).stop)
             for group in run:
                 self._ahead.release_before(self._byte_range(group).start)
-                for table in self._batches(self._held, group, None):
+                for table in self._group_batches(group):
                     yield group, table
 
     def _runs(self, groups: Sequence[int]) -> list[list[int]]:
@@ -88,58 +85,79 @@ class RowGroupReader:
         for batch in parquet.iter_batches(batch_rows, row_groups=[group], columns=columns, use_threads=False):
             yield pa.table(batch)
 
-    def _oversized_batches(self, group: int) -> Iterator[pa.Table]:
-        """Value by value where that can be done. Otherwise pyarrow goes on from the same row, a page at a time."""
+    def _largest_leaf(self, group: int) -> int:
+        """The number of the column that holds the images. A struct counts one for each of its fields."""
+        sizes = [chunk.total_uncompressed_size for chunk in self._chunks(group)]
+        return sizes.index(max(sizes))
+
+    def _group_batches(self, group: int) -> Iterator[pa.Table]:
+        """Value by value where that saves memory or a copy. If it fails, pyarrow goes on from the same row."""
+        is_oversized = self._is_oversized(group)
+        parquet = self._buffered if is_oversized else self._held
+        image_chunk = self._chunks(group)[self._largest_leaf(group)]
+        is_stored_as_is = image_chunk.compression == "UNCOMPRESSED" and not image_chunk.has_dictionary_page
+
         rows_given = 0
-        with suppress(pages.UnreadablePageError):
-            for table in self._streamed_batches(group):
-                yield table
-                rows_given += len(table)
-            return
+        if is_oversized or is_stored_as_is:
+            with suppress(pages.UnreadablePageError):
+                for table in self._batches_by_value(parquet, group):
+                    yield table
+                    rows_given += len(table)
+                return
         rows_to_skip = rows_given
-        for table in self._batches(self._buffered, group, None):
+        for table in self._batches(parquet, group, None):
             if rows_to_skip < len(table):
                 yield table.slice(rows_to_skip)
             rows_to_skip = max(0, rows_to_skip - len(table))
 
-    def _streamed_batches(self, group: int) -> Iterator[pa.Table]:
-        """The largest column, which holds the images, comes from `pages`. pyarrow reads the others."""
-        chunks = self._chunks(group)
-        leaf = max(range(len(chunks)), key=lambda index: chunks[index].total_uncompressed_size)
-        field = self._image_field(chunks[leaf].path_in_schema)
-        images = pages.read_values(self._ahead, chunks[leaf], self.metadata.schema.column(leaf).max_definition_level)
+    def _batches_by_value(self, parquet: pq.ParquetFile, group: int) -> Iterator[pa.Table]:
+        """The images come from `pages`, and the other columns from pyarrow."""
+        leaf = self._largest_leaf(group)
+        chunk = self._chunks(group)[leaf]
+        field = self._image_field(chunk.path_in_schema)
+        images = pages.read_values(self._ahead, chunk, self.metadata.schema.column(leaf).max_definition_level)
 
         other_columns = [name for name in self.schema.names if name != field.name]
         if pa.types.is_struct(field.type) and "path" in field.type.names:
             other_columns.append(f"{field.name}.path")
-        for others in self._batches(self._buffered, group, other_columns):
+        for others in self._batches(parquet, group, other_columns):
             values = list(islice(images, len(others)))
             if len(values) < len(others):
                 raise pages.UnreadablePageError("it has too few values")
-            yield self._with_images(others, field, values)
+            yield self._with_images(others, field, _as_column(values))
 
     def _image_field(self, leaf_path: str) -> pa.Field:
         for field in self.schema:
-            if leaf_path == field.name and is_bytes(field.type):
-                return field
-            if (
-                leaf_path == f"{field.name}.bytes"
-                and is_image_struct(field.type)
-                and is_bytes(field.type["bytes"].type)
-            ):
+            if is_image_struct(field.type):
+                holds_leaf = leaf_path == f"{field.name}.bytes" and is_bytes(field.type["bytes"].type)
+            else:
+                holds_leaf = leaf_path == field.name and is_bytes(field.type)
+            if holds_leaf:
                 return field
         raise pages.UnreadablePageError("the largest column holds no images")
 
-    def _with_images(self, others: pa.Table, field: pa.Field, values: list[bytes | None]) -> pa.Table:
+    def _with_images(self, others: pa.Table, field: pa.Field, images: pa.ChunkedArray) -> pa.Table:
         columns = dict(zip(others.column_names, others.columns, strict=True))
         if pa.types.is_struct(field.type):
-            parts = {"bytes": pa.array(values, field.type["bytes"].type)}
+            parts = {"bytes": images.cast(field.type["bytes"].type)}
             if field.name in columns:
                 parts["path"] = columns[field.name].flatten()[0]
             columns[field.name] = pa.table(parts).to_struct_array()
         else:
-            columns[field.name] = pa.array(values, field.type)
+            columns[field.name] = images.cast(field.type)
         return pa.table({name: columns[name] for name in self.schema.names})
+
+
+def _as_column(values: Sequence[bytes | memoryview | None]) -> pa.ChunkedArray:
+    """Each value is a chunk of its own, so that none is copied."""
+    chunks = []
+    for value in values:
+        if value is None:
+            chunks.append(pa.nulls(1, pa.large_binary()))
+        else:
+            offsets = pa.py_buffer(array("q", [0, len(value)]))
+            chunks.append(pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(value)]))
+    return pa.chunked_array(chunks, pa.large_binary())
 
 
 def is_bytes(column_type: pa.DataType) -> bool:

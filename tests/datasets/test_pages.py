@@ -1,4 +1,4 @@
-"""Oversized row groups, read value by value. pyarrow's own reader is the reference."""
+"""Columns of images, read value by value. pyarrow's own reader is the reference."""
 
 import random
 import subprocess
@@ -78,6 +78,7 @@ def tables():
     return {
         "plain": pa.table({"filename": names, "image": images, "label": names}),
         "large_binary": pa.table({"image": pa.array(images, pa.large_binary()), "filename": names}),
+        "binary_view": pa.table({"image": pa.array(images, pa.binary_view()), "filename": names}),
         "Hugging Face": pa.table({"image": structs, "label": names}),
         "no other column": pa.table({"image": [{"bytes": image} for image in images]}),
     }
@@ -90,6 +91,16 @@ def test_an_oversized_group_gives_the_rows_of_an_ordinary_one(request, monkeypat
     request.getfixturevalue("all_oversized")
     monkeypatch.setattr(row_groups, "suppress", lambda _: nullcontext())  # No falling back on pyarrow.
     assert rows_by_reader(shard) == expected
+
+
+def test_uncompressed_images_are_not_copied(tmp_path):
+    """Each lies in the fetched bytes right after the one before it and its own length."""
+    table = pa.table({"filename": ["a", "b"], "image": [b"1" * 100, b"2" * 100]})
+    shard = shard_of(tmp_path / "0.parquet", table, compression="none", use_dictionary=False)
+    (rows,) = shards.read_rows(shard, [0])
+    first, second = [chunk.buffers()[2].address for chunk in rows["image"].chunks]
+    assert second - first == 104
+    assert rows.to_pylist() == table.to_pylist()
 
 
 @pytest.mark.parametrize(

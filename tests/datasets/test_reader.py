@@ -5,6 +5,8 @@ import os
 import threading
 from http import HTTPStatus
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from raypad._datasets import shards
@@ -23,8 +25,8 @@ def rows_of(count, image_bytes):
     ]
 
 
-def first_unit(uri, rows, group_rows):
-    write_shard(uri, rows, row_group_size=group_rows, compression="none")
+def first_unit(uri, rows, group_rows, codec="none"):
+    write_shard(uri, rows, row_group_size=group_rows, compression=codec, use_dictionary=False)
     return plan_dataset("d", [str(uri)], {}, None).units[0]
 
 
@@ -49,11 +51,20 @@ def test_images_come_in_order_with_their_other_columns_and_digests(tmp_path):
     described = [row for batch in batches for row in batch.described.to_pylist()]
 
     images = [row["image"] or b"" for row in rows]
-    assert [bytes(sample.data) for sample in samples] == images
+    assert [sample.data for sample in samples] == images
     assert [sample.name for sample in samples] == [row["filename"] for row in rows]
     assert [sample.quad for sample in samples[:3]] == [(0, 0, 4, 0, 4, 3, 0, 3), None, None]
     assert list(described[0]) == ["filename", "label", "country", "quad", "image_sha256"]
     assert [row["image_sha256"] for row in described] == [hashlib.sha256(image).hexdigest() for image in images]
+
+
+@pytest.mark.parametrize("image_type", [pa.binary(), pa.large_binary(), pa.binary_view()], ids=str)
+@pytest.mark.parametrize("images", [[b"one", None, b"", b"four"], [None, None]])
+def test_each_type_of_bytes_is_read(tmp_path, image_type, images):
+    table = pa.table({"filename": list(map(str, range(len(images)))), "image": pa.array(images, image_type)})
+    pq.write_table(table, tmp_path / "0.parquet")
+    (unit,) = plan_dataset("d", [str(tmp_path)], {}, None).units
+    assert [sample.data for sample in samples_of(unit)] == [image or b"" for image in images]
 
 
 @pytest.mark.parametrize("limit", [0, 2, 3, 4, 7, 100])
@@ -63,11 +74,12 @@ def test_a_limit_gives_the_first_rows(tmp_path, limit):
     assert [sample.name for sample in samples_of(unit, limit=limit)] == [row["filename"] for row in rows[:limit]]
 
 
-def test_groups_that_are_no_neighbours_are_read_across_blocks(tmp_path):
+@pytest.mark.parametrize("codec", ["none", "snappy"])
+def test_groups_that_are_no_neighbours_are_read_across_blocks(tmp_path, codec):
     rows = rows_of(50, 400_000)
-    unit = first_unit(tmp_path / "0.parquet", rows, group_rows=7)
+    unit = first_unit(tmp_path / "0.parquet", rows, group_rows=7, codec=codec)
     samples = read_samples(unit.shard, [0, 1, 2, 3, 4, 6], unit.columns)
-    assert [bytes(sample.data) for sample in samples] == [row["image"] for row in rows[:35] + rows[42:49]]
+    assert [sample.data for sample in samples] == [row["image"] for row in rows[:35] + rows[42:49]]
 
 
 def test_a_full_unit_takes_five_requests_with_three_in_flight(bucket):
@@ -84,7 +96,7 @@ def test_a_full_unit_takes_five_requests_with_three_in_flight(bucket):
                 three_in_flight.wait()
 
         relay.intercept = hold_the_images
-        images = [bytes(sample.data) for sample in samples_of(unit)]
+        images = [sample.data for sample in samples_of(unit)]
     assert images == [row["image"] for row in rows[:160]]
     assert [request.method for request in relay.requests] == ["GET", "GET", "GET", "GET", "HEAD"]
     assert not three_in_flight.broken
@@ -137,13 +149,23 @@ def test_storage_that_fails_amid_a_unit_is_not_damage(bucket, monkeypatch):
             list(samples_of(unit))
 
 
+def test_an_answer_that_is_cut_short_is_asked_for_again(bucket):
+    rows = rows_of(3, 600_000)
+    unit = first_unit(f"{bucket}/0.parquet", rows, group_rows=3)
+    answers = [Refusal(HTTPStatus.PARTIAL_CONTENT, "a few bytes")]
+    with relayed_s3() as relay:
+        relay.intercept = lambda _: answers.pop() if answers else None
+        assert [sample.data for sample in samples_of(unit)] == [row["image"] for row in rows]
+    assert [request.method for request in relay.requests] == ["GET", "GET", "HEAD"]
+
+
 def test_a_lack_of_memory_for_a_block_is_not_damage(tmp_path, monkeypatch):
     unit = first_unit(tmp_path / "0.parquet", rows_of(9, 10), group_rows=3)
 
     def no_memory(*_):
         raise MemoryError
 
-    monkeypatch.setattr("raypad._runtime.files.streams._request_local", no_memory)
+    monkeypatch.setattr("raypad._runtime.files.ranges._new_buffer", no_memory)
     with pytest.raises(RunError, match="could not read"):
         list(samples_of(unit))
 

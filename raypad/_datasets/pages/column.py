@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice, repeat
 from tempfile import SpooledTemporaryFile
-from typing import IO, BinaryIO, cast
+from typing import IO
 
 import pyarrow.parquet as pq
 
-from raypad._datasets.pages.decompression import as_stream, decompressed
+from raypad._datasets.pages.decompression import decompressed
 from raypad._datasets.pages.encodings import (
+    Bytes,
+    Readable,
     UnreadablePageError,
     read_exactly,
     read_integer,
@@ -20,7 +22,6 @@ from raypad._datasets.pages.encodings import (
 )
 from raypad._runtime import files
 
-_CHUNK_BYTES = 1 << 20
 _DICTIONARY_BYTES_IN_MEMORY = 16 << 20
 
 
@@ -51,6 +52,23 @@ class _PageHeader:
     is_compressed: bool = True
 
 
+class _PageBody:
+    """The stored bytes of a page. It keeps its own position, since others use the stream too."""
+
+    def __init__(self, stream: files.RangeStream, *, start: int, size: int) -> None:
+        self._stream = stream
+        self._position = start
+        self.end = start + size
+
+    def read(self, size: int = -1, /) -> memoryview:
+        remaining = self.end - self._position
+        self._stream.release_before(self._position)
+        self._stream.seek(self._position)
+        data = self._stream.read(remaining if size < 0 else min(size, remaining))
+        self._position += len(data)
+        return data
+
+
 class _Dictionary:
     """The distinct values that pages may refer to by number, in any order. A large one is kept on disk."""
 
@@ -58,7 +76,7 @@ class _Dictionary:
         self._spool = spool
         self._offsets = [0]
 
-    def append(self, value: bytes) -> None:
+    def append(self, value: Bytes) -> None:
         self._spool.seek(self._offsets[-1])
         self._spool.write(value)
         self._offsets.append(self._offsets[-1] + len(value))
@@ -78,19 +96,20 @@ def byte_range(chunk: pq.ColumnChunkMetaData) -> range:
     return range(start, start + chunk.total_compressed_size)
 
 
-def read_values(stream: files.RangeStream, chunk: pq.ColumnChunkMetaData, max_level: int) -> Iterator[bytes | None]:
-    """The values of a column of byte strings that is not inside a list. `max_level` is its highest definition level."""
+def read_values(stream: files.RangeStream, chunk: pq.ColumnChunkMetaData, max_level: int) -> Iterator[Bytes | None]:
+    """The values of a column of byte strings that is not inside a list. `max_level` is its highest definition level.
+
+    What the stream has read ahead is released as the values pass.
+    """
     location = byte_range(chunk)
-    stream.read_ahead(location.start, location.stop)
     position = location.start
     with SpooledTemporaryFile(_DICTIONARY_BYTES_IN_MEMORY) as spool:
         dictionary = _Dictionary(spool)
         while position < location.stop:
             stream.seek(position)
-            header = _read_header(cast(BinaryIO, stream))
-            body_start = stream.tell()
-            position = body_start + header.stored_size
-            body = as_stream(_stored_chunks(stream, body_start, position))
+            header = _read_header(stream)
+            body = _PageBody(stream, start=stream.tell(), size=header.stored_size)
+            position = body.end
             if header.type == _PageType.DICTIONARY:
                 entries = _plain_values(decompressed(body, chunk.compression, header.size), header.size)
                 for entry in islice(entries, header.value_count):
@@ -99,7 +118,7 @@ def read_values(stream: files.RangeStream, chunk: pq.ColumnChunkMetaData, max_le
                 yield from _data_page_values(header, body, chunk.compression, max_level, dictionary)
 
 
-def _read_header(stream: BinaryIO) -> _PageHeader:
+def _read_header(stream: Readable) -> _PageHeader:
     """The numbers are those of `PageHeader` and its parts in the format's parquet.thrift."""
     fields = read_thrift_struct(stream)
     try:
@@ -127,16 +146,9 @@ def _read_header(stream: BinaryIO) -> _PageHeader:
     return header
 
 
-def _stored_chunks(stream: files.RangeStream, start: int, end: int) -> Iterator[memoryview]:
-    for offset in range(start, end, _CHUNK_BYTES):
-        stream.release_before(offset)
-        stream.seek(offset)
-        yield stream.read(min(_CHUNK_BYTES, end - offset))
-
-
 def _data_page_values(
-    header: _PageHeader, body: BinaryIO, codec: str, max_level: int, dictionary: _Dictionary
-) -> Iterator[bytes | None]:
+    header: _PageHeader, body: Readable, codec: str, max_level: int, dictionary: _Dictionary
+) -> Iterator[Bytes | None]:
     if header.type == _PageType.DATA_V2:
         encoded_levels = read_exactly(body, header.level_bytes)
         is_compressed = header.is_compressed and header.stored_size > header.level_bytes
@@ -160,18 +172,18 @@ def _data_page_values(
         yield next(values) if level == max_level else None
 
 
-def _plain_values(content: BinaryIO, page_size: int) -> Iterator[bytes]:
+def _plain_values(content: Readable, page_size: int) -> Iterator[Bytes]:
     while True:
         yield _read_byte_string(content, page_size)
 
 
-def _dictionary_values(content: BinaryIO, dictionary: _Dictionary) -> Iterator[bytes]:
+def _dictionary_values(content: Readable, dictionary: _Dictionary) -> Iterator[Bytes]:
     bit_width = read_integer(content, 1)
     for index in read_runs(content, bit_width):
         yield dictionary.value(index)
 
 
-def _read_byte_string(content: BinaryIO, page_size: int) -> bytes:
+def _read_byte_string(content: Readable, page_size: int) -> Bytes:
     size = read_integer(content, 4)
     if size > page_size:
         raise UnreadablePageError("a value is longer than its page")

@@ -2,19 +2,30 @@
 
 import io
 from collections.abc import Iterator
-from typing import Any, BinaryIO, cast
+from functools import partial
+from typing import Any, cast
 
 import pyarrow as pa
 
-from raypad._datasets.pages.encodings import UnreadablePageError, read_exactly, read_integer, read_varint
+from raypad._datasets.pages.encodings import (
+    Bytes,
+    Readable,
+    UnreadablePageError,
+    read_exactly,
+    read_integer,
+    read_varint,
+)
 
+_CHUNK_BYTES = 1 << 20
 _WHOLE_PAGE_BYTES = 16 << 20
 # Snappy's compressors refer back no further than this.
 _SNAPPY_WINDOW_BYTES = 64 << 10
 
 
 class _ChunkStream(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes | memoryview]) -> None:
+    """Chunks, none of which may be empty, as one stream."""
+
+    def __init__(self, chunks: Iterator[Bytes]) -> None:
         self._chunks = chunks
         self._unread = memoryview(b"")
 
@@ -30,26 +41,27 @@ class _ChunkStream(io.RawIOBase):
         return size
 
 
-def as_stream(chunks: Iterator[bytes | memoryview]) -> BinaryIO:
-    """The chunks, none of which may be empty, as one stream."""
-    return io.BufferedReader(_ChunkStream(chunks))
-
-
-def decompressed(stored: BinaryIO, codec: str, size: int) -> BinaryIO:
+def decompressed(stored: Readable, codec: str, size: int) -> Readable:
     """A stream of the `size` bytes that `stored` holds. `codec` is as Parquet's footer names it."""
     match codec:
         case "UNCOMPRESSED":
             return stored
         case "GZIP" | "ZSTD" | "BROTLI":
-            return cast(BinaryIO, pa.CompressedInputStream(pa.PythonFile(stored, mode="r"), codec.lower()))
+            source = pa.PythonFile(_buffered(stored), mode="r")
+            return cast(Readable, pa.CompressedInputStream(source, codec.lower()))
         case "SNAPPY" if size <= _WHOLE_PAGE_BYTES:
             return io.BytesIO(pa.decompress(stored.read(), size, "snappy", asbytes=True))
         case "SNAPPY":
-            return as_stream(_snappy_chunks(stored))
+            return io.BufferedReader(_ChunkStream(_snappy_chunks(_buffered(stored))))
     raise UnreadablePageError(f"it is compressed with {codec}")
 
 
-def _snappy_chunks(stored: BinaryIO) -> Iterator[bytes]:
+def _buffered(stored: Readable) -> Readable:
+    chunks = iter(partial(stored.read, _CHUNK_BYTES), b"")
+    return io.BufferedReader(_ChunkStream(chunks))
+
+
+def _snappy_chunks(stored: Readable) -> Iterator[Bytes]:
     """Snappy is pyarrow's default, and its library decompresses only whole buffers.
 
     The format is a series of literals and of copies of earlier output. Photos are compressed already, so they are
@@ -65,7 +77,7 @@ def _snappy_chunks(stored: BinaryIO) -> Iterator[bytes]:
             yield chunk
 
 
-def _snappy_element(stored: BinaryIO, window: bytearray) -> Iterator[bytes]:
+def _snappy_element(stored: Readable, window: bytearray) -> Iterator[Bytes]:
     """An element starts with a byte whose lowest two bits give its kind, and whose other six are its argument."""
     argument, kind = divmod(read_integer(stored, 1), 4)
     if kind == 0:
@@ -79,7 +91,7 @@ def _snappy_element(stored: BinaryIO, window: bytearray) -> Iterator[bytes]:
         yield _snappy_copy(window, distance, length=argument + 1)
 
 
-def _snappy_literal(stored: BinaryIO, argument: int) -> Iterator[bytes]:
+def _snappy_literal(stored: Readable, argument: int) -> Iterator[Bytes]:
     # From 60 on, the argument says how many bytes after it hold the length.
     length = 1 + (argument if argument < 60 else read_integer(stored, argument - 59))
     for start in range(0, length, _SNAPPY_WINDOW_BYTES):

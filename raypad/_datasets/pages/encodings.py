@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from enum import IntEnum
 from itertools import repeat
-from typing import Any, BinaryIO
+from typing import Any, Protocol
 
 _MAX_VARINT_BITS = 70
 _MAX_NESTING = 8
@@ -11,6 +11,14 @@ _MAX_NESTING = 8
 
 class UnreadablePageError(Exception):
     """A page is damaged, or is written in a way that this package does not read."""
+
+
+Bytes = bytes | memoryview
+
+
+class Readable(Protocol):
+    def read(self, size: int = -1, /) -> Bytes:
+        """Fewer bytes only at the end."""
 
 
 class _ThriftType(IntEnum):
@@ -25,19 +33,19 @@ class _ThriftType(IntEnum):
     STRUCT = 12
 
 
-def read_exactly(stream: BinaryIO, size: int) -> bytes:
+def read_exactly(stream: Readable, size: int) -> Bytes:
     data = stream.read(size) if size > 0 else b""
     if len(data) != size:
         raise UnreadablePageError("it ends too soon")
     return data
 
 
-def read_integer(stream: BinaryIO, size: int) -> int:
+def read_integer(stream: Readable, size: int) -> int:
     """An unsigned little-endian integer of `size` bytes."""
     return int.from_bytes(read_exactly(stream, size), "little")
 
 
-def read_varint(stream: BinaryIO) -> int:
+def read_varint(stream: Readable) -> int:
     """An unsigned integer in seven bits to a byte, lowest first. The top bit says that more follow."""
     value = 0
     for shift in range(0, _MAX_VARINT_BITS, 7):
@@ -48,7 +56,7 @@ def read_varint(stream: BinaryIO) -> int:
     raise UnreadablePageError("an integer has no end")
 
 
-def read_thrift_struct(stream: BinaryIO, depth: int = 0) -> dict[int, Any]:
+def read_thrift_struct(stream: Readable, depth: int = 0) -> dict[int, Any]:
     """The values of a struct in Thrift's compact protocol, by field number."""
     if depth > _MAX_NESTING:
         raise UnreadablePageError("its header is nested too deeply")
@@ -62,7 +70,7 @@ def read_thrift_struct(stream: BinaryIO, depth: int = 0) -> dict[int, Any]:
         fields[number] = _read_thrift_value(stream, field_type, depth)
 
 
-def _read_thrift_value(stream: BinaryIO, field_type: int, depth: int) -> Any:
+def _read_thrift_value(stream: Readable, field_type: int, depth: int) -> Any:
     match field_type:
         case _ThriftType.TRUE:
             return True
@@ -77,13 +85,13 @@ def _read_thrift_value(stream: BinaryIO, field_type: int, depth: int) -> Any:
     raise UnreadablePageError(f"its header has a field of type {field_type}")
 
 
-def _read_signed_varint(stream: BinaryIO) -> int:
+def _read_signed_varint(stream: Readable) -> int:
     """The lowest bit is the sign: 0, 1, 2, 3 stand for 0, -1, 1, -2."""
     magnitude, is_negative = divmod(read_varint(stream), 2)
     return -magnitude - 1 if is_negative else magnitude
 
 
-def read_runs(stream: BinaryIO, bit_width: int) -> Iterator[int]:
+def read_runs(stream: Readable, bit_width: int) -> Iterator[int]:
     """Integers in Parquet's hybrid of repeated and bit-packed runs, for as long as the caller asks."""
     while True:
         count, is_packed = divmod(read_varint(stream), 2)

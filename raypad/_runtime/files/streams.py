@@ -4,12 +4,9 @@ import io
 import math
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
-from http import HTTPStatus
 
-from raypad._runtime.files.faults import missing_error, replaced_error, s3_status
 from raypad._runtime.files.listing import File
-from raypad._runtime.files.locations import is_local
-from raypad._runtime.files.storage import filesystem, translating_faults
+from raypad._runtime.files.ranges import joined, read_range
 
 # Three blocks hold the 64 MB of a unit of work. So a unit takes three requests, and all are in flight at once.
 _BLOCKS_AHEAD = 3
@@ -29,7 +26,7 @@ class RangeStream(io.RawIOBase):
         self._file = file
         self._position = 0
         self._pool = ThreadPoolExecutor(_BLOCKS_AHEAD, thread_name_prefix="read-ahead")
-        self._blocks: dict[int, Future[bytes]] = {}  # By the offset of their first byte.
+        self._blocks: dict[int, Future[memoryview]] = {}  # By the offset of their first byte.
         self._block_starts = range(0)  # Of those that are held, in flight or still to be requested.
 
     def readable(self) -> bool:
@@ -53,7 +50,7 @@ class RangeStream(io.RawIOBase):
         try:
             if self._block_starts.start <= start and end <= self._block_starts.stop:
                 return self._read_from_blocks(start, end)
-            return memoryview(_request(self._file, start, end))
+            return read_range(self._file, start, end)
         except Exception as error:
             self.fault = error
             raise
@@ -96,48 +93,21 @@ class RangeStream(io.RawIOBase):
         first_start = start - (start - self._block_starts.start) % block_bytes
         parts = []
         for block_start in range(first_start, end, block_bytes):
-            block = memoryview(self._block(block_start).result())
+            block = self._block(block_start).result()
             parts.append(block[max(start - block_start, 0) : end - block_start])
-        return parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
+        return joined(parts)
 
     def _request_next_blocks(self) -> None:
         for block_start in self._block_starts[:_BLOCKS_AHEAD]:
             self._block(block_start)
 
-    def _block(self, start: int) -> Future[bytes]:
+    def _block(self, start: int) -> Future[memoryview]:
         if start not in self._blocks:
             end = min(start + self._block_starts.step, self._block_starts.stop)
-            self._blocks[start] = self._pool.submit(_request, self._file, start, end)
+            self._blocks[start] = self._pool.submit(read_range, self._file, start, end)
         return self._blocks[start]
 
     def _drop_blocks_before(self, offset: int) -> None:
         for block_start in list(self._blocks):
             if block_start < offset:
                 self._blocks.pop(block_start).cancel()
-
-
-def _request(file: File, start: int, end: int) -> bytes:
-    try:
-        with translating_faults(file.uri):
-            data = _request_local(file.uri, start, end) if is_local(file.uri) else _request_remote(file.uri, start, end)
-    except FileNotFoundError:
-        raise missing_error(file.uri) from None
-    if len(data) < end - start:
-        raise replaced_error(file.uri)
-    return data
-
-
-def _request_local(path: str, start: int, end: int) -> bytes:
-    with open(path, "rb") as stream:
-        stream.seek(start)
-        return stream.read(end - start)
-
-
-def _request_remote(uri: str, start: int, end: int) -> bytes:
-    remote, path = filesystem(uri)
-    try:
-        return bytes(remote.cat_file(path, start=start, end=end))
-    except OSError as error:
-        if s3_status(error) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            return b""  # As on a disk, where the file has become shorter.
-        raise
