@@ -1,25 +1,41 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test quick lint constraints
+# uv unpacks in parallel, which matters for torch's 5 GB.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+# Every worker process would compile its imports anew where Python may not write bytecode. Libraries' own tests,
+# which nothing imports, are left out. CI, where it may, sets COMPILE=true.
+COMPILE ?= $(BIN)/python -W ignore -m compileall -qq -j 0 -x '/(tests?|rllib|triton)/' .venv/lib raypad || true
+
+.PHONY: install develop demo test quick lint constraints
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+develop: .venv/developing
+
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	$(COMPILE)
+	touch $@
+
+.venv/developing: .venv/installed
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 demo: install
 	$(BIN)/raypad demo
 
-test: install
-	$(BIN)/pytest
+test: develop
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-quick: install
-	$(BIN)/pytest -m 'not slow'
+quick: develop
+	$(BIN)/pytest --numprocesses 2 -m 'not slow'
 
-lint: install
+lint: develop
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -2,12 +2,21 @@
 # torch brings its own CUDA libraries, so one image serves CPU and GPU nodes.
 FROM python:3.11-slim-bookworm
 
-# KubeRay's probes use wget.
-RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap wget && rm -rf /var/lib/apt/lists/*
+# bubblewrap confines submissions, torch.compile needs g++, and KubeRay's probes use wget.
+RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap g++ wget && rm -rf /var/lib/apt/lists/*
+# It builds the environments of submissions that come with a conda file.
+COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/micromamba
 
 COPY pyproject.toml constraints.txt README.md /src/
 COPY raypad /src/raypad
-RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[onnx]' psycopg2-binary && rm -rf /src
+# The extra `gpu` is nvImageCodec. onnxruntime-gpu runs ONNX models on GPUs and on CPUs.
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[gpu]' onnxruntime-gpu psycopg2-binary \
+    && rm -rf /src
+
+# nvJPEG's hardware decoder needs `video`. GKE mounts the driver under /usr/local/nvidia.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,video \
+    PATH=${PATH}:/usr/local/nvidia/bin \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 
 RUN useradd --create-home --uid 1000 ray
 USER 1000

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 from pathlib import Path
@@ -17,14 +18,27 @@ for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE", "AWS_SESSION_
     os.environ.pop(_name, None)
 
 _SLOW_FIXTURES = {"cluster", "minio", "mlflow_server", "browser", "bubblewrap"}
+# These take long to start, so one process of pytest-xdist runs all the tests of each.
+_SHARED_SERVERS = ("cluster", "mlflow_server", "browser")
 
 
+@pytest.hookimpl(tryfirst=True)  # pytest-xdist reads the marks in this same hook.
 def pytest_collection_modifyitems(items):
     for item in items:
         if _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
-    # Joining the cluster is slow, and ends its idle workers, so the tests that use it run in a row.
+        for fixture in _SHARED_SERVERS:
+            if fixture in item.fixturenames:
+                item.add_marker(pytest.mark.xdist_group(fixture))
+                break
+    # Joining the cluster is slow, and leaving it ends its idle workers, so the tests that use it run in a row.
     items.sort(key=lambda item: "cluster" in item.fixturenames)
+
+
+def pytest_runtest_teardown(nextitem):
+    """A process that has joined the cluster would send every job there."""
+    if "ray" in sys.modules and nextitem and "cluster" not in nextitem.fixturenames:
+        sys.modules["ray"].shutdown()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -94,9 +94,10 @@ def strict(schema):
         return list(map(strict, schema))
     if not isinstance(schema, dict):
         return schema
-    return {key: strict(value) for key, value in schema.items()} | (
-        {"additionalProperties": False} if schema.get("type") == "object" and "properties" in schema else {}
-    )
+    closed = {key: strict(value) for key, value in schema.items()}
+    if schema.get("type") == "object" and "properties" in schema:
+        closed["additionalProperties"] = False
+    return closed
 
 
 def schema_of(shared, kind):
@@ -127,14 +128,17 @@ def test_the_schedule_and_the_job_fit_the_cluster(shared, parsed):
     assert (
         variables["RAY_AUTH_TOKEN"]["valueFrom"]["secretKeyRef"]["name"] == cluster["spec"]["authOptions"]["secretName"]
     )
-    assert parsed(after_submit(container["command"])).gates
-    assert parsed(shlex.split(MANIFESTS["job.yaml"]["spec"]["entrypoint"])).dev == "dev"
+    scheduled = parsed(after_submit(container["command"]))
+    job = parsed(shlex.split(MANIFESTS["job.yaml"]["spec"]["entrypoint"]))
+    assert scheduled.gates
+    assert job.dev == "dev"
+    assert scheduled.device == job.device == "cuda"
     assert f"ray=={cluster['spec']['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
     assert set(MANIFESTS) == {"cluster.yaml", "job.yaml", "schedule.yaml"}
 
 
 @pytest.mark.slow
-def test_the_compose_files_commands_and_the_images_files():
+def test_the_compose_files_commands_parse_and_its_ports_are_on_loopback():
     from mlflow.cli import server
     from ray.scripts.scripts import start
 
@@ -142,11 +146,11 @@ def test_the_compose_files_commands_and_the_images_files():
     for name, program in (("head", start), ("worker", start), ("mlflow", server)):
         assert program.make_context(name, services[name]["command"][2:]).params
     assert all(port.startswith("127.0.0.1:") for each in services.values() for port in each.get("ports", ()))
-    copied = [
-        name
-        for line in re.findall(r"^COPY (.*) \S+$", (ROOT / "infra" / "Dockerfile").read_text(), re.M)
-        for name in line.split()
-    ]
+
+
+def test_the_image_copies_only_files_that_exist_and_are_let_in():
+    sources = re.findall(r"^COPY (?!--from)(.*) \S+$", (ROOT / "infra" / "Dockerfile").read_text(), re.M)
+    copied = " ".join(sources).split()
     allowed = re.findall(r"^!(.*)", (ROOT / "infra" / "Dockerfile.dockerignore").read_text(), re.M)
     assert sorted(copied) == sorted(allowed)
     assert all((ROOT / name).exists() for name in copied)

@@ -5,4 +5,5 @@ metadata:
   name: raypad-sweep
 spec:
   clusterSelector: {ray.io/cluster: raypad}
-  entrypoint: python -m raypad.sweep --config /configs/sweep.yaml
+  # While no worker is up, nothing tells raypad that the cluster can add GPUs.
+  entrypoint: python -m raypad.sweep --config /configs/sweep.yaml --device cuda

@@ -19,7 +19,8 @@ spec:
           containers:
             - name: submit
               image: raypad
-              command: [ray, job, submit, --, python, -m, raypad.rescore, --config, /configs/rescore.yaml]
+              # While no worker is up, nothing tells raypad that the cluster can add GPUs.
+              command: [ray, job, submit, --, python, -m, raypad.rescore, --config, /configs/rescore.yaml, --device, cuda]
               env:
                 - {name: RAY_API_SERVER_ADDRESS, value: "http://raypad-head-svc:8265"}
                 - {name: RAY_AUTH_MODE, value: token}

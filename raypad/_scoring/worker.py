@@ -20,7 +20,7 @@ from raypad._scoring.worker_models import Assignment, WorkerModels
 from raypad._store.score_tables import ScoreStore
 from raypad.errors import InputError, RunError
 
-_DECODED_AT_ONCE = {"cpu": 8, "cuda": 64}
+_DECODED_AT_ONCE = {"cpu": 8, "cuda": 128}
 # Lost nodes count too, so this allows for more than the one death that sends a unit to the supervisor.
 _MOST_DEATHS = 8
 

@@ -21,11 +21,18 @@ from tests.support.servers import command_line, kill_tree, wait_until
 
 
 class Job:
-    """A dataset of 24 shards and a model that takes a few seconds over it. `prefix` is a folder or a bucket."""
+    """A dataset of 24 shards and a model that takes a few seconds over it. `prefix` is a folder or a bucket.
+
+    With no `cluster`, the job runs in local processes.
+    """
 
     def __init__(self, cluster, prefix, folder, random):
-        self.cluster, self.prefix, self.folder, self.random = cluster, prefix, folder, random
-        self.rows, self.kills = grey_rows(240), Counter()
+        self.cluster = cluster
+        self.prefix = prefix
+        self.folder = folder
+        self.random = random
+        self.rows = grey_rows(240)
+        self.kills = Counter()
         write_dataset(f"{prefix}/d", self.rows, 24)
         python_model(f"{prefix}/m", "time.sleep(0.03)\nreturn level")
         table = {key: [row[key] for row in self.rows] for key in ("filename", "label", "country", "subject", "level")}
@@ -47,7 +54,7 @@ class Job:
 
     def evaluating(self, *more):
         places = ("--dataset", f"{self.prefix}/d", "--model", f"{self.prefix}/m", "--out", self.store)
-        joined = () if "--address" in more else ("--address", self.cluster.address)
+        joined = ("--address", self.cluster.address) if self.cluster and "--address" not in more else ()
         return self.started("evaluate", *places, *joined, "--device", "cpu", "--no-tracking", "--bootstrap", 200, *more)
 
     def tables(self):
@@ -128,7 +135,8 @@ def kill_the_driver(job):
             # A plan is written just before the reduce, and the rows during it.
             goal = before + (job.random.randint(1, 4) if part == "runs" else 1)
             until_files(f"{job.store}/{part}", goal, driver)
-            time.sleep(job.random.uniform(0, 2) * (part == "plans"))
+            if part == "plans":
+                time.sleep(job.random.uniform(0, 2))
             job.kills["driver, reducing or publishing"] += driver.poll() is None
     job.finish()
 
@@ -146,7 +154,8 @@ def check_ingested(job, dataset):
 
 
 def kill_an_ingest(job):
-    ingest = ("ingest", delivery(job), "--out", dataset := f"{job.store}-data", "--shard-mb", 0.0001)
+    dataset = f"{job.store}-data"
+    ingest = ("ingest", delivery(job), "--out", dataset, "--shard-mb", 0.0001)
     for _ in range(5):
         goal = len(files.list_files(dataset)) + job.random.randint(1, 25)
         with job.started(*ingest) as process:
@@ -159,7 +168,8 @@ def kill_an_ingest(job):
 
 def two_at_once(job):
     """Two ingests into one dataset, packed differently, and two runs on one store."""
-    ingest = ("ingest", delivery(job), "--out", dataset := f"{job.store}-data", "--shard-mb")
+    dataset = f"{job.store}-data"
+    ingest = ("ingest", delivery(job), "--out", dataset, "--shard-mb")
     with job.started(*ingest, 0.0003) as first, job.started(*ingest, 0.0005) as second:
         assert (first.wait(100), second.wait(100)) == (0, 0), job.log.read_text()
     check_ingested(job, dataset)
@@ -168,16 +178,29 @@ def two_at_once(job):
         job.finished(second)
 
 
-def press_ctrl_c(job):
-    """On a private cluster, all of whose processes must go."""
-    with job.evaluating("--address", "local") as driver:
+def interrupt(job, send, *flags):
+    """The run ends without a traceback or a native stack dump, and all of its processes go."""
+    with job.evaluating(*flags) as driver:
         job.until_scored(driver, most=4)
         family = psutil.Process(driver.pid).children(recursive=True)
-        os.killpg(driver.pid, signal.SIGINT)
-        assert driver.wait(60) != 0
+        send(driver.pid)
+        assert driver.wait(60) == 1, job.log.read_text()
+        assert job.log.read_text().split()[-1] == "Aborted!", job.log.read_text()
         assert "Traceback" not in job.log.read_text(), job.log.read_text()
-        assert len(family) > 4
         wait_until(lambda: not any(map(command_line, family)), "every process to end", 30)
+    return family
+
+
+def press_ctrl_c(job):
+    """On a private cluster."""
+    family = interrupt(job, lambda driver: os.killpg(driver, signal.SIGINT), "--address", "local")
+    assert len(family) > 4
+    job.finish()
+
+
+def terminate(job):
+    """As Kubernetes and `ray job stop` do."""
+    interrupt(job, lambda driver: os.kill(driver, signal.SIGTERM))
     job.finish()
 
 
