@@ -37,8 +37,9 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_teardown(nextitem):
     """A process that has joined the cluster would send every job there."""
-    if "ray" in sys.modules and nextitem and "cluster" not in nextitem.fixturenames:
-        sys.modules["ray"].shutdown()
+    ray = sys.modules.get("ray")
+    if ray and ray.is_initialized() and nextitem and "cluster" not in nextitem.fixturenames:
+        ray.shutdown()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from raypad._scoring.runners.attempts import StartError
+from raypad._models.programs import StartError
 from tests.support import servers
 from tests.support.data import python_model, write_files
 from tests.support.submissions import SERVICE_SETTINGS, photos, running, scores, script, service
