@@ -34,14 +34,16 @@ def main(folder: Path, kills: int, seed: int) -> None:
         (folder / name).mkdir()
     with servers.Minio(folder / "minio") as minio, servers.ray_cluster(folder / "home") as cluster:
         fsspec.filesystem("s3").mkdir("soak")
-        job, started = faults.Job(cluster, "s3://soak", folder, random.Random(seed)), time.monotonic()
+        job = faults.Job(cluster, "s3://soak", folder, random.Random(seed))
+        started = time.monotonic()
         print("MinIO down for 30 s", flush=True)
         outage(job, minio)
-        once = [faults.two_at_once, faults.replace_a_shard, faults.press_ctrl_c]
+        once = [faults.two_at_once, faults.replace_a_shard, faults.press_ctrl_c, faults.terminate]
         repeated = cycle([faults.kill_a_node, *[faults.kill_actors, faults.kill_an_ingest, faults.kill_the_driver] * 2])
         while once or job.kills.total() < kills:
             job.renew()
-            (fault := once.pop() if once else next(repeated))(job)
+            fault = once.pop() if once else next(repeated)
+            fault(job)
             print(
                 f"{time.monotonic() - started:4.0f} s  {fault.__name__}: held, {job.kills.total()} kills so far",
                 flush=True,

@@ -65,10 +65,14 @@ def test_its_run_is_reported_and_its_dataset_added_to(cli, old):
 def test_its_trained_model_still_gives_its_scores(old):
     import pyarrow.parquet as pq
 
-    rows, engine, profile = pq.read_table(old / "d").to_pylist(), Engine(1, None), Profile.reference("cpu")
-    scorer = engine.load(open_model("trained", str(old / "trained"), content_digest).config, old / "trained", profile)
-    engine.decode(photos := [ImageSample(row["image"]) for row in rows], profile)
+    rows = pq.read_table(old / "d").to_pylist()
+    samples = [ImageSample(row["image"]) for row in rows]
+    profile = Profile.reference("cpu")
+    config = open_model("trained", str(old / "trained"), content_digest).config
+    engine = Engine(threads=1, limits=None)
+    scorer = engine.load(config, old / "trained", profile)
+    engine.decode(samples, profile)
+    now = [outcome.score for outcome in engine.score(scorer, samples, batch_size=8)]
+
     then = stored_rows(next((old / "store" / "runs").iterdir()), "trained")
-    assert [each.score for each in engine.score(scorer, photos, 8)] == pytest.approx(
-        [then[row["filename"]]["score"] for row in rows], abs=1e-3
-    )
+    assert now == pytest.approx([then[row["filename"]]["score"] for row in rows], abs=1e-3)

@@ -110,10 +110,6 @@ class Cluster:
             if node["Alive"]
         ]
 
-    def capacity(self, resource: str) -> tuple[int, int]:
-        total = int(sum(node.gpus if resource == "GPU" else node.cpus for node in self.nodes()))
-        return total, total
-
     def wait_for(self, bundles: Sequence[Bundle], what: str, *, spare: int = 0) -> None:
         """Connect, and return once the nodes are large enough for `bundles`, which are all alike and each for a `what`.
 

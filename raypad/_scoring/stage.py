@@ -14,8 +14,6 @@ from raypad._runtime.nodes import this_machine
 from raypad._scoring.coordinator import ModelStatus, PoolReport, Throughput
 from raypad._scoring.executors.sizing import PoolSize, least_bundle, pool_size, workers_worth_starting
 from raypad._scoring.options import ScoringOptions
-from raypad._scoring.profiles import settle_device as settle_device
-from raypad._scoring.profiles import settle_profile as settle_profile
 from raypad._scoring.tasks import Backlog, Task, shared_tasks, shuffled_tasks
 from raypad._scoring.worker_models import Assignment
 from raypad._store import fingerprints

@@ -37,10 +37,8 @@ def test_requirements_are_installed_once_for_equal_files(cli, tmp_path, monkeypa
     body = "import importlib.util\nassert not importlib.util.find_spec('numpy')\nreturn level"
     built = []
     for team in ("a", "b"):
-        assert (
-            cli("check", script(tmp_path / team, f"{body} # {team}", **{"requirements.txt": "pillow>=10.0\n"})).code
-            == 0
-        )
+        submission = script(tmp_path / team, f"{body} # {team}", **{"requirements.txt": "pillow>=10.0\n"})
+        assert cli("check", submission).code == 0
         built += [(path, path.stat().st_mtime) for path in (tmp_path / "cache").glob("*/*.ready")]
     assert len(built) == 2
     assert built[0] == built[1]

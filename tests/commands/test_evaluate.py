@@ -58,7 +58,8 @@ class TestOnlyWhatTheStoreLacksIsScored:
         assert rates_of(cli(*arguments(scored)).result) == expected_rates(ROWS)
 
     def test_a_changed_model_is_to_be_scored_again(self, cli, scored):
-        cli(*arguments(scored))
+        python_model(scored / "m", "return level + 1")
+        assert scored_and_reused(cli(*arguments(scored)).result) == (60, 0)
         python_model(scored / "m", "return -level")
         (pending,) = cli(*arguments(scored, "--dry-run")).json["pending"]
         assert pending["images"] == 60

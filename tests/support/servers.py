@@ -109,8 +109,8 @@ class RayCluster:
     def actors(self, name, *other_nodes):
         """The processes of the actors of one class."""
         nodes = [psutil.Process(node.pid) for node in (*self.processes, *other_nodes)]
-        family = [each for node in nodes for each in node.children(recursive=True)]
-        return [each for each in family if name in " ".join(command_line(each))]
+        family = [process for node in nodes for process in node.children(recursive=True)]
+        return [process for process in family if name in " ".join(command_line(process))]
 
     @contextmanager
     def node(self, *arguments, **variables):
@@ -135,7 +135,8 @@ def ray_cluster(folder, store_bytes=500_000_000, **settings):
     """`settings` override Ray's system config, on every node."""
     # Without this file in its home, a head asks the cloud's metadata addresses about its host.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    port, dashboard = free_port(), free_port()
+    port = free_port()
+    dashboard = free_port()
     cluster = RayCluster(f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}", folder, [])
     head = ["--head", f"--port={port}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={free_port()}"]
     head += [f"--system-config={json.dumps(settings)}"]
@@ -149,7 +150,8 @@ def ray_cluster(folder, store_bytes=500_000_000, **settings):
 
 class Minio:
     def __init__(self, folder):
-        self._folder, self._stack = folder, ExitStack()
+        self._folder = folder
+        self._stack = ExitStack()
 
     def __enter__(self):
         url = os.environ["AWS_ENDPOINT_URL"]

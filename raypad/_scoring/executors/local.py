@@ -109,7 +109,7 @@ class _WorkerProcess:
     def _replace(self, waiting: deque[Task]) -> None:
         if not self._is_ready:
             ending = self._child.wait()
-            raise RunError(f"A worker process ended as it started ({ending}). It printed:\n{self._child.stop()}")
+            raise RunError(f"A worker process ended as it started ({ending}). It printed:\n{self._child.printed()}")
         if self.task:
             waiting.appendleft(self.task)
         self.close()

@@ -4,9 +4,7 @@ import time
 from collections.abc import Sequence
 
 from raypad._images.samples import ImageSample
-from raypad._models.programs import BatchError as BatchError
-from raypad._models.programs import StartError as StartError
-from raypad._models.programs import batch_seconds as batch_seconds
+from raypad._models.programs import BatchError
 from raypad._models.protocol import Outcome, Scorer
 
 

@@ -168,9 +168,13 @@ class Child:
         self._watchdog.join()
         self._process.wait()
         self._on_death.cancel()
-        with self._log as log:
-            log.seek(max(0, os.fstat(log.fileno()).st_size - _LOG_TAIL_BYTES))
-            return log.read(_LOG_TAIL_BYTES).decode(errors="replace")
+        with self._log:
+            return self.printed()
+
+    def printed(self) -> str:
+        """The end of what it has printed so far."""
+        start = max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES)
+        return os.pread(self._log.fileno(), _LOG_TAIL_BYTES, start).decode(errors="replace")
 
 
 def _resident_bytes(process: psutil.Process) -> int:

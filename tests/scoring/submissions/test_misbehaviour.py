@@ -36,15 +36,15 @@ def test_start_up_is_paid_per_batch(tmp_path):
 
 def test_repeated_and_unknown_rows_are_named(tmp_path):
     after = "rows += [rows[0], [rows[1][0], 99, 1], ['stray.jpg', 1, 1]]"
-    with running(script(tmp_path, after=after)) as apart:
-        assert [each.failure or each.score for each in apart(photos(1, 2, 3))] == [
+    with running(script(tmp_path, after=after)) as model:
+        assert [outcome.failure or outcome.score for outcome in model(photos(1, 2, 3))] == [
             1,
             "repeated: its rows give different scores",
             3,
         ]
-        assert "'1.png'" in " ".join(apart.workspace.notes)
-        assert "stray" in " ".join(apart.workspace.logs)
-        assert "stray" not in " ".join(apart.workspace.notes)
+        assert "'1.png'" in " ".join(model.workspace.notes)
+        assert "stray" in " ".join(model.workspace.logs)
+        assert "stray" not in " ".join(model.workspace.notes)
 
 
 def test_output_as_teams_write_it(tmp_path):
@@ -53,27 +53,27 @@ def test_output_as_teams_write_it(tmp_path):
         open(output, "w", encoding="utf-8-sig").write("\\r\\n".join([";Filename; Score;Class", *lines[::-1]]))
         sys.exit()
     """
-    with running(script(tmp_path, after=after)) as apart:
-        assert [(each.score, each.decision) for each in apart(photos(1, 200))] == [(1.5, 0), (200.5, 1)]
+    with running(script(tmp_path, after=after)) as model:
+        assert [(outcome.score, outcome.decision) for outcome in model(photos(1, 200))] == [(1.5, 0), (200.5, 1)]
 
 
 @pytest.mark.parametrize(
     "make",
     [
-        lambda at: script(at, "raise ValueError('LEAK')"),
-        lambda at: script(at, after="rows = [[name, 'LEAK', 0] for name in names]"),
-        lambda at: service(at, "print('LEAK', flush=True); os._exit(1)"),
-        lambda at: write_files(service(at), {"serve.py": "raise SystemExit('LEAK')"}),
-        lambda at: python_model(at, "raise ValueError('LEAK')"),
-        lambda at: write_files(python_model(at), {"net.py": "raise ValueError('LEAK')"}),
+        lambda folder: script(folder, "raise ValueError('LEAK')"),
+        lambda folder: script(folder, after="rows = [[name, 'LEAK', 0] for name in names]"),
+        lambda folder: service(folder, "print('LEAK', flush=True); os._exit(1)"),
+        lambda folder: write_files(service(folder), {"serve.py": "raise SystemExit('LEAK')"}),
+        lambda folder: python_model(folder, "raise ValueError('LEAK')"),
+        lambda folder: write_files(python_model(folder), {"net.py": "raise ValueError('LEAK')"}),
     ],
 )
 def test_one_that_never_scores_is_given_up_on_and_its_words_stay_in_the_log(make, tmp_path):
-    with running(make(tmp_path), proven=False) as apart:
+    with running(make(tmp_path), proven=False) as model:
         with pytest.raises(StartError) as refusal:
-            apart(photos(*range(100)))
+            model(photos(*range(100)))
         assert "LEAK" not in str(refusal.value)
-        assert "LEAK" in refusal.value.log + "".join(apart.workspace.logs)
+        assert "LEAK" in refusal.value.log + "".join(model.workspace.logs)
 
 
 def test_bad_first_images_do_not_condemn_a_sound_script(tmp_path):
