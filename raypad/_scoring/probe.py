@@ -146,9 +146,9 @@ def _known_picture() -> tuple[Pixels, bytes]:
 def _decode_on_device(jpeg: bytes, profile: Profile) -> Pixels:
     import torch
 
-    from raypad._images.jpeg_decoders import jpeg_decoder
+    from raypad._images import jpeg_decoders
 
-    decoder = jpeg_decoder(profile.decoder, profile.device)
+    decoder = jpeg_decoders.jpeg_decoder(profile.decoder, profile.device)
     synchronize = torch.get_device_module(profile.device).synchronize
     synchronize()
     (pixels,) = decoder.decode([decoder.wrap(memoryview(jpeg))])

@@ -10,8 +10,9 @@ pytestmark = pytest.mark.slow
 
 
 def opened(path):
-    decode_on_cpu(photo := ImageSample(path.read_bytes()))
-    return photo
+    sample = ImageSample(path.read_bytes())
+    decode_on_cpu(sample)
+    return sample
 
 
 def test_the_real_midv_500_photo(shared):
@@ -20,9 +21,9 @@ def test_the_real_midv_500_photo(shared):
 
     folder = shared / "data" / "photos" / "midv500" / "43_tur_id"
     truth = np.array(json.loads((folder / "ground_truth" / "CA" / "CA43_01.json").read_text())["quad"])
-    found = corners(opened(folder / "images" / "CA" / "CA43_01.tif"))
-    assert iou(found, truth) >= 0.9
-    assert np.abs(found - truth).max() < 25
+    quad = corners(opened(folder / "images" / "CA" / "CA43_01.tif"))
+    assert iou(quad, truth) >= 0.9
+    assert np.abs(quad - truth).max() < 25
 
 
 @pytest.mark.parametrize("name", ["keyboard", "planks"])
@@ -32,23 +33,31 @@ def test_scenes_on_backgrounds_that_it_was_not_tuned_on(name):
     assert np.mean(alignment.measure(getattr(alignment, name), 30)[0] >= 0.9) >= 0.9
 
 
-def test_cropped_cards_pass_through_and_an_empty_frame_is_counted(shared):
+def test_cropped_cards_pass_through(shared):
     from raypad._images.aligning import crop
 
     for path in (shared / "data" / "photos" / "fantasyid").iterdir():
-        aligned = crop(photo := opened(path), 64, align=True)
+        sample = opened(path)
+        aligned = crop(sample, 64, align=True)
         assert aligned.whole_frame is False
-        assert aligned.pixels.equal(crop(photo, 64, align=False).pixels)
-    for shape in ((300, 400, 3), (1, 1, 3), (5, 9000, 3)):
-        assert crop(ImageSample(b"", pixels=np.zeros(shape, np.uint8)), 64, align=True).whole_frame
+        assert aligned.pixels.equal(crop(sample, 64, align=False).pixels)
+
+
+@pytest.mark.parametrize("shape", [(300, 400, 3), (1, 1, 3), (5, 9000, 3)])
+def test_an_empty_frame_is_counted(shape):
+    from raypad._images.aligning import crop
+
+    assert crop(ImageSample(b"", pixels=np.zeros(shape, np.uint8)), 64, align=True).whole_frame
 
 
 def test_a_quad_is_rectified_from_its_first_corner():
     from raypad._images.aligning import crop
 
     pixels = np.zeros((200, 300, 3), np.uint8)
-    pixels[40:80, 100:260], pixels[80:120, 100:260] = (255, 0, 0), (0, 0, 255)
-    upside_down = crop(ImageSample(b"", (260, 120, 100, 120, 100, 40, 260, 40), pixels=pixels), 32, align=True).pixels
+    pixels[40:80, 100:260] = (255, 0, 0)
+    pixels[80:120, 100:260] = (0, 0, 255)
+    from_bottom_right = (260, 120, 100, 120, 100, 40, 260, 40)
+    upside_down = crop(ImageSample(b"", from_bottom_right, pixels=pixels), 32, align=True).pixels
     assert upside_down[:, 1:15, 1:-1].flatten(1).unique(dim=1).T.tolist() == [[0, 0, 255]]
     assert upside_down[:, 17:-1, 1:-1].flatten(1).unique(dim=1).T.tolist() == [[255, 0, 0]]
 
@@ -57,15 +66,38 @@ def test_a_quad_is_rectified_from_its_first_corner():
 def test_both_devices_warps_agree_but_for_rounding(seed):
     import torch
 
-    from raypad._images.aligning import _warp_on_cpu, _warp_on_device
     from raypad._images.geometry import rectangle
+    from raypad._images.warping import plan_warp, straightened
+    from tests.support.fake_cuda import fake_cuda
 
     random = np.random.default_rng(seed)
     noise = torch.from_numpy(random.integers(0, 256, (3, 200, 300), np.uint8))
-    quad = rectangle(1, 1) + random.uniform(-0.2, 0.2, (4, 2))  # Some corners lie outside.
-    apart = (_warp_on_cpu(noise, quad, 280, 170).int() - _warp_on_device(noise, quad, 280, 170)).abs()
-    assert apart.max() <= 1
-    assert apart.float().mean() < 0.005
+    shares = rectangle(1, 1) + random.uniform(-0.2, 0.2, (4, 2))  # Some corners lie outside.
+
+    def card_on(device):
+        warp = plan_warp(shares * (300, 200), frame_width=300, frame_height=200, size=384, device=device)
+        (card,) = straightened([noise.to(device)], [warp], device)
+        return card.cpu().int()
+
+    with fake_cuda():
+        differences = (card_on("cpu") - card_on("cuda")).abs()
+    assert differences.max() <= 1
+    assert differences.float().mean() < 0.005
+
+
+@pytest.mark.parametrize("is_planar", [False, True])
+@pytest.mark.parametrize("size", [(40, 40), (61, 83), (200, 90)])
+def test_resizing_gives_exactly_torchvisions_pixels(size, is_planar):
+    import torch
+    from torchvision.transforms.v2.functional import resize
+
+    from raypad._images.cropping import resized
+
+    noise = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (61, 83, 3), np.uint8)).permute(2, 0, 1)
+    if is_planar:
+        noise = noise.contiguous()
+    for planes in (noise, noise[:, 5:50, 7:70]):
+        assert resized(planes, *size).equal(resize(planes, list(size), antialias=True))
 
 
 @pytest.mark.parametrize(
@@ -81,7 +113,8 @@ def test_an_impossible_quad_is_passed_over(quad):
 def test_fine_stripes_become_grey_not_moire(size):
     from raypad._images.aligning import crop
 
-    stripes = np.broadcast_to((np.arange(2000) % 2 * 255).astype(np.uint8)[:, None], (1400, 2000, 3)).copy()
+    stripes = np.zeros((1400, 2000, 3), np.uint8)
+    stripes[:, 1::2] = 255
     quad = (130, 210, 1850, 90, 1900, 1250, 80, 1180)
     assert crop(ImageSample(b"", quad, pixels=stripes), size, align=True).pixels.float().std() < 4
 
