@@ -5,6 +5,7 @@ On raypad's scale a higher score always means attack, so the scores of a model t
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Literal
 
 from raypad._metrics.curve import Curve
@@ -73,6 +74,8 @@ def describe_point(curve: Curve, point: int, higher: str) -> Point:
     )
 
 
+# A record is frozen, so thousands of small slices can share the few that they need.
+@lru_cache(maxsize=16_384)
 def proportion(errors: int, total: int) -> Proportion:
     interval = binomial_interval(errors, total) if total else None
     return Proportion(errors=errors, total=total, interval=interval)

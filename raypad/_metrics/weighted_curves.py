@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from raypad._metrics.curve import Counts, Floats
 
 _BONA_FIDE = 0
-# Up to 2**6 points, trying them all is faster than a binary search.
-_SCANNED_POINTS_LOG2 = 6
+# Up to 2**5 points, trying them all is faster than a binary search.
+_SCANNED_POINTS_LOG2 = 5
 
-_Sums = NDArray[np.number]
+Sums = NDArray[np.unsignedinteger]
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,17 @@ class WeightedCurves:
     A point beyond the last stands for the last.
     """
 
-    def __init__(self, layout: CurveLayout, running_weights: Sequence[_Sums]) -> None:
+    def __init__(self, layout: CurveLayout, running_weights: Sequence[Sums]) -> None:
         self._layout = layout
         self._running_weights = running_weights
         self._replicates = np.arange(running_weights[_BONA_FIDE].shape[1])
-        self._sum_type = running_weights[_BONA_FIDE].dtype
+        self._bona_fide: Sums = running_weights[_BONA_FIDE][-1]
+        self._attacks = _add_up(running_weights[number][-1] for number in layout.attack_samples)
         # The narrowest type that holds a product of two sums is several times as fast as the widest.
-        self._product_type = np.uint32 if self._sum_type == np.uint16 else np.float64
-        self._bona_fide: _Sums = running_weights[_BONA_FIDE][-1].astype(self._product_type)
-        self._attacks: _Sums = self._scan(layout.attack_samples, slice(-1, None))[0].astype(self._product_type)
+        largest_product = int(self._attacks.max()) * int(self._bona_fide.max())
+        self._product_type = np.promote_types(np.min_scalar_type(largest_product), self._attacks.dtype)
+        self._attacks_as_floats = self._attacks.astype(float)
+        self._bona_fide_as_floats = self._bona_fide.astype(float)
 
     def rates(self, aps: Floats, *, is_binned: bool) -> Floats:
         """A row for the EER, and then one for each of the column `aps`. NaN where a class has no weight."""
@@ -72,8 +74,9 @@ class WeightedCurves:
     def _last_points_within(self, aps: Floats) -> Counts:
         """The last point with APCER < BPCER, then the last with APCER <= 1/AP for each AP."""
         attack_samples = self._layout.attack_samples
-        nearest = np.rint(self._attacks / aps)
-        most_attacks = np.where(nearest * aps <= self._attacks, nearest, nearest - 1).astype(self._sum_type)
+        nearest = np.rint(self._attacks_as_floats / aps)
+        is_one_too_many = nearest * aps > self._attacks_as_floats
+        most_attacks = nearest.astype(self._attacks.dtype) - is_one_too_many.view(np.uint8)
 
         # First try evenly spaced points. Those within a limit come first, so their number says which is the last.
         step = 1 << max(0, self._layout.last_point.bit_length() - _SCANNED_POINTS_LOG2)
@@ -96,13 +99,12 @@ class WeightedCurves:
             points += step * can_step.astype(np.int64)
         return points
 
-    def _is_before_eer(self, attacks_accepted: _Sums, bona_fide_accepted: _Sums) -> NDArray[np.bool_]:
+    def _is_before_eer(self, attacks_accepted: Sums, bona_fide_accepted: Sums) -> NDArray[np.bool_]:
         """APCER < BPCER, with both sides multiplied by the weights of both classes."""
-        scaled_apcers: _Sums = attacks_accepted.astype(self._product_type)
-        scaled_apcers *= self._bona_fide
-        scaled_bpcers: _Sums = (self._running_weights[_BONA_FIDE][-1] - bona_fide_accepted).astype(self._product_type)
-        scaled_bpcers *= self._attacks
-        return scaled_apcers < scaled_bpcers
+        scaled_apcers = np.multiply(attacks_accepted, self._bona_fide, dtype=self._product_type)
+        scaled_bpcers = np.multiply(self._bona_fide - bona_fide_accepted, self._attacks, dtype=self._product_type)
+        is_before: NDArray[np.bool_] = scaled_apcers < scaled_bpcers
+        return is_before
 
     def _eers(self, points: Counts) -> Floats:
         """Where the straight line from each point to the next meets APCER = BPCER."""
@@ -124,22 +126,22 @@ class WeightedCurves:
         return bpcers
 
     def _apcers(self, points: Counts) -> Floats:
-        apcers: Floats = self._look_up(self._layout.attack_samples, points) / self._attacks
+        apcers: Floats = self._look_up(self._layout.attack_samples, points).astype(float) / self._attacks_as_floats
         return apcers
 
     def _bpcers(self, points: Counts) -> Floats:
-        bpcers: Floats = 1 - self._look_up([_BONA_FIDE], points) / self._bona_fide
+        bpcers: Floats = 1 - self._look_up([_BONA_FIDE], points).astype(float) / self._bona_fide_as_floats
         return bpcers
 
-    def _scan(self, samples: Sequence[int], points: slice) -> _Sums:
+    def _scan(self, samples: Sequence[int], points: slice) -> Sums:
         """The weight that some points accept of these samples, with a row for each point."""
         return _add_up(self._running_weights[number][self._layout.accepted[number][points]] for number in samples)
 
-    def _look_up(self, samples: Sequence[int], points: Counts) -> _Sums:
+    def _look_up(self, samples: Sequence[int], points: Counts) -> Sums:
         """The same, where each replicate has points of its own."""
         return _add_up(self._look_up_sample(number, points) for number in samples)
 
-    def _look_up_sample(self, number: int, points: Counts) -> _Sums:
+    def _look_up_sample(self, number: int, points: Counts) -> Sums:
         # A flat index is several times as fast as one of rows and columns.
         positions = self._layout.accepted[number].take(points, mode="clip")
         positions *= len(self._replicates)
@@ -147,5 +149,5 @@ class WeightedCurves:
         return self._running_weights[number].take(positions, mode="clip")
 
 
-def _add_up(arrays: Iterable[_Sums]) -> _Sums:
+def _add_up(arrays: Iterable[Sums]) -> Sums:
     return reduce(np.add, arrays)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raypad._metrics.curve import Curve, Floats, operating_crossings, plateau_crossings, plot_crossings
+from raypad._metrics.curve import Crossings, Curve, Floats, operating_crossings, plateau_crossings, plot_crossings
 from raypad._metrics.rates import OperatingPoint, Questions
 from raypad._metrics.thresholds import threshold_at
+from raypad._reduction.locate import FollowUp
 from raypad._reduction.merge import Merged
 from raypad._reduction.slices import View
 from raypad._reduction.tasks import with_progress
@@ -48,16 +49,16 @@ def locate_curves(
 def _locate_in_batches(
     merged: Merged, views: Sequence[View], questions: Questions, plotted: Collection[View]
 ) -> Iterator[tuple[View, Curve]]:
-    """Two rounds for each batch: the operating points, then the flat stretches that they lie on."""
+    """First the operating points, and then the flat stretches that they lie on, where ties are settled."""
     for start in range(0, len(views), _VIEWS_AT_ONCE):
-        first_round = {}
+        crossings = {}
+        follow_ups: dict[View, FollowUp] = {}
         for view in views[start : start + _VIEWS_AT_ONCE]:
             attacks, bona_fide = merged.totals(view)
-            first_round[view] = operating_crossings(attacks, bona_fide, questions.aps, questions.bpcers)
+            crossings[view] = operating_crossings(attacks, bona_fide, questions.aps, questions.bpcers)
+            follow_ups[view] = _plateau_and_plot_crossings if view in plotted else plateau_crossings
+        yield from merged.locate(crossings, follow_ups).items()
 
-        second_round = {}
-        for view, curve in merged.locate(first_round).items():
-            second_round[view] = plateau_crossings(curve)
-            if view in plotted:
-                second_round[view] += plot_crossings(curve.attacks, curve.bona_fide)
-        yield from merged.locate(second_round).items()
+
+def _plateau_and_plot_crossings(curve: Curve) -> list[Crossings]:
+    return plateau_crossings(curve) + plot_crossings(curve.attacks, curve.bona_fide)

@@ -1,8 +1,11 @@
 """From located curves and counts to a slice's result."""
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +19,7 @@ from raypad._metrics.intervals import rate_interval
 from raypad._metrics.keys import AV_RANK, EER, SliceKey
 from raypad._metrics.rates import av_rank
 from raypad._metrics.thresholds import at_threshold, describe_point
+from raypad._metrics.weights import SubjectWeights
 from raypad._reduction.curves import LocatedCurve
 from raypad._reduction.merge import Merged
 from raypad._reduction.request import Request
@@ -46,6 +50,12 @@ class Evidence:
     accepted: Mapping[str, Sequence[int]]  # by threshold
     sampler: Sampler | None  # None for no intervals
     has_subjects: bool
+
+    @cached_property
+    def weights(self) -> SubjectWeights | None:
+        if self.sampler is None:
+            return None
+        return SubjectWeights(self.sampler.subjects, replicates=self.request.bootstrap, seed=self.request.seed)
 
 
 @dataclass(frozen=True)
@@ -88,7 +98,20 @@ class _ResampledSlice(NamedTuple):
 def describe_slices(slices: Mapping[SliceKey, SliceCells], evidence: Evidence) -> dict[SliceKey, DescribedSlice]:
     replicates = len(slices) * (_REPLICATES_PER_BARE_SLICE + evidence.request.bootstrap)
     keys = with_progress(slices, "Computing rates", len(slices), "slices", is_long=replicates >= LONG_FROM_REPLICATES)
-    return {key: _describe_slice(slices[key], evidence) for key in keys}
+    with _without_cycle_collection():
+        return {key: _describe_slice(slices[key], evidence) for key in keys}
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Many slices make many records, none of them garbage, and Python would search them all again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _describe_slice(cells: SliceCells, evidence: Evidence) -> DescribedSlice:
@@ -188,18 +211,13 @@ def _note_few_attacks(counts: Slice, aps: Sequence[Ap]) -> list[str]:
 
 
 def _resample(cells: SliceCells, counts: Slice, evidence: Evidence) -> _ResampledSlice:
-    if evidence.sampler is None:
+    if evidence.sampler is None or evidence.weights is None:
         nothing = _ResampledView()
         return _ResampledSlice(nothing, nothing, dict.fromkeys(cells.species, nothing))
 
     samples = {label: evidence.sampler.sample(numbers) for label, numbers in cells.present.items()}
-    replicates = bootstrap.replicate(
-        samples[BONA_FIDE],
-        {name: samples[name] for name in cells.species},
-        evidence.request.questions,
-        count=evidence.request.bootstrap,
-        seed=evidence.request.seed,
-    )
+    attacks = {name: samples[name] for name in cells.species}
+    replicates = bootstrap.replicate(samples[BONA_FIDE], attacks, evidence.request.questions, evidence.weights)
 
     def count_subjects(*labels: str) -> int:
         if not evidence.has_subjects:

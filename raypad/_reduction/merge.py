@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raypad._metrics.curve import Counts, Crossings, Curve, Floats, union
-from raypad._reduction.locate import RangeQuery, answer_queries
+from raypad._reduction.locate import FollowUp, RangeQuery, answer_queries
 from raypad._reduction.rows import Cell
 from raypad._reduction.runs import SortedRun, count_to, half_wins, merge_runs
 from raypad._reduction.slices import View
@@ -144,12 +144,27 @@ class Merged:
                 total_half_wins += 2 * (attacks[index + 1] - attacks[index]) * bona_fide[index]
         return Fraction(total_half_wins, 2 * pairs)
 
-    def locate(self, crossings: Mapping[View, Sequence[Crossings]]) -> dict[View, Curve]:
-        """The points on both sides of each view's crossings. A range answers all its queries in one task."""
-        queries: defaultdict[int, list[RangeQuery]] = defaultdict(list)
+    def locate(
+        self, crossings: Mapping[View, Sequence[Crossings]], follow_ups: Mapping[View, FollowUp]
+    ) -> dict[View, Curve]:
+        """Two rounds: the points around each view's crossings, then those around what its follow-up makes of them."""
+        if len(self._ranges) == 1:
+            # One task has all that both rounds need.
+            queries = [self._query(view, 0, crossings[view], follow_ups[view]) for view in crossings]
+            return self._answer({0: queries})
+        curves = self._answer(self._queries_by_range(crossings))
+        next_crossings = {view: follow_ups[view](curve) for view, curve in curves.items()}
+        return self._answer(self._queries_by_range(next_crossings))
+
+    def _queries_by_range(self, crossings: Mapping[View, Sequence[Crossings]]) -> dict[int, list[RangeQuery]]:
+        queries = defaultdict(list)
         for view, view_crossings in crossings.items():
             for index, held in self._crossings_by_range(view, view_crossings).items():
-                queries[index].append(self._query(view, index, held))
+                queries[index].append(self._query(view, index, held, follow_up=None))
+        return queries
+
+    def _answer(self, queries: Mapping[int, Sequence[RangeQuery]]) -> dict[View, Curve]:
+        """A range answers all its queries in one task."""
         answers = {
             index: self._workers.submit(answer_queries, self._ranges[index], queries[index]) for index in queries
         }
@@ -174,7 +189,7 @@ class Merged:
                 by_range[index].append(Crossings(per_attack, per_bona_fide, held_goals))
         return by_range
 
-    def _query(self, view: View, index: int, crossings: Sequence[Crossings]) -> RangeQuery:
+    def _query(self, view: View, index: int, crossings: Sequence[Crossings], follow_up: FollowUp | None) -> RangeQuery:
         cells = view.attacks + view.bona_fide
         attacks = self._running(view.attacks)
         bona_fide = self._running(view.bona_fide)
@@ -183,6 +198,7 @@ class Merged:
         return RangeQuery(
             view=view,
             crossings=crossings,
+            follow_up=follow_up,
             attacks=attacks[-1],
             bona_fide=bona_fide[-1],
             attacks_before=attacks[index],

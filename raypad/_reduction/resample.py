@@ -25,6 +25,8 @@ _MOST_COUNTERS = 32_000_000
 
 
 class Sampler(Protocol):
+    subjects: Hashes  # of all samples
+
     def sample(self, cells: Sequence[int]) -> Sample:
         """The images of these cells, by number."""
         ...
@@ -67,7 +69,7 @@ class ImageSampler:
         handles = [workers.submit(_scored_images, part, index, selection, numbers) for index, part in enumerate(parts)]
         gathered: list[_ScoredImages] = [workers.get(handle) for handle in handles]
         self._scores = np.concatenate([images.scores for images in gathered])
-        self._subjects = np.concatenate([images.subjects for images in gathered])
+        self.subjects = np.concatenate([images.subjects for images in gathered])
 
         cell_numbers = np.concatenate([images.cell_numbers for images in gathered])
         cell_ends = np.bincount(cell_numbers, minlength=len(cells)).cumsum()
@@ -76,7 +78,7 @@ class ImageSampler:
     def sample(self, cells: Sequence[int]) -> Sample:
         rows = np.concatenate([self._rows_by_cell[cell] for cell in cells])
         rows = rows[self._scores[rows].argsort()]
-        return Sample(self._scores[rows], self._subjects[rows])
+        return Sample(self._scores[rows], self.subjects[rows])
 
 
 def _count_in_bins(
@@ -106,6 +108,7 @@ class GroupSampler:
         workers: Workers,
         thresholds: Floats,
     ) -> None:
+        self.subjects = np.arange(_GROUPS, dtype=np.uint64)
         edges = np.unique(np.append(thresholds, -np.inf))
         affordable_bins = _MOST_COUNTERS // _GROUPS // len(cells)
         most_bins = min(_MOST_BINS, max(_FEWEST_BINS, affordable_bins))
@@ -124,4 +127,4 @@ class GroupSampler:
         counts = self._counts[list(cells)].sum(axis=0)
         bins = np.flatnonzero(counts.any(axis=1))
         groups = np.flatnonzero(counts.any(axis=0))
-        return Sample(self._edges[bins], groups.astype(np.uint64), counts[bins][:, groups])
+        return Sample(self._edges[bins], self.subjects[groups], counts[bins][:, groups])

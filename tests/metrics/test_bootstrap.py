@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import pdtr
 
-from raypad._metrics import bootstrap
+from raypad._metrics import bootstrap, weights
 from raypad._metrics.bootstrap import Sample
 from raypad._metrics.hashing import mix
 from raypad._metrics.rates import Questions
+from raypad._metrics.weights import SubjectWeights
 from tests.support import oracle
 
 QUESTIONS = Questions(aps=(10, 20, 100), bpcers=(), convention="raypad")
@@ -25,8 +26,13 @@ def resampled_scores(sample, replicate):
     block, draw = divmod(replicate, 4)
     salt = mix(mix(np.array([SEED], np.uint64)) + np.uint64(block))
     bits = (mix(sample.subjects ^ salt) >> np.uint64(16 * draw)) & np.uint64(0xFFFF)
-    weights = pdtr(np.arange(12), 1).searchsorted((bits + 0.5) / 2**16)
-    return np.repeat(sample.scores, weights).tolist()
+    counts = pdtr(np.arange(12), 1).searchsorted((bits + 0.5) / 2**16)
+    return np.repeat(sample.scores, counts).tolist()
+
+
+def replicate_slice(bona_fide, species, count):
+    subjects = np.concatenate([sample.subjects for sample in (bona_fide, *species.values())])
+    return bootstrap.replicate(bona_fide, species, QUESTIONS, SubjectWeights(subjects, replicates=count, seed=SEED))
 
 
 def check_replicate(replicates, index, bona_fide, attack_groups):
@@ -34,12 +40,12 @@ def check_replicate(replicates, index, bona_fide, attack_groups):
     assert {name: replicates[name][index] for name in expected} == pytest.approx(expected, abs=1e-12)
 
 
-@pytest.mark.parametrize("size", [12, 130], ids=["scanned", "scanned and then searched"])
+@pytest.mark.parametrize("size", [10, 130], ids=["scanned", "scanned and then searched"])
 def test_each_replicate_has_the_rates_of_its_resampled_images(size):
     random = np.random.default_rng(size)
     bona_fide = random_sample(random, size, mean=0)
     species = {"print": random_sample(random, size, mean=1), "screen": random_sample(random, size, mean=2)}
-    replicates = bootstrap.replicate(bona_fide, species, QUESTIONS, count=COUNT, seed=SEED)
+    replicates = replicate_slice(bona_fide, species, COUNT)
     assert len(replicates.pooled["eer"]) == 1 + COUNT
 
     for replicate in range(COUNT):
@@ -51,14 +57,16 @@ def test_each_replicate_has_the_rates_of_its_resampled_images(size):
         check_replicate(replicates.species["screen"], 1 + replicate, drawn_bona_fide, [screens])
 
 
-def test_sums_too_large_for_sixteen_bits_give_the_same_replicates(monkeypatch):
+@pytest.mark.parametrize("most_kept", [0, 10_000], ids=["weights drawn each time", "weights kept"])
+def test_sums_too_large_for_sixteen_bits_give_the_same_replicates(monkeypatch, most_kept):
     """Repeating every image changes no rate, but takes the wider sums, and several chunks of replicates."""
     random = np.random.default_rng(0)
     samples = [random_sample(random, 200, mean) for mean in (0, 1)]
-    small = bootstrap.replicate(samples[0], {"print": samples[1]}, QUESTIONS, count=10, seed=SEED)
+    small = replicate_slice(samples[0], {"print": samples[1]}, count=10)
 
     monkeypatch.setattr(bootstrap, "_WEIGHTS_AT_ONCE", 1)
+    monkeypatch.setattr(weights, "_MOST_KEPT_WEIGHTS", most_kept)
     repeated = [Sample(sample.scores.repeat(400), sample.subjects.repeat(400)) for sample in samples]
-    large = bootstrap.replicate(repeated[0], {"print": repeated[1]}, QUESTIONS, count=10, seed=SEED)
+    large = replicate_slice(repeated[0], {"print": repeated[1]}, count=10)
     for name, values in small.pooled.items():
         assert large.pooled[name] == pytest.approx(values, abs=1e-12)

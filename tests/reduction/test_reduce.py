@@ -99,6 +99,9 @@ def test_any_sharding_order_and_number_of_ranges_gives_the_oracles_rates(seed, m
     case = awkward_case(seed)
     higher = "bona_fide" if seed % 2 else "attack"
     options = {"higher": higher, "bootstrap": 0, "ap": 3, "bpcer": 0.2}
+    if seed % 3 == 0:
+        # Points are then found by bisection, as they are in large inputs.
+        monkeypatch.setattr(locate, "LISTED_SCORES_PER_RUN", 0)
     whole = rates(case, **options)
     check_result(whole, case)
 
@@ -106,9 +109,6 @@ def test_any_sharding_order_and_number_of_ranges_gives_the_oracles_rates(seed, m
     count = len(case["score"])
     monkeypatch.setattr(tables, "PART_ROWS", math.ceil(count / random.integers(1, 8)))
     monkeypatch.setattr(merge, "RANGE_SCORES", math.ceil(count / random.integers(2, 12)))
-    if seed % 3 == 0:
-        # Points are then found by bisection, as they are in large inputs.
-        monkeypatch.setattr(locate, "LISTED_SCORES_PER_RUN", 0)
     order = random.permutation(count)
     shuffled = {name: column[order] for name, column in case.items()}
     assert rates_of(rates(shuffled, **options)) == rates_of(whole)
