@@ -53,7 +53,7 @@ def replicate(
     species_numbers = range(1, len(samples))
     layouts = [lay_out_curve(scores, species_numbers)]
     layouts += [lay_out_curve(scores, [number]) for number in species_numbers]
-    aps = np.array(questions.aps, float)[:, None]
+    aps = np.array(list(questions.aps_by_rate.values()), float)[:, None]
     is_binned = bona_fide.binned is not None
 
     largest_sum = largest_weight() * sum(sample.images for sample in samples)

@@ -1,5 +1,7 @@
 """Each replicate against the oracle, on the images repeated as often as their weights say."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy.special import pdtr
@@ -70,3 +72,11 @@ def test_sums_too_large_for_sixteen_bits_give_the_same_replicates(monkeypatch, m
     large = replicate_slice(repeated[0], {"print": repeated[1]}, count=10)
     for name, values in small.pooled.items():
         assert large.pooled[name] == pytest.approx(values, abs=1e-12)
+
+
+def test_an_ap_that_is_asked_for_twice_is_one_rate():
+    sample = random_sample(np.random.default_rng(0), 10, mean=0)
+    questions = Questions(aps=(10, 20, 100, Fraction(100)), bpcers=(), convention="raypad")
+    subject_weights = SubjectWeights(sample.subjects, replicates=COUNT, seed=SEED)
+    replicates = bootstrap.replicate(sample, {"print": sample}, questions, subject_weights)
+    assert list(replicates.pooled) == ["eer", "bpcer10", "bpcer20", "bpcer100", "av_rank"]
