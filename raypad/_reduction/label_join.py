@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from raypad._datasets import tables
 from raypad._datasets.tables.columns import as_text
 from raypad._reduction.buckets import bucket_count, scatter_rows
-from raypad._reduction.repeats import repeated_filenames  # noqa: F401
 from raypad._reduction.scores import MODEL_COLUMNS, MOST_LISTED, Part, Scores, parts_of, table_of, unmatched_listing
 from raypad._reduction.tasks import map_parts
 from raypad._runtime.console import counted, some
@@ -139,12 +138,6 @@ class LabelJoin:
             repeated=counts[_Mismatch.REPEATED],
             unmatched=pa.concat_tables(listings) if listings else None,
         )
-
-
-def join_labels(
-    scores: Scores, labels: tables.Source, wanted: Sequence[str], workers: Workers, *, complete: bool, shared: bool
-) -> Scores:
-    return LabelJoin(labels=labels, wanted=wanted, complete=complete, shared=shared).apply(scores, workers)
 
 
 def _first_filename(part: Part) -> str:

@@ -15,8 +15,6 @@ from raypad.errors import InputError
 
 _USED_IF_PRESENT = ("filename", "score", "label", "subject", *MODEL_COLUMNS)
 
-conditions = parse_conditions
-
 
 @dataclass(frozen=True)
 class Request:
