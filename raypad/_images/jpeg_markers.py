@@ -6,22 +6,27 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
 
 _START_OF_IMAGE = b"\xff\xd8"
 _END_OF_IMAGE = 0xD9
 _START_OF_SCAN = 0xDA
 _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
 _METADATA = 0xE1
+_PICTURE_LIST = 0xE2
 _ADOBE = 0xEE
 # Huffman tables, quantisation tables, the restart interval, a comment, and the segments that applications add.
 _TABLES_AND_NOTES = (0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0))
+_PLAIN_MARKERS = frozenset([_START_OF_SCAN, *_SEQUENTIAL_FRAMES, *_TABLES_AND_NOTES])
 
+_PICTURE_LIST_PREFIX = b"MPF\0"
 _EXIF_PREFIX = b"Exif\0\0"
+_EXIF_BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
+_EXIF_ORIENTATION = 0x0112
+_EXIF_SHORT = 3
 _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([0-9])')
 
-_SEARCH_BYTES = 1 << 18
+_SEARCH_BYTES = 96 << 10  # Larger arrays are mapped afresh each time, which costs more than the search.
 
 
 class PlainJpeg(NamedTuple):
@@ -50,13 +55,15 @@ def read_plain_jpeg(data: memoryview) -> PlainJpeg | None:
         segments = list(_segments(data))
         width, height = _size(segments)
         return PlainJpeg(width, height, orientation=_orientation(segments), length=segments[-1].end)
-    except Exception:  # Pillow's EXIF parser raises many kinds. Whatever is odd is left to the CPU's decoder.
+    except (ValueError, LookupError, struct.error):  # Whatever is odd is left to Pillow.
         return None
 
 
 def _segments(data: memoryview) -> Iterator[_Segment]:
     """Up to the first picture's end marker. Raises where that never comes, or a marker is not a plain JPEG's."""
     position = len(_START_OF_IMAGE)
+    # Most files are one picture, so the end marker at their own end is that picture's, and needs no search.
+    ends_with_first_picture = data[-2:] == bytes([0xFF, _END_OF_IMAGE])
     while True:
         if data[position] != 0xFF:
             raise ValueError("no marker")
@@ -67,12 +74,20 @@ def _segments(data: memoryview) -> Iterator[_Segment]:
         if marker == _END_OF_IMAGE:
             yield _Segment(marker, content=data[:0], end=position + 2)
             return
-        if marker not in (_START_OF_SCAN, *_SEQUENTIAL_FRAMES, *_TABLES_AND_NOTES):
+        if marker not in _PLAIN_MARKERS:
             raise ValueError("not a plain JPEG")
         (length,) = struct.unpack_from(">H", data, position + 2)
         end = position + 2 + length
-        yield _Segment(marker, content=data[position + 4 : end], end=end)
-        position = _end_of_scan(data, end) if marker == _START_OF_SCAN else end
+        content = data[position + 4 : end]
+        yield _Segment(marker, content, end)
+        if marker == _PICTURE_LIST and content[:4] == _PICTURE_LIST_PREFIX:
+            ends_with_first_picture = False
+        if marker != _START_OF_SCAN:
+            position = end
+        elif ends_with_first_picture and end < len(data) - 2:
+            position = len(data) - 2
+        else:
+            position = _end_of_scan(data, end)
 
 
 def _end_of_scan(data: memoryview, start: int) -> int:
@@ -80,12 +95,14 @@ def _end_of_scan(data: memoryview, start: int) -> int:
     values = np.frombuffer(data, np.uint8)
     for first in range(start, len(values), _SEARCH_BYTES):
         window = values[first : first + _SEARCH_BYTES + 1]
-        candidates = np.flatnonzero(window[:-1] == 0xFF)
-        following = window[candidates + 1]
-        is_restart = (following & 0xF8) == 0xD0
-        markers = candidates[(following != 0) & ~is_restart]
-        if len(markers):
-            return first + int(markers[0])
+        is_marker = window[:-1] == 0xFF
+        is_marker &= window[1:] != 0
+        if not is_marker.any():
+            continue
+        markers = np.flatnonzero(is_marker)
+        is_restart = (window[markers + 1] & 0xF8) == 0xD0
+        if not is_restart.all():
+            return first + int(markers[is_restart.argmin()])
     raise ValueError("cut short")
 
 
@@ -108,13 +125,27 @@ def _declares_rgb(segment: _Segment) -> bool:
 def _orientation(segments: list[_Segment]) -> int:
     """As Pillow reads it, so that both decoders turn a picture alike: from the EXIF data, or else from the XMP."""
     if exif_parts := _metadata(segments, _EXIF_PREFIX):
-        exif = Image.Exif()
-        exif.load(b"".join(exif_parts))
-        if ExifTags.Base.Orientation in exif:
-            return int(exif[ExifTags.Base.Orientation])
+        orientation = _exif_orientation(exif_parts[0])
+        if orientation is not None:
+            return orientation
     xmp_parts = _metadata(segments, _XMP_PREFIX)
     match = _XMP_ORIENTATION.search(xmp_parts[-1]) if xmp_parts else None
     return int(match[1]) if match else 1
+
+
+def _exif_orientation(exif: memoryview) -> int | None:
+    """From the first directory of tags. Pillow's parser would take longer than all the rest of the header."""
+    byte_order = _EXIF_BYTE_ORDERS[bytes(exif[:4])]
+    (directory,) = struct.unpack_from(f"{byte_order}I", exif, 4)
+    (tag_count,) = struct.unpack_from(f"{byte_order}H", exif, directory)
+    entry = struct.Struct(f"{byte_order}HHIH2x")
+    for index in range(tag_count):
+        tag, value_type, value_count, value = entry.unpack_from(exif, directory + 2 + index * entry.size)
+        if tag == _EXIF_ORIENTATION:
+            if value_type != _EXIF_SHORT or value_count != 1:
+                raise ValueError("an unusual orientation")
+            return int(value)
+    return None
 
 
 def _metadata(segments: list[_Segment], prefix: bytes) -> list[memoryview]:

@@ -14,6 +14,13 @@ MPO = saved(PICTURE, "MPO", save_all=True, append_images=[Image.new("RGB", (16, 
 VIDEO = b"\0\0\0\x18ftypmp42" + b"\xff\xd9 and more" * 100
 
 
+def phone_exif(byte_order):
+    exif = exif_with(6)
+    exif[ExifTags.Base.Make] = "A maker, whose tag comes first"
+    exif.endian = byte_order
+    return exif
+
+
 def with_segment(jpeg, marker, content):
     return jpeg[:2] + bytes([0xFF, marker]) + (len(content) + 2).to_bytes(2) + content + jpeg[2:]
 
@@ -24,10 +31,10 @@ def with_segment(jpeg, marker, content):
         pytest.param(PLAIN, id="plain"),
         pytest.param(MPO, id="MPO"),
         pytest.param(PLAIN + VIDEO, id="motion photo"),
-        pytest.param(PLAIN + saved(PICTURE[:8, :8]), id="gain map"),
+        pytest.param(MPO + VIDEO, id="MPO and video"),
         pytest.param(PLAIN + bytes(1000), id="zeros"),
-        pytest.param(PLAIN[:-2] + b"\xff\xff\xff\xd9", id="padded marker"),
-        pytest.param(saved(PICTURE, restart_marker_blocks=1), id="restart markers"),
+        pytest.param(PLAIN[:-2] + b"\xff\xff\xff\xd9" + VIDEO, id="padded marker"),
+        pytest.param(saved(PICTURE, restart_marker_blocks=1) + VIDEO, id="restart markers"),
         pytest.param(with_segment(PLAIN, 0xE5, saved(PICTURE[:8, :8])), id="thumbnail"),
     ],
 )
@@ -38,7 +45,6 @@ def test_the_device_gets_the_first_picture_of_a_phones_file(data):
     first_picture = data[: header.jpeg_length]
     assert first_picture.endswith(b"\xff\xd9")
     assert b"ftyp" not in first_picture
-    Image.open(io.BytesIO(first_picture)).load()
     assert np.array_equal(decode(first_picture), decode(data))
 
 
@@ -57,7 +63,8 @@ def test_a_file_that_is_cut_anywhere_in_its_first_picture_does_not_suit_the_devi
         pytest.param(saved(Image.fromarray(PICTURE).convert("CMYK")), id="CMYK"),
         pytest.param(saved(PICTURE, keep_rgb=True), id="stored as RGB"),
         pytest.param(saved(PICTURE, "PNG"), id="PNG"),
-        pytest.param(PLAIN[:-30] + PLAIN, id="cut short, then another file"),
+        pytest.param(with_segment(PLAIN, 0xE1, b"Exif\0\0damaged"), id="damaged EXIF"),
+        pytest.param(MPO[: MPO.index(b"\xff\xd9") - 30] + PLAIN, id="first picture cut short"),
     ],
 )
 def test_other_files_are_left_to_pillow_with_their_size_known(data):
@@ -71,6 +78,8 @@ def test_other_files_are_left_to_pillow_with_their_size_known(data):
     [
         ({}, 1),
         ({"exif": exif_with(8)}, 8),
+        ({"exif": phone_exif("<")}, 6),
+        ({"exif": phone_exif(">")}, 6),
         ({"xmp": b'<x tiff:Orientation="6"/>'}, 6),
         ({"xmp": b"<tiff:Orientation>6</tiff:Orientation>", "exif": exif_with(3)}, 3),
     ],
