@@ -24,7 +24,7 @@ from raypad._images.decode import decode
 from raypad._images.geometry import iou
 from raypad._images.learned_finder import Finder
 from raypad._images.samples import ImageSample
-from raypad._models.building import read_weights
+from raypad._models.weights import read_weights
 
 Surface = Callable[[Generator, tuple[int, int]], Image.Image]
 

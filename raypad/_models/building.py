@@ -13,7 +13,6 @@ from torch.overrides import TorchFunctionMode
 
 from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.methods import NAMES
-from raypad._models.weights import read_weights as read_weights
 from raypad.method import Method, Setting
 
 _Config = TypeVar("_Config", bound=TorchNetworkConfig)

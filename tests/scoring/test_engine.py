@@ -16,7 +16,7 @@ from raypad._scoring.runners.in_process import Engine
 from tests.support.data import timm_model
 from tests.support.pictures import card_photo, exif_with, saved
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("engine")]
 
 CPU_ONLY = -99999  # NVIMGCODEC_DEVICE_CPU_ONLY
 REFERENCE = Profile.reference("cpu")

@@ -256,10 +256,11 @@ def test_casting_weights_once_changes_no_bit_and_leaves_the_head_in_float32(gpu,
     import torch
 
     from raypad._models import building, network, torch_scorer
+    from raypad._models.weights import read_weights
     from raypad.method import Classifier
 
     classifier = building.build(Classifier, config_in(write_kind(tmp_path, "timm")))
-    classifier.network.load_state_dict(building.read_weights(tmp_path / "model.safetensors"))
+    classifier.network.load_state_dict(read_weights(tmp_path / "model.safetensors"))
     classifier.eval().to("cuda")
     images = torch.rand(2, 3, SIZE, SIZE).to("cuda")
 

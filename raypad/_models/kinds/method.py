@@ -26,7 +26,8 @@ class MethodConfig(TorchNetworkConfig):
         if not profile.compiled:
             import_timm_quickly()
         from raypad._models import building, torch_scorer
+        from raypad._models.weights import read_weights
 
         method = building.build(building.method_class(self.method, folder), self)
-        method.load_state_dict(building.read_weights(folder / self.weights))
+        method.load_state_dict(read_weights(folder / self.weights))
         return torch_scorer.for_method(self, method, folder, profile, is_built_in=self.method in NAMES)

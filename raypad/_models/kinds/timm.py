@@ -69,9 +69,10 @@ class TimmConfig(TorchNetworkConfig):
         if not profile.compiled:
             import_timm_quickly()
         from raypad._models import building, torch_scorer
+        from raypad._models.weights import read_weights
         from raypad.method import Classifier
 
         with building.without_random_weights():
             classifier = building.build(Classifier, self)
-        classifier.get_submodule("network").load_state_dict(building.read_weights(folder / self.weights))
+        classifier.get_submodule("network").load_state_dict(read_weights(folder / self.weights))
         return torch_scorer.for_method(self, classifier, folder, profile, is_built_in=True)
