@@ -50,6 +50,17 @@ def test_a_deleted_file_stops_a_reader(prefix):
         stream.read()
 
 
+def test_a_large_file_is_read_by_ranges(prefix):
+    data = os.urandom(5_000_000)
+    with files.opened(written(f"{prefix}/a", data)) as stream:
+        assert stream.read(2_000_000) == data[:2_000_000]
+        stream.seek(-10, os.SEEK_END)
+        assert stream.read(100) == data[-10:]
+        assert stream.read(100) == b""
+        stream.seek(7)
+        assert stream.read() == data[7:]
+
+
 def test_an_empty_file_can_be_opened(prefix):
     with files.opened(written(f"{prefix}/a", b"")) as stream:
         assert stream.read() == b""

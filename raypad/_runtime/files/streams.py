@@ -40,7 +40,7 @@ class RangeStream(io.RawIOBase):
         self._position = origins[whence] + offset
         return self._position
 
-    def read(self, size: int = -1) -> memoryview:  # type: ignore[override]
+    def read(self, size: int = -1) -> memoryview:
         """A view, which spares a copy of bytes that were read ahead."""
         start = self._position
         end = self._file.size if size < 0 else min(start + size, self._file.size)
