@@ -125,6 +125,8 @@ class RowGroupReader:
             if len(values) < len(others):
                 raise pages.UnreadablePageError("it has too few values")
             yield self._with_images(others, field, _as_column(values))
+        for _ in images:  # This also checks the end of the last page.
+            raise pages.UnreadablePageError("it has too many values")
 
     def _image_field(self, leaf_path: str) -> pa.Field:
         for field in self.schema:

@@ -133,6 +133,15 @@ def test_a_damaged_page_is_damage(all_oversized, tmp_path, codec):
         rows_by_reader(shards.inspect(path.name, files.stat(str(path))))
 
 
+def test_a_length_that_leaves_bytes_over_is_not_trusted(tmp_path):
+    path = tmp_path / "a"
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    pq.write_table(pa.table({"image": [b"an image"]}), path, **options)
+    path.write_bytes(path.read_bytes().replace(b"\x08\0\0\0an image", b"\x02\0\0\0an image"))
+    with pytest.raises(pages.UnreadablePageError):
+        values_by_pages(path)
+
+
 _MEASURE_READING = """
 import pathlib, re, sys, pyarrow
 from raypad._datasets import reader, shards

@@ -111,9 +111,10 @@ def read_values(stream: files.RangeStream, chunk: pq.ColumnChunkMetaData, max_le
             body = _PageBody(stream, start=stream.tell(), size=header.stored_size)
             position = body.end
             if header.type == _PageType.DICTIONARY:
-                entries = _plain_values(decompressed(body, chunk.compression, header.size), header.size)
-                for entry in islice(entries, header.value_count):
+                content = decompressed(body, chunk.compression, header.size)
+                for entry in islice(_plain_values(content, header.size), header.value_count):
                     dictionary.append(entry)
+                _require_end(content)
             else:
                 yield from _data_page_values(header, body, chunk.compression, max_level, dictionary)
 
@@ -138,7 +139,8 @@ def _read_header(stream: Readable) -> _PageHeader:
                 level_bytes=page[5] + page[6],
                 is_compressed=page.get(7, True),
             )
-        is_valid = min(header.size, header.stored_size, header.value_count, header.level_bytes) >= 0
+        counts = (header.size, header.stored_size, header.value_count, header.level_bytes)
+        is_valid = all(0 <= count < 2**31 for count in counts)
     except (KeyError, TypeError, ValueError):
         is_valid = False
     if not is_valid:
@@ -169,7 +171,17 @@ def _data_page_values(
     else:
         values = _dictionary_values(content, dictionary)
     for level in islice(levels, header.value_count):
+        if level > max_level:
+            raise UnreadablePageError("a level is out of range")
         yield next(values) if level == max_level else None
+    if header.encoding == _Encoding.PLAIN:
+        _require_end(content)
+
+
+def _require_end(content: Readable) -> None:
+    """Bytes that are left over show a damaged length, by which values may have been cut in the wrong places."""
+    if content.read(1):
+        raise UnreadablePageError("it has more bytes than its values")
 
 
 def _plain_values(content: Readable, page_size: int) -> Iterator[Bytes]:

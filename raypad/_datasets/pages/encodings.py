@@ -5,7 +5,7 @@ from enum import IntEnum
 from itertools import repeat
 from typing import Any, Protocol
 
-_MAX_VARINT_BITS = 70
+_MAX_VARINT_BITS = 63
 _MAX_NESTING = 8
 
 
