@@ -14,6 +14,8 @@ from raypad._metrics.weights import BLOCK_REPLICATES, SubjectWeights, Weights, l
 
 _WEIGHTS_AT_ONCE = 8_000_000
 _ROWS_SUMMED_AT_ONCE = 256
+# Up to here, adding a binned sample image by image beats a matrix product, which also wakes a pool of threads.
+_MOST_IMAGES_UNBINNED = 1000
 
 Replicates = dict[str, Floats]  # by rate; NaN where a replicate drew none of a class
 
@@ -84,12 +86,24 @@ def _by_name(rates: Floats, questions: Questions) -> Replicates:
 
 def _running_weights(sample: Sample, weights: Weights, sum_type: np.dtype[np.unsignedinteger]) -> Sums:
     """Row i holds the weight of the sample's first i scores, with a column for each replicate."""
-    running = np.zeros((len(sample.scores) + 1, weights.shape[1]), sum_type)
-    if sample.binned is not None:
-        # Only floats are multiplied quickly, and they hold these whole numbers exactly.
-        running[1:] = sample.binned.cumsum(axis=0, dtype=float) @ weights.astype(float)
-        return running
+    if sample.binned is None:
+        return _running_sums(weights, sum_type)
 
+    if sample.images <= _MOST_IMAGES_UNBINNED:
+        bins, groups = sample.binned.nonzero()
+        group_of_image = groups.repeat(sample.binned[bins, groups])
+        images_before_bin = np.concatenate([[0], sample.binned.sum(axis=1).cumsum()])
+        return _running_sums(weights[group_of_image], sum_type)[images_before_bin]
+
+    running = np.zeros((len(sample.scores) + 1, weights.shape[1]), sum_type)
+    # Only floats are multiplied quickly, and they hold these whole numbers exactly.
+    running[1:] = sample.binned.cumsum(axis=0, dtype=float) @ weights.astype(float)
+    return running
+
+
+def _running_sums(weights: Weights, sum_type: np.dtype[np.unsignedinteger]) -> Sums:
+    """Row i is the sum of the first i rows."""
+    running = np.zeros((len(weights) + 1, weights.shape[1]), sum_type)
     running[1:] = weights
     # No sum overflows its type, so one addition of 64-bit words adds up several replicates at once.
     words = running.view(np.uint64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -31,7 +32,7 @@ class Stored:
 
 
 # A part as it arrives in a task.
-Part = Stored | pa.Table
+Part: TypeAlias = Stored | pa.Table
 
 
 @dataclass(frozen=True)

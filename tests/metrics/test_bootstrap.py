@@ -80,3 +80,15 @@ def test_an_ap_that_is_asked_for_twice_is_one_rate():
     subject_weights = SubjectWeights(sample.subjects, replicates=COUNT, seed=SEED)
     replicates = bootstrap.replicate(sample, {"print": sample}, questions, subject_weights)
     assert list(replicates.pooled) == ["eer", "bpcer10", "bpcer20", "bpcer100", "av_rank"]
+
+
+def test_a_binned_sample_gives_the_same_replicates_by_sums_and_by_a_matrix_product(monkeypatch):
+    random = np.random.default_rng(0)
+    groups = np.arange(9, dtype=np.uint64)
+    bona_fide = Sample(np.arange(12.0), groups, binned=random.integers(0, 4, (12, 9)))
+    species = {"print": Sample(np.arange(12.0) + 5, groups, binned=random.integers(0, 4, (12, 9)))}
+    by_sums = replicate_slice(bona_fide, species, COUNT)
+    monkeypatch.setattr(bootstrap, "_MOST_IMAGES_UNBINNED", 0)
+    by_product = replicate_slice(bona_fide, species, COUNT)
+    for name, values in by_sums.pooled.items():
+        assert by_product.pooled[name].tolist() == values.tolist()
