@@ -23,6 +23,8 @@ _PACKAGE = Path(__file__).parent
 _DETECTORS = {"forensic": "forensic", "one-design": "one_design", "spectrum": "spectrum"}
 # Small shards give every actor something to score.
 _SHARD_MB = 2
+# Far from the holders that are tested, also those that a run with more --subjects left in the folder.
+_FIRST_TRAINING_SUBJECT = 1_000_000
 
 
 class DemoConfig(Options):
@@ -92,8 +94,9 @@ def _train_baseline(config: DemoConfig, out: Path) -> Path:
     """A very small network from random weights, so that it needs no download. It sees twice as many card holders."""
     from raypad.train import TrainConfig, train
 
+    subjects = range(_FIRST_TRAINING_SUBJECT, _FIRST_TRAINING_SUBJECT + 2 * config.subjects)
     training = TrainConfig(
-        dataset=_draw_dataset(out, "training", range(config.subjects, 3 * config.subjects)),
+        dataset=_draw_dataset(out, "training", subjects),
         out=out / "baseline",
         architecture="test_efficientnet",
         weights="random",
