@@ -21,6 +21,7 @@ from raypad.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from raypad._training.stage import TrainingOutcome
+    from raypad._training.tasks import Weights
 
 __all__ = ["TrainConfig", "Trained", "train"]
 
@@ -60,7 +61,7 @@ def train(config: TrainConfig) -> Trained:
     from raypad._training.weights import read_finder
 
     model = initial_detector(config, selection.classes, config.seed)
-    finder = None
+    finder: Weights | None = None
     if config.finder and config.finder != LEARN_FINDER:
         finder = read_finder(config.finder)
 

@@ -55,7 +55,7 @@ def _mottled(side: int, colour: np.ndarray, random: Generator) -> np.ndarray:
     strength = random.uniform(0, 22)
     channels = random.choice([1, 1, 3])
     patches = colour + random.normal(0, strength, (rows, columns, channels))
-    return cv2.resize(patches.clip(0, 255).astype(np.uint8), (side, side))
+    return np.asarray(cv2.resize(patches.clip(0, 255).astype(np.uint8), (side, side)))
 
 
 def _write(image: np.ndarray, ink: np.ndarray, pitch: int, random: Generator) -> None:

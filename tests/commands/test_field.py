@@ -16,7 +16,7 @@ from raypad.sweep import SweepConfig, sweep
 from raypad.train import TrainConfig, train
 from tests.support.data import grey_rows, write_dataset
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("field")]
 
 ROOT = Path(__file__).parents[2]
 # The example in the docs.

@@ -102,7 +102,8 @@ def _levelled(photo: np.ndarray, outline: np.ndarray) -> np.ndarray:
     if quarter_turns % 2:
         width, height = height, width
     matrix = cv2.getRotationMatrix2D(centre, angle - 90 * quarter_turns, 1)
-    matrix[:, 2] += (width / 2 - centre[0], height / 2 - centre[1])
+    matrix[0, 2] += width / 2 - centre[0]
+    matrix[1, 2] += height / 2 - centre[1]
     return cv2.warpAffine(photo, matrix, (int(width) + 1, int(height) + 1), borderMode=cv2.BORDER_REPLICATE)
 
 
