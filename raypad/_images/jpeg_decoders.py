@@ -1,6 +1,6 @@
 """The libraries that decode JPEGs on a GPU, behind one interface."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Protocol
 
@@ -58,9 +58,13 @@ class NvImageCodecDecoder:
         return torch.as_tensor(image, device=self._device)  # It shares the image's memory.
 
 
+_DECODERS: dict[str, Callable[[str], JpegDecoder]] = {
+    "torchvision": TorchvisionDecoder,
+    "nvimgcodec": NvImageCodecDecoder,
+}
+
+
 @cache
 def jpeg_decoder(name: str, device: str) -> JpegDecoder:
     """This process's one decoder of that name."""
-    kinds = {"torchvision": TorchvisionDecoder, "nvimgcodec": NvImageCodecDecoder}
-    decoder: JpegDecoder = kinds[name](device)
-    return decoder
+    return _DECODERS[name](device)

@@ -18,6 +18,7 @@ _ADOBE = 0xEE
 _TABLES_AND_NOTES = (0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0))
 _PLAIN_MARKERS = frozenset([_START_OF_SCAN, *_SEQUENTIAL_FRAMES, *_TABLES_AND_NOTES])
 
+_ADOBE_PREFIX = b"Adobe"
 _PICTURE_LIST_PREFIX = b"MPF\0"
 _EXIF_PREFIX = b"Exif\0\0"
 _EXIF_BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
@@ -119,7 +120,8 @@ def _size(segments: list[_Segment]) -> tuple[int, int]:
 
 
 def _declares_rgb(segment: _Segment) -> bool:
-    return segment.marker == _ADOBE and segment.content[:5] == b"Adobe" and segment.content[11] == 0
+    """The twelfth byte of Adobe's segment is the colour transform, and 0 is none."""
+    return segment.marker == _ADOBE and segment.content[:5] == _ADOBE_PREFIX and segment.content[11] == 0
 
 
 def _orientation(segments: list[_Segment]) -> int:

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from timm.layers import BatchNormAct2d, Conv2dSame, ConvNormAct
+from timm.layers.conv2d_same import Conv2dSame
+from timm.layers.conv_bn_act import ConvNormAct
+from timm.layers.norm_act import BatchNormAct2d
 from timm.models import _efficientnet_blocks as blocks
 from timm.models.efficientnet import EfficientNet
 from timm.models.mobilenetv3 import MobileNetV3
