@@ -63,15 +63,6 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def oracle(shared):
-    """The definitions in exact fractions, independent of raypad."""
-    import runpy
-    from types import SimpleNamespace
-
-    return SimpleNamespace(**runpy.run_path(str(shared / "reference" / "definitions.py")))
-
-
-@pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """Two nodes of one CPU each, started with `ray start`, and joined by this process."""
     import ray
