@@ -153,9 +153,7 @@ class Cluster:
                     f"Check that it can add such a node, raise --node-timeout, or {remedy}."
                 )
             if now >= next_reminder:
-                say(
-                    f"Waiting up to {deadline - now:.0f} s for the cluster to make room for {wanted}. It has {present}."
-                )
+                say(f"Waiting up to {deadline - now:.0f} s for room for {wanted}. The cluster has {present}.")
                 next_reminder = now + _REMINDER_SECONDS
             time.sleep(0.5)
 
