@@ -91,26 +91,22 @@ class RowGroupReader:
         return sizes.index(max(sizes))
 
     def _group_batches(self, group: int) -> Iterator[pa.Table]:
-        """Value by value where that saves memory or a copy. If it fails, pyarrow goes on from the same row."""
-        is_oversized = self._is_oversized(group)
-        parquet = self._buffered if is_oversized else self._held
-        image_chunk = self._chunks(group)[self._largest_leaf(group)]
-        is_stored_as_is = image_chunk.compression == "UNCOMPRESSED" and not image_chunk.has_dictionary_page
-
-        rows_given = 0
-        if is_oversized or is_stored_as_is:
-            with suppress(pages.UnreadablePageError):
-                for table in self._batches_by_value(parquet, group):
-                    yield table
-                    rows_given += len(table)
-                return
-        rows_to_skip = rows_given
-        for table in self._batches(parquet, group, None):
+        """An oversized group is read value by value. If that fails, pyarrow goes on from the same row."""
+        if not self._is_oversized(group):
+            yield from self._batches(self._held, group, None)
+            return
+        rows_to_skip = 0
+        with suppress(pages.UnreadablePageError):
+            for table in self._batches_by_value(group):
+                yield table
+                rows_to_skip += len(table)
+            return
+        for table in self._batches(self._buffered, group, None):
             if rows_to_skip < len(table):
                 yield table.slice(rows_to_skip)
             rows_to_skip = max(0, rows_to_skip - len(table))
 
-    def _batches_by_value(self, parquet: pq.ParquetFile, group: int) -> Iterator[pa.Table]:
+    def _batches_by_value(self, group: int) -> Iterator[pa.Table]:
         """The images come from `pages`, and the other columns from pyarrow."""
         leaf = self._largest_leaf(group)
         chunk = self._chunks(group)[leaf]
@@ -120,7 +116,7 @@ class RowGroupReader:
         other_columns = [name for name in self.schema.names if name != field.name]
         if pa.types.is_struct(field.type) and "path" in field.type.names:
             other_columns.append(f"{field.name}.path")
-        for others in self._batches(parquet, group, other_columns):
+        for others in self._batches(self._buffered, group, other_columns):
             values = list(islice(images, len(others)))
             if len(values) < len(others):
                 raise pages.UnreadablePageError("it has too few values")

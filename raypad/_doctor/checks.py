@@ -3,7 +3,6 @@
 import secrets
 import shutil
 from collections.abc import Callable, Mapping
-from contextlib import closing
 
 from raypad._datasets.reader import read_samples
 from raypad._doctor.findings import Check
@@ -74,8 +73,7 @@ def sandbox(profile: Profile) -> str:
 
 
 def dataset(unit: Unit) -> str:
-    with closing(read_samples(unit.shard, unit.groups, unit.columns, limit=1)) as samples:
-        sample = next(samples)
+    (sample,) = read_samples(unit.shard, unit.groups, unit.columns, limit=1)
     return f"read an image of {len(sample.data) / 1000:,.0f} KB from {files.redacted(unit.shard.file.uri)}"
 
 

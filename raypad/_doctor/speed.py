@@ -4,7 +4,6 @@ import io
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Literal
@@ -78,11 +77,10 @@ def _read(units: Sequence[Unit]) -> tuple[float, list[bytes]]:
     count = 0
     started = time.monotonic()
     for unit in units:
-        with closing(read_samples(unit.shard, unit.groups, unit.columns, limit=256)) as samples:
-            for sample in samples:
-                count += 1
-                if len(kept) < _KEPT_IMAGES:
-                    kept.append(bytes(sample.data))
+        for sample in read_samples(unit.shard, unit.groups, unit.columns, limit=256):
+            count += 1
+            if len(kept) < _KEPT_IMAGES:
+                kept.append(sample.data)
         if time.monotonic() - started > _SECONDS_PER_STAGE:
             break
     return count / (time.monotonic() - started), kept

@@ -67,6 +67,10 @@ class ModelConfig(Options):
         """How often raypad has changed the scores of such models, and not those of all."""
         return 0
 
+    def own_causes(self, profile: Profile) -> dict[str, object]:
+        """Further parts of the fingerprint, for a change to this kind's scores in some profiles only."""
+        return {}
+
     def check(self, files: Collection[str], place: str) -> None:
         """Refuse what is wrong and can be seen without loading."""
 

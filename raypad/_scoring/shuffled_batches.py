@@ -39,8 +39,8 @@ class ShuffledBatches:
         self._units.append(unit)
 
     def _spooled(self, sample: ImageSample) -> ImageSample:
-        read_back = partial(os.pread, self._spool.fileno(), len(sample.data), self._spool.tell())
-        self._spool.write(sample.data)
+        read_back = partial(os.pread, self._spool.fileno(), len(sample.view), self._spool.tell())
+        self._spool.write(sample.view)
         return ImageSample(read_back, quad=sample.quad, name=sample.name)
 
     def score(self, isolated: IsolatedModel) -> Iterator[int]:

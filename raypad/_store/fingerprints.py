@@ -51,7 +51,7 @@ class ResolvedModel:
         }
         if self.profile.decoder != "pillow":
             causes["gpu_decoding_version"] = _GPU_DECODING_VERSION
-        return causes
+        return causes | self.model.config.own_causes(self.profile)
 
     @property
     def fingerprint(self) -> str:

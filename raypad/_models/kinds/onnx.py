@@ -21,6 +21,12 @@ class OnnxConfig(NetworkConfig):
             raise ValueError("with classes, the score is the log-odds of attack, so leave `higher` out")
         return self
 
+    def own_causes(self, profile: Profile) -> dict[str, object]:
+        """Reference scores from a GPU that lack this cause were made with TF32."""
+        if profile.device == "cuda" and profile.precision == "float32":
+            return {"tf32": False}
+        return {}
+
     def load(self, folder: Path, profile: Profile) -> Scorer:
         import torch
 

@@ -30,7 +30,7 @@ class Supervisor:
         child = self._child or self._start()
         trusted = self._resolved.model.trusted
         # A stranger gets no corners: that a row has them may tell which delivery, and so which label, it is of.
-        request = [ImageSample(bytes(sample.data), quad=sample.quad if trusted else None) for sample in samples]
+        request = [ImageSample(sample.data, quad=sample.quad if trusted else None) for sample in samples]
         started = time.monotonic()
         try:
             answer = self._ask(child, request, batch_seconds(self._workspace.image_seconds, len(samples)))
