@@ -127,8 +127,8 @@ class Verification:
         impostors = comparisons.attacks
         unmeasurable_fmrs = [fmr for fmr, ap in self.options._ap_by_fmr().items() if impostors < ap]
         if unmeasurable_fmrs:
-            fmrs = " and ".join(unmeasurable_fmrs)
-            notes.append(f"With {impostors:,} impostor comparisons, FMR {fmrs} allows no false match at all.")
+            fmrs = " or ".join(unmeasurable_fmrs)
+            notes.append(f"There are only {impostors:,} impostor comparisons, too few to measure an FMR of {fmrs}.")
         if rates.auc < 0.5:
             higher = self.options.higher
             notes.append(f"The scores look reversed: AUC is {rates.auc:.3f} with higher = {higher}. Check --higher.")

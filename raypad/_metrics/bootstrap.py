@@ -93,7 +93,7 @@ def _running_weights(sample: Sample, weights: Weights, sum_type: np.dtype[np.uns
         bins, groups = sample.binned.nonzero()
         group_of_image = groups.repeat(sample.binned[bins, groups])
         images_before_bin = np.concatenate([[0], sample.binned.sum(axis=1).cumsum()])
-        return _running_sums(weights[group_of_image], sum_type)[images_before_bin]
+        return _running_sums(weights[group_of_image], sum_type).take(images_before_bin, axis=0)
 
     running = np.zeros((len(sample.scores) + 1, weights.shape[1]), sum_type)
     # Only floats are multiplied quickly, and they hold these whole numbers exactly.

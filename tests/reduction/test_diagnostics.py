@@ -15,3 +15,9 @@ def test_images_are_counted_by_decoder_across_parts(monkeypatch):
         }
     )
     assert of_table(table).execution.decoders == {"nvimgcodec": 1, "pillow": 2}
+
+
+def test_a_species_too_small_for_the_strictest_rate_is_named():
+    labels = ["real"] * 5 + ["print"] * 100 + ["screen"] * 99
+    result = of_table(pa.table({"score": range(len(labels)), "label": labels}))
+    assert result.overall.notes == ["Too few images to measure an APCER of 1%: screen (99)."]
