@@ -93,7 +93,7 @@ def test_an_oversized_group_gives_the_rows_of_an_ordinary_one(request, monkeypat
     assert rows_by_reader(shard) == expected
 
 
-def test_uncompressed_images_are_not_copied(tmp_path):
+def test_uncompressed_images_of_an_oversized_group_are_not_copied(all_oversized, tmp_path):
     """Each lies in the fetched bytes right after the one before it and its own length."""
     table = pa.table({"filename": ["a", "b"], "image": [b"1" * 100, b"2" * 100]})
     shard = shard_of(tmp_path / "0.parquet", table, compression="none", use_dictionary=False)
