@@ -19,10 +19,11 @@ class ImageRows:
     """Consecutive rows of a shard: their images, and a table of all else that the shard says of them.
 
     `described` keeps the shard's own column names, and has each image's digest in place of its bytes.
-    The samples share one buffer, which lasts as long as any of them.
+    The samples share one buffer, which lasts as long as any of them. Each is made when it is asked for, so that
+    nothing here keeps its pixels once the caller is done with it.
     """
 
-    samples: list[ImageSample]
+    samples: Iterator[ImageSample]
     described: pa.Table
 
 
@@ -51,10 +52,10 @@ def _image_rows(table: pa.Table, columns: Mapping[str, str]) -> ImageRows:
     images = _views(table[columns["image"]])
     names = table[columns["filename"]].to_pylist()
     quad_cells = table[columns["quad"]].to_pylist() if "quad" in columns else [None] * len(table)
-    samples = [
+    samples = (
         ImageSample(image, quad=_quad_or_none(quad_cell), name=str(name))
         for image, quad_cell, name in zip(images, quad_cells, names, strict=True)
-    ]
+    )
 
     described = table.drop_columns(columns["image"])
     if DIGEST not in columns:

@@ -71,9 +71,7 @@ class Cropper:
         self._task = task
         self._finder = Finder(task.finder) if task.finder else None
 
-    def crop(self, example: TrainingExample, stored: ImageSample) -> CroppedExample:
-        # The reader holds on to its samples, which would keep every photo of a read in memory at full size.
-        sample = ImageSample(stored.data, quad=stored.quad, name=stored.name)
+    def crop(self, example: TrainingExample, sample: ImageSample) -> CroppedExample:
         decode_on_cpu(sample)
         if sample.failure:
             return CroppedExample(_report(example, sample, whole_frame=False))

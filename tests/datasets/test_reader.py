@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+import weakref
 from http import HTTPStatus
 
 import pyarrow as pa
@@ -56,6 +57,14 @@ def test_images_come_in_order_with_their_other_columns_and_digests(tmp_path):
     assert [sample.quad for sample in samples[:3]] == [(0, 0, 4, 0, 4, 3, 0, 3), None, None]
     assert list(described[0]) == ["filename", "label", "country", "quad", "image_sha256"]
     assert [row["image_sha256"] for row in described] == [hashlib.sha256(image).hexdigest() for image in images]
+
+
+def test_the_reader_keeps_no_image_that_it_has_given(tmp_path):
+    """Or it would keep its pixels, once they are decoded."""
+    samples = samples_of(first_unit(tmp_path / "0.parquet", rows_of(3, 10), group_rows=3))
+    first = weakref.ref(next(samples))
+    next(samples)
+    assert first() is None
 
 
 @pytest.mark.parametrize("image_type", [pa.binary(), pa.large_binary(), pa.binary_view()], ids=str)
