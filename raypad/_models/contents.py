@@ -16,6 +16,8 @@ from raypad.errors import InputError
 
 CHUNK_BYTES = 32 * 2**20
 _HEAD_BYTES = 2**20
+_MAX_NAME_BYTES = 255
+_MAX_PATH_BYTES = 3000  # Linux allows 4,096, with the folder that the files are copied to.
 _MAX_UNTRUSTED_GB = 50
 _MAX_UNTRUSTED_FILES = 100_000
 _ZIP_ENCRYPTED_FLAG = 1
@@ -134,10 +136,16 @@ def _refuse_unsafe_paths(names: Collection[str], location: str) -> None:
     for name in names:
         leads_outside = name.startswith("/") or ".." in name.split("/")
         is_also_a_folder = name in folders
-        if leads_outside or is_also_a_folder:
+        if leads_outside or is_also_a_folder or _is_too_long(name):
             raise InputError(
                 f"{location} holds {name!r}, which cannot be unpacked inside its folder. Ask for a new one."
             )
+
+
+def _is_too_long(name: str) -> bool:
+    """Windows counts characters where Linux counts bytes, so a name that is fine there may not be here."""
+    path = os.fsencode(name)
+    return len(path) > _MAX_PATH_BYTES or max(map(len, path.split(b"/"))) > _MAX_NAME_BYTES
 
 
 @contextmanager

@@ -81,6 +81,12 @@ def test_a_zip_cannot_reach_outside_by_path(tmp_path, name):
         open_submission(write_zip(tmp_path / "t.zip", {"run.py": "", name: ""}))
 
 
+@pytest.mark.parametrize("name", ["é" * 130 + ".txt", "folder/" * 600 + "a"], ids=["name", "path"])
+def test_a_zip_with_a_name_that_linux_cannot_hold_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="cannot be unpacked"):
+        open_submission(write_zip(tmp_path / "t.zip", {"run.py": "", name: ""}))
+
+
 def test_a_zip_cannot_reach_outside_by_link(tmp_path):
     link = zipfile.ZipInfo("data")
     link.external_attr = (stat.S_IFLNK | 0o777) << 16
