@@ -78,6 +78,7 @@ class IsolatedModel:
                 break
 
         if outcomes[-1].score is None and bisect(self._attempt, [_test_card()])[0].score is None:
+            self._rule_out_the_machine(thoroughly=True)
             message = f"It gave no score for any of {len(outcomes) + 1} images ({outcomes[-1].failure})."
             raise StartError(message, "".join(self.workspace.logs[-1:]))
         self._has_scored = True
@@ -103,7 +104,7 @@ class IsolatedModel:
         try:
             outcomes = self._runner(samples)
         except StartError:
-            self._rule_out_the_machine()
+            self._rule_out_the_machine(thoroughly=True)
             raise
         except BatchError:
             if len(samples) == 1:  # A larger batch is only halved.
@@ -113,12 +114,12 @@ class IsolatedModel:
             self._rule_out_the_machine()
         return outcomes
 
-    def _rule_out_the_machine(self) -> None:
+    def _rule_out_the_machine(self, *, thoroughly: bool = False) -> None:
         try:
-            self.workspace.prove()
+            self.workspace.prove(thoroughly=thoroughly)
         except MachineError:
             self._runner.close()  # A greedy model may be what holds the memory, and must not stop the run.
-            self.workspace.prove()
+            self.workspace.prove(thoroughly=thoroughly)
 
     def close(self) -> None:
         self._runner.close()

@@ -103,18 +103,19 @@ class Workspace:
             relayed = [sys.executable, "-I", "-S", relay.__file__, str(listener.fileno()), str(port), *command]
             return self.start(relayed, descriptors=[listener.fileno()]), path
 
-    def prove(self) -> None:
+    def prove(self, *, thoroughly: bool = False) -> None:
         """Raise MachineError unless raypad's own code works where the model runs.
 
-        A GPU is tried from inside the sandbox. On CPUs it is enough that a process starts there, which is far quicker.
+        On a GPU, or `thoroughly`, the probe runs inside the sandbox. Otherwise it runs here, and a process only has
+        to start there, which is far quicker.
         """
         profile = self.resolved.profile
         kind = self.resolved.model.config.kind
-        if self._is_on_gpu:
+        if self._is_on_gpu or thoroughly:
             command = python_call(child.prove, json.dumps(asdict(profile)), kind)
         else:
             probe.prove(profile, kind)
-            command = ["true"]
+            command = ["/bin/true"]  # By its path, because the model's own programs come first on PATH.
         process = Child([*self._sandbox_prefix(()), *command], self._variables(), self.folder)
         try:
             process.allow(_PROBE_SECONDS)

@@ -14,11 +14,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from raypad._runtime import files
+from raypad._scoring.probe import MachineError
 from raypad._scoring.sandbox.bubblewrap import Sandbox, own_python
 from raypad._scoring.sandbox.processes import Child, Scratch
 from raypad.errors import InputError
 
 _BUILD_SECONDS = 3600
+_PROBE_REQUIREMENTS = "packaging"
+_PROBE_CONDA_FILE = "channels: [conda-forge]\ndependencies: [tzdata]"
 # What pip and conda need to reach a mirror. A value with credentials in it is left out.
 _NETWORK_VARIABLES = re.compile(
     r"(https?|no)_proxy|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|CONDA_(SSL_VERIFY|CHANNEL_ALIAS)"
@@ -86,9 +89,30 @@ def build(folder: Path, file: str, folder_digest: str, hidden: Sequence[str] | N
             if needs_whole_folder:
                 shutil.copytree(folder, folder_copy, dirs_exist_ok=True)
             file_copy.write_bytes(specification)
-            _install(file_copy, prefix, scratch.path, hidden)
+            try:
+                _install(file_copy, prefix, scratch.path, hidden)
+            except BuildError:
+                _prove_installer(file_copy.suffix, prefix, hidden)
+                raise
         ready_marker.touch()
     return prefix
+
+
+def _prove_installer(suffix: str, prefix: Path, hidden: Sequence[str] | None) -> None:
+    """Raise MachineError unless a small environment of raypad's own builds in the same place."""
+    prefix.parent.mkdir(exist_ok=True)
+    with closing(Scratch()) as scratch:
+        file = scratch.path / f"probe{suffix}"
+        file.write_text(_PROBE_REQUIREMENTS if suffix == ".txt" else _PROBE_CONDA_FILE)
+        try:
+            _install(file, prefix, scratch.path, hidden)
+        except BuildError as error:
+            last_line = files.redacted(error.log.strip().rpartition("\n")[2])
+            raise MachineError.on_this_node(
+                f"cannot build even a small environment of raypad's own ({last_line})",
+                f"Check that it reaches its package index, and that {cache_folder()} and TMPDIR have room.",
+            ) from None
+    shutil.rmtree(prefix.parent, ignore_errors=True)
 
 
 def _install(file: Path, prefix: Path, scratch: Path, hidden: Sequence[str] | None) -> None:

@@ -12,6 +12,7 @@ from raypad._scoring.options import LimitOptions
 from raypad._scoring.probe import MachineError
 from raypad._scoring.runners.isolated import IsolatedModel
 from raypad._scoring.runners.workspace import Workspace
+from raypad._scoring.sandbox import bubblewrap
 from raypad._store.fingerprints import ResolvedModel
 from tests.support.data import python_model, write_files
 from tests.support.submissions import alive, photos, running, scores, script, service
@@ -79,3 +80,17 @@ def test_a_greedy_server_cannot_stop_the_run(tmp_path, monkeypatch):
     with running(service(tmp_path, "return None if level == 3 else level", port=port)) as model:
         break_the_machine(monkeypatch, while_true=lambda: alive(str(port)))
         assert [outcome.score for outcome in model(photos(1, 2, 3))] == [1, 2, None]
+
+
+@pytest.mark.parametrize("kind", [script, python_model])
+def test_a_sandbox_that_cannot_run_python_is_not_the_teams_fault(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(bubblewrap, "own_python", list)
+    with pytest.raises(MachineError, match="fails raypad's own probe"):
+        scores(kind(tmp_path), 1, proven=False)
+
+
+def test_a_package_index_that_is_down_is_not_the_teams_fault(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "gone").as_uri())
+    folder = script(tmp_path / "team", **{"requirements.txt": "numpy"})
+    with pytest.raises(MachineError, match="reaches its package index"):
+        scores(folder, 1)
