@@ -16,7 +16,7 @@ from raypad._datasets.tables.where import Conditions, filter_rows
 from raypad._metrics.curve import Floats
 from raypad._reduction.request import Request
 from raypad._reduction.rows import FAILED
-from raypad._reduction.scores import Scores, Stored, parts_of
+from raypad._reduction.scores import Scores, StoredPart, parts_of
 from raypad._runtime import files
 from raypad._runtime.options import Higher
 from raypad._runtime.workers import Handle, Workers
@@ -139,8 +139,8 @@ def _apply_to_parts(change: Callable[[pa.Table], pa.Table], parts: Sequence[Hand
     """A part that is in memory is changed now, and one that is still in its files whenever it is read."""
     changed_parts = []
     for part in parts:
-        if isinstance(part, Stored):
-            changed_parts.append(replace(part, shape=change))
+        if isinstance(part, StoredPart):
+            changed_parts.append(replace(part, transform=change))
         else:
             changed_parts.append(workers.submit(change, part))
     return changed_parts

@@ -1,12 +1,11 @@
 """Refusing samples of low `quality`: more attempts fail to be acquired, and fewer of the rest fail to match."""
 
 import numpy as np
-import pyarrow as pa
 
 from raypad._matching.comparisons import distances_of, is_genuine
 from raypad._matching.thresholds import MatchThreshold
 from raypad._metrics.curve import Counts, Floats
-from raypad._reduction.scores import Scores, Stored, table_of
+from raypad._reduction.scores import Part, Scores, table_of
 from raypad._runtime.workers import Workers
 from raypad.matching_results import QualityStep
 
@@ -44,14 +43,14 @@ def _even_floors(scores: Scores, workers: Workers) -> Floats:
     return np.unique([lowest, *inner_floors, highest])
 
 
-def _quality_extremes(part: Stored | pa.Table) -> list[float]:
+def _quality_extremes(part: Part) -> list[float]:
     table = table_of(part)
     quality = table["quality"].to_numpy()[is_genuine(table)]
     quality = quality[np.isfinite(quality)]
     return [quality.min(), quality.max()] if len(quality) else []
 
 
-def _count_attempts(part: Stored | pa.Table, floors: Floats, threshold: MatchThreshold) -> Counts:
+def _count_attempts(part: Part, floors: Floats, threshold: MatchThreshold) -> Counts:
     """A row for each floor: the genuine attempts, those that are acquired, and the false non-matches among those."""
     table = table_of(part)
     genuine = is_genuine(table)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from raypad._matching.comparisons import distances_of, is_genuine
 from raypad._matching.thresholds import MatchThreshold
 from raypad._metrics.curve import Floats
-from raypad._reduction.scores import Scores, Stored, table_of
+from raypad._reduction.scores import Part, Scores, table_of
 from raypad._runtime.workers import Workers
 from raypad.matching_results import User, Zoo
 
@@ -146,7 +146,7 @@ def _sums_by_user(scores: Scores, threshold: MatchThreshold, workers: Workers) -
     return sums.sort_by("subject")
 
 
-def _sums_in_part(part: Stored | pa.Table, threshold: MatchThreshold) -> pa.Table:
+def _sums_in_part(part: Part, threshold: MatchThreshold) -> pa.Table:
     table = table_of(part)
     distances = distances_of(table, threshold.higher)
     genuine = is_genuine(table)

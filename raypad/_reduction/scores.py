@@ -23,16 +23,16 @@ _FILES_PER_PART = 1000
 
 
 @dataclass(frozen=True)
-class Stored:
-    """A part that the task reads for itself, and passes through `shape` if there is one."""
+class StoredPart:
+    """A part that the task reads for itself, and passes through `transform` if there is one."""
 
     pieces: Sequence[tables.Piece]
     columns: Sequence[str]
-    shape: Callable[[pa.Table], pa.Table] | None = None
+    transform: Callable[[pa.Table], pa.Table] | None = None
 
 
 # A part as it arrives in a task.
-Part: TypeAlias = Stored | pa.Table
+Part: TypeAlias = StoredPart | pa.Table
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Scores:
     model: str
     dataset: str
     higher: Higher
-    parts: Sequence[Handle]  # each a Stored, or the handle of a table
+    parts: Sequence[Handle]  # each a StoredPart, or the handle of a table
     columns: Sequence[str]
     rows: int
     provenance: Mapping[str, str] = field(default_factory=dict)
@@ -58,10 +58,10 @@ class Scores:
 
 def table_of(part: Part, columns: Collection[str] | None = None) -> pa.Table:
     """A part's rows, with all its columns or with those of `columns` that it has."""
-    if not isinstance(part, Stored):
+    if not isinstance(part, StoredPart):
         table = part
-    elif part.shape:
-        table = part.shape(tables.read(part.pieces, part.columns))
+    elif part.transform:
+        table = part.transform(tables.read(part.pieces, part.columns))
     else:
         return tables.read(part.pieces, _among(part.columns, columns))
     return table.select(_among(table.column_names, columns))
@@ -90,9 +90,9 @@ def parts_of(pieces: Sequence[tables.Piece], columns: Sequence[str], workers: Wo
         if gathered[0].rows > tables.PART_ROWS:
             parts += [workers.put(table) for table in _cut_into_parts(gathered[0], columns)]
         elif hold_rows:
-            parts.append(workers.submit(table_of, Stored(gathered, columns)))
+            parts.append(workers.submit(table_of, StoredPart(gathered, columns)))
         else:
-            parts.append(Stored(gathered, columns))
+            parts.append(StoredPart(gathered, columns))
     return parts
 
 
