@@ -1,7 +1,6 @@
 """Evaluating one matcher: its comparisons, then its transactions, and then everything that needs a threshold."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -16,15 +15,16 @@ from raypad._matching.verification import Verification, threshold_keys
 from raypad._matching.whole_system import PadDecisions, whole_system
 from raypad._matching.zoo import analyse_users
 from raypad._metrics.detail import Detail
-from raypad._metrics.keys import EER, GIVEN, ThresholdKey, ThresholdKind
+from raypad._metrics.keys import ThresholdKey, ThresholdKind
 from raypad._metrics.thresholds import describe_threshold, threshold_value
-from raypad._reduction.reduce import Extras, FixedThreshold, reduce_scores
+from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, reduce_scores
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
+from raypad._reporting.leaderboard import main_threshold
 from raypad._runtime.workers import Workers
 from raypad.errors import InputError
-from raypad.matching_results import MatchingResult
-from raypad.results import Threshold
+from raypad.matching_results import MatchingResult, QualityStep, WholeSystem, Zoo
+from raypad.results import Result, Threshold
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,16 @@ class MatcherEvaluation:
     result: MatchingResult
     detail: Detail
     users: pa.Table | None
+
+
+@dataclass
+class _Analyses:
+    """Those that use the main threshold alone. Each stays empty if the input lacks what it needs."""
+
+    zoo: Zoo | None = None
+    users: pa.Table | None = None
+    quality: list[QualityStep] = field(default_factory=list)
+    whole_system: WholeSystem | None = None
 
 
 def evaluate_matcher(
@@ -46,19 +56,14 @@ def evaluate_matcher(
     workers: Workers,
 ) -> MatcherEvaluation:
     """Work out all that the columns of `scores` allow."""
+    _require_transactions_if_needed(scores, options, pad)
     has_transactions = "transaction" in scores.columns
     has_searches = "probe" in scores.columns
-    if not has_transactions and (pad or options.attempts or options.policy != "any"):
-        raise InputError(
-            f"--pad, --attempts and --policy need the column 'transaction', which {scores.provenance['scores']} lacks."
-        )
 
-    # An empty list of exclusions leaves out the comparisons that have no score, and no others.
-    no_names = pa.array([], pa.large_string())
-    comparisons = reduce_scores(scores, request, workers, Extras(figures=True), carried={}, excluded=no_names)
-    keys = threshold_keys(comparisons.result, options)
+    comparisons = _reduce_comparisons(scores, request, workers)
     thresholds = {
-        name: MatchThreshold(threshold_value(comparisons.result, key), scores.higher) for name, key in keys.items()
+        name: MatchThreshold(threshold_value(comparisons.result, key), scores.higher)
+        for name, key in threshold_keys(comparisons.result, options).items()
     }
 
     partitioned = partition_by_probe_subject(scores, workers) if has_transactions or has_searches else scores
@@ -66,26 +71,17 @@ def evaluate_matcher(
     # Where each comparison is a transaction and has a score, a second reduce would only repeat the first.
     transaction_result = comparisons.result
     if has_transactions or comparisons.result.images.failed:
-        carried = {key: FixedThreshold(thresholds[name].value, source="") for name, key in keys.items()}
-        transaction_result = reduce_scores(transactions, request, workers, Extras(), carried, excluded=None).result
+        transaction_result = _reduce_transactions(transactions, comparisons.result, options, request, workers)
     verification = Verification(comparisons.result, transaction_result, options, fte)
 
     identification = None
     if has_searches:
         identification = identify(partitioned, thresholds, sorted(set(options.rank)), workers)
 
-    zoo_analysis = None
-    quality_steps = []
-    both_checks = None
-    main_threshold = _main_threshold_name(thresholds)
-    if main_threshold:
-        threshold = thresholds[main_threshold]
-        if "probe_subject" in scores.columns:
-            zoo_analysis = analyse_users(scores, threshold, workers)
-        if "quality" in scores.columns:
-            quality_steps = quality_trade_off(scores, threshold, workers)
-        if pad:
-            both_checks = whole_system(transactions, pad, threshold, workers)
+    threshold_name = main_threshold(thresholds)
+    analyses = _Analyses()
+    if threshold_name:
+        analyses = _analyse(scores, transactions, thresholds[threshold_name], pad=pad, workers=workers)
 
     policy = describe_policy(options) if has_transactions else "one attempt"
     result = MatchingResult(
@@ -98,23 +94,55 @@ def evaluate_matcher(
         policy=policy,
         fte=fte,
         thresholds={name: _as_stored(name, threshold) for name, threshold in thresholds.items()},
-        threshold=main_threshold,
+        threshold=threshold_name,
         overall=verification.overall(),
         by=verification.breakdowns(),
-        quality=quality_steps,
+        quality=analyses.quality,
         identification=identification,
-        zoo=zoo_analysis.zoo if zoo_analysis else None,
-        whole_system=both_checks,
+        zoo=analyses.zoo,
+        whole_system=analyses.whole_system,
     )
-    return MatcherEvaluation(result, comparisons.detail, users=zoo_analysis.users if zoo_analysis else None)
+    return MatcherEvaluation(result, comparisons.detail, users=analyses.users)
 
 
-def _main_threshold_name(thresholds: Mapping[str, MatchThreshold]) -> str | None:
-    """The one that quality, the zoo and the whole system use: the user's first, or else that of the EER."""
-    for name in (GIVEN, EER):
-        if name in thresholds:
-            return name
-    return None
+def _require_transactions_if_needed(scores: Scores, options: MatchOptions, pad: PadDecisions | None) -> None:
+    are_needed = pad or options.attempts or options.policy != "any"
+    if are_needed and "transaction" not in scores.columns:
+        raise InputError(
+            f"--pad, --attempts and --policy need the column 'transaction', which {scores.provenance['scores']} lacks."
+        )
+
+
+def _reduce_comparisons(scores: Scores, request: Request, workers: Workers) -> Reduction:
+    # An empty list of exclusions leaves out the comparisons that have no score, and no others.
+    no_names = pa.array([], pa.large_string())
+    return reduce_scores(scores, request, workers, extras=Extras(figures=True), carried={}, excluded=no_names)
+
+
+def _reduce_transactions(
+    transactions: Scores, comparisons: Result, options: MatchOptions, request: Request, workers: Workers
+) -> Result:
+    """At the thresholds of the comparisons. A transaction with no score counts as rejected."""
+    carried = {
+        key: FixedThreshold(threshold_value(comparisons, key), source="")
+        for key in threshold_keys(comparisons, options).values()
+    }
+    return reduce_scores(transactions, request, workers, extras=Extras(), carried=carried, excluded=None).result
+
+
+def _analyse(
+    scores: Scores, transactions: Scores, threshold: MatchThreshold, *, pad: PadDecisions | None, workers: Workers
+) -> _Analyses:
+    analyses = _Analyses()
+    if "probe_subject" in scores.columns:
+        zoo_analysis = analyse_users(scores, threshold, workers)
+        analyses.zoo = zoo_analysis.zoo
+        analyses.users = zoo_analysis.users
+    if "quality" in scores.columns:
+        analyses.quality = quality_trade_off(scores, threshold, workers)
+    if pad:
+        analyses.whole_system = whole_system(transactions, pad, threshold, workers)
+    return analyses
 
 
 def _as_stored(name: str, threshold: MatchThreshold) -> Threshold:

@@ -30,7 +30,7 @@ def for_development(request: Request, where: Sequence[str]) -> Request:
 def carry(development: Scores, request: Request, workers: Workers) -> dict[str, FixedThreshold]:
     """The thresholds of the development set's pooled operating points."""
     excluded = excluded_filenames([development], request, workers)
-    reduction = reduce_scores(development, request, workers, Extras(), carried={}, excluded=excluded)
+    reduction = reduce_scores(development, request, workers, extras=Extras(), carried={}, excluded=excluded)
     images = reduction.result.images
     if images.failed == images.total:  # The model's fault, which its own result will show.
         return {}

@@ -65,6 +65,7 @@ def reduce_scores(
     scores: Scores,
     request: Request,
     workers: Workers,
+    *,
     extras: Extras,
     carried: Mapping[str, FixedThreshold],
     excluded: pa.Array | None,
@@ -81,12 +82,13 @@ def reduce_scores(
     overall_view = slices[OVERALL].pooled_view
     overall_curve = curves[overall_view] if overall_view else None
     operating = overall_curve.thresholds(scores.higher) if overall_curve else {}
-    fixed = _fixed_thresholds(request.thresholds.get(scores.model, ()), carried, operating)
+    fixed = _fixed_thresholds(given=request.thresholds.get(scores.model, ()), carried=carried, operating=operating)
     thresholds, accepted = _apply_thresholds(fixed, merged, cells, tally, scores.higher)
 
     sampler: Sampler | None = None
     if overall_curve and _is_grouped(request, tally):
-        sampler = GroupSampler(scores.parts, selection, cells, workers, _bin_edges(overall_curve, curves.values()))
+        bin_edges = _bin_edges(overall_curve, curves.values())
+        sampler = GroupSampler(scores.parts, selection, cells, workers, thresholds=bin_edges)
     elif overall_curve and request.bootstrap:
         sampler = ImageSampler(scores.parts, selection, cells, workers)
 
@@ -189,7 +191,7 @@ def _bin_edges(overall: LocatedCurve, curves: Collection[LocatedCurve]) -> Float
 
 
 def _fixed_thresholds(
-    given: Sequence[float], carried: Mapping[str, FixedThreshold], operating: Mapping[str, float]
+    *, given: Sequence[float], carried: Mapping[str, FixedThreshold], operating: Mapping[str, float]
 ) -> dict[str, FixedThreshold]:
     """The thresholds that every slice is measured at. A carried one displaces an operating point of the same name."""
     fixed = {}

@@ -82,7 +82,7 @@ def run_epochs(config: LoopConfig, replica: Replica, batches: BatchSource, liste
 
     for epoch in range(len(history), config.task.schedule.epochs):
         started = time.monotonic()
-        loss = _train_epoch(trainer, config, replica, epoch, batches, listener)
+        loss = _train_epoch(trainer, config, replica, epoch=epoch, batches=batches, listener=listener)
         images = config.steps_per_epoch * config.batch_size * replica.world_size
         images_per_second = images / (time.monotonic() - started)
 
@@ -106,6 +106,7 @@ def _train_epoch(
     trainer: NetworkTrainer,
     config: LoopConfig,
     replica: Replica,
+    *,
     epoch: int,
     batches: BatchSource,
     listener: LoopListener,
