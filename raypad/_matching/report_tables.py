@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from raypad._matching.thresholds import fmr_title, threshold_title
 from raypad._reporting.formatting import percent, span
+from raypad._reporting.leaderboard import informative_breakdowns
 from raypad._reporting.report_table import Field, ReportTable, errors_of
 from raypad.matching_results import Identification, MatchErrors, MatchingResult, MatchSlice, WholeSystem, Zoo
 
@@ -103,9 +104,7 @@ def _at_main_threshold(result: MatchingResult) -> str:
 
 
 def _breakdown_tables(result: MatchingResult) -> Iterator[ReportTable]:
-    for breakdown, slices in result.by.items():
-        if list(slices) == ["unknown"]:  # The column is absent or empty, so this would repeat the overall rates.
-            continue
+    for breakdown, slices in informative_breakdowns(result.by).items():
         yield _verification_table(f"By {breakdown} (%)", list(slices.items()))
         if result.threshold:
             rows = []

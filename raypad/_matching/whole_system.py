@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from raypad._datasets import tables
 from raypad._datasets.labels import BONA_FIDE
-from raypad._datasets.tables.columns import as_text
+from raypad._datasets.tables.columns import as_text, repeated_values
 from raypad._matching.comparisons import distances_of, is_genuine
 from raypad._matching.options import MatchOptions
 from raypad._matching.thresholds import MatchThreshold
@@ -78,8 +78,7 @@ def read_pad_decisions(location: str, options: MatchOptions) -> PadDecisions:
 
 
 def _refuse_repeats(transactions: pa.Array, location: str) -> None:
-    first_rows = pc.index_in(transactions, transactions).to_numpy()
-    repeated = transactions.filter(first_rows != np.arange(len(transactions))).unique()
+    repeated = repeated_values(transactions)
     if len(repeated):
         raise InputError(f"{location} has several rows for {some(repeated.to_pylist(), len(repeated))}. Keep one each.")
 

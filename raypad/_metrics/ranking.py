@@ -16,6 +16,27 @@ from raypad._metrics.rates import AV_RANK_WEIGHTS_BY_RATE, av_rank
 from raypad.results import Comparison, Result, Slice
 
 
+def has_scores(result: Result) -> bool:
+    """False for a model that did not start."""
+    return bool(result.overall.labels)
+
+
+def rates_of_slice(result: Result, key: SliceKey) -> Slice | None:
+    """None if the result lacks the slice."""
+    if key == OVERALL:
+        return result.overall
+    breakdown, value = key
+    return result.by.get(breakdown, {}).get(value)
+
+
+def detail_of_slice(detail: Detail, key: SliceKey) -> SliceDetail:
+    """It is empty if the result lacks the slice."""
+    if key == OVERALL:
+        return detail.overall
+    breakdown, value = key
+    return detail.by.get(breakdown, {}).get(value, SliceDetail())
+
+
 @dataclass(frozen=True)
 class Contender:
     """One result on one slice, with what it takes to rank it and to compare it with another.
@@ -32,14 +53,9 @@ class Contender:
     @classmethod
     def on_slice(cls, result: Result, detail: Detail, key: SliceKey = OVERALL) -> Self:
         """From what a run stores, which has the replicates of AV_rank alone."""
-        rates: Slice | None = result.overall
-        slice_detail = detail.overall
-        if key != OVERALL:
-            breakdown, value = key
-            rates = result.by.get(breakdown, {}).get(value)
-            slice_detail = detail.by.get(breakdown, {}).get(value, SliceDetail())
+        slice_detail = detail_of_slice(detail, key)
         replicates = {AV_RANK: np.array(slice_detail.av_rank, float)}
-        return cls(result, rates, replicates, slice_detail.subjects)
+        return cls(result, rates_of_slice(result, key), replicates, slice_detail.subjects)
 
     @cached_property
     def exact_av_rank(self) -> Fraction | None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypad._datasets import tables
-from raypad._datasets.tables.columns import as_text
+from raypad._datasets.tables.columns import as_text, repeated_values
 from raypad._reduction.buckets import bucket_count, scatter_rows
 from raypad._reduction.scores import MODEL_COLUMNS, MOST_LISTED, Part, Scores, parts_of, table_of, unmatched_listing
 from raypad._reduction.tasks import map_parts
@@ -185,8 +185,7 @@ def _join_bucket(settings: _JoinSettings, *bucket: pa.Table) -> tuple[pa.Table, 
 def _require_one_row_each(filenames: pa.Array, location: str) -> None:
     if filenames.null_count:
         raise InputError(f"{location} has {counted(filenames.null_count, 'row')} with no filename. Fill in or remove.")
-    first_rows = pc.index_in(filenames, filenames).to_numpy()
-    repeated = filenames.filter(first_rows != np.arange(len(filenames))).unique()
+    repeated = repeated_values(filenames)
     if len(repeated):
         examples = some(repeated.to_pylist(), len(repeated))
         raise InputError(f"{location} names {examples} more than once. Keep one row each.")

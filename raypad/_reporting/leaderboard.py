@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
+from raypad._datasets.labels import UNKNOWN
 from raypad._metrics.detail import Detail, SliceDetail
 from raypad._metrics.keys import DEVELOPMENT_EER, EER, GIVEN, OVERALL, SliceKey
-from raypad._metrics.ranking import Contender, comparable, paired_gap, rank_contenders
+from raypad._metrics.ranking import Contender, comparable, detail_of_slice, paired_gap, rank_contenders, rates_of_slice
 from raypad._store.runs import StoredRun, rows_name
 from raypad.results import Comparison, Result, Run, Slice
 
@@ -33,16 +34,10 @@ class Entry:
         return main_threshold(self.result.thresholds)
 
     def slice(self, key: SliceKey) -> Slice | None:
-        if key == OVERALL:
-            return self.result.overall
-        breakdown, value = key
-        return self.result.by.get(breakdown, {}).get(value)
+        return rates_of_slice(self.result, key)
 
     def slice_detail(self, key: SliceKey) -> SliceDetail:
-        if key == OVERALL:
-            return self.detail.overall
-        breakdown, value = key
-        return self.detail.by.get(breakdown, {}).get(value, SliceDetail())
+        return detail_of_slice(self.detail, key)
 
     def contender(self, key: SliceKey = OVERALL) -> Contender:
         return Contender.on_slice(self.result, self.detail, key)
@@ -113,9 +108,9 @@ def main_threshold(thresholds: Collection[str]) -> str | None:
     return next((name for name in (GIVEN, DEVELOPMENT_EER, EER) if name in thresholds), None)
 
 
-def informative_breakdowns(breakdowns: Mapping[str, dict[str, Slice]]) -> dict[str, dict[str, Slice]]:
+def informative_breakdowns(breakdowns: Mapping[str, dict[str, _AnySlice]]) -> dict[str, dict[str, _AnySlice]]:
     """Data with no country column is still broken down by country, which tells nothing."""
-    return {breakdown: slices for breakdown, slices in breakdowns.items() if list(slices) != ["unknown"]}
+    return {breakdown: slices for breakdown, slices in breakdowns.items() if list(slices) != [UNKNOWN]}
 
 
 def slices_of(breakdowns: Mapping[str, Mapping[str, _AnySlice]]) -> dict[SliceKey, _AnySlice]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from raypad._metrics.ranking import has_scores
 from raypad._reporting.leaderboard import Leaderboard
 from raypad.results import Result
 
@@ -30,7 +31,7 @@ def warnings_of(results: Sequence[Result]) -> dict[str, str]:
 
 def _notes_of(result: Result) -> list[str]:
     """A model that did not start has a note that gives the reason, so the one with the bare fact is left out."""
-    of_rates = result.overall.notes if result.overall.labels else []
+    of_rates = result.overall.notes if has_scores(result) else []
     return [*of_rates, *result.notes, *result.execution.notes]
 
 

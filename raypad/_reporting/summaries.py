@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from raypad._metrics.keys import OVERALL
+from raypad._metrics.ranking import has_scores
 from raypad._reporting.formatting import label_name, percent, span, threshold_name
 from raypad._reporting.leaderboard import Entry, Leaderboard, informative_breakdowns, slice_title, slices_of
 from raypad._reporting.notes import shared_notes
@@ -22,7 +23,7 @@ _REMEDIES = {
 
 def of_what_was_scored(results: Sequence[Result]) -> Iterator[str]:
     """The images of each dataset, the work that was done, and the direction of the scores."""
-    started = [result for result in results if result.overall.labels]
+    started = [result for result in results if has_scores(result)]
     by_dataset = defaultdict(list)
     for result in started:
         by_dataset[result.dataset].append(result)

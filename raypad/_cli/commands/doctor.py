@@ -1,5 +1,4 @@
 import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 
 import click
@@ -7,7 +6,7 @@ import click
 from raypad import doctor
 from raypad._cli.exits import CHECK_FAILED
 from raypad._cli.flags import command
-from raypad._cli.output import print_json
+from raypad._cli.output import print_json, stdout_to_stderr
 from raypad._reporting import terminal
 
 _STYLES = {"ok": "", "failed": "red", "skipped": "dim"}
@@ -19,7 +18,7 @@ def build() -> click.Command:
 
 
 def _run(config: doctor.DoctorConfig, *, json: bool) -> None:
-    with redirect_stdout(sys.stderr):  # Ray prints there when a worker dies.
+    with stdout_to_stderr():
         diagnosis = doctor.doctor(config)
     if json:
         print_json({"kind": "doctor", "passed": diagnosis.passed, **asdict(diagnosis)})

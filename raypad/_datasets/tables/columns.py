@@ -115,6 +115,13 @@ def encode(column: Any, meaning: Callable[[str], str]) -> tuple[NDArray[np.int32
     return codes, meanings
 
 
+def repeated_values(values: Any) -> Any:
+    """Each value that an array without nulls has more than once."""
+    first_rows = pc.index_in(values, values).to_numpy()
+    is_repeat = first_rows != np.arange(len(values))
+    return values.filter(is_repeat).unique()
+
+
 def hashes(text: Any) -> NDArray[np.uint64]:
     """A hash of each string of an `as_text` array, or of chunks of those, equal on every machine and release."""
     if isinstance(text, pa.ChunkedArray):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import raypad
 from raypad._metrics.detail import Past
+from raypad._metrics.ranking import has_scores
 from raypad._models.protocol import Profile
 from raypad._pipeline.options import ModelOptions
 from raypad._reporting.formatting import HEADLINE
@@ -122,11 +123,6 @@ class History:
 
     def _uri(self, name: str) -> str:
         return f"{self.store}/history/{name}"
-
-
-def has_scores(result: Result) -> bool:
-    """False for a model that did not start."""
-    return bool(result.overall.labels)
 
 
 def headline_rates(result: Result) -> dict[str, float]:

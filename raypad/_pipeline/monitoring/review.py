@@ -6,13 +6,14 @@ from functools import cache, partial
 
 from raypad._metrics.detail import Past
 from raypad._metrics.keys import OWN_DECISIONS, ThresholdKey
+from raypad._metrics.ranking import has_scores
 from raypad._metrics.thresholds import threshold_value
 from raypad._pipeline.evaluation import Evaluation
 from raypad._pipeline.execution import ScoredPlan
 from raypad._pipeline.gates.judging import SplitResult, judge
 from raypad._pipeline.gates.rules import GateRule, applies_to, needs_old_and_new_images, stated_thresholds
 from raypad._pipeline.monitoring.changes import change_since, result_on_part
-from raypad._pipeline.monitoring.history import History, has_scores, headline_rates
+from raypad._pipeline.monitoring.history import History, headline_rates
 from raypad._pipeline.monitoring.past_runs import PastRun, load_past_run
 from raypad._pipeline.plan import Plan
 from raypad._pipeline.publishing import timestamp

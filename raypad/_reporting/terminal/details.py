@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from raypad._metrics.keys import DEVELOPMENT_EER, EER, OWN_DECISIONS, ThresholdKey, ThresholdKind
+from raypad._metrics.ranking import has_scores
 from raypad._reporting import formatting, terminal
 from raypad._reporting.formatting import HEADLINE, percent, rate_name
 from raypad._reporting.leaderboard import informative_breakdowns
@@ -11,7 +12,7 @@ from raypad.results import Rates, Result, Slice
 
 
 def show_details(result: Result) -> None:
-    if not result.overall.labels:  # The model did not start.
+    if not has_scores(result):
         return
     _show_rates(result)
     _show_work(result)
