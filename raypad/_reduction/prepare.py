@@ -88,7 +88,7 @@ def prepare(part: Part, selection: RowSelection, options: PartOptions) -> list[A
     _sample_runs(tally, list(runs.values()), options.sample_stride)
     _tally_optional_columns(tally, rows, options)
     failures = _readable_rows(rows, failed_rows, selection.by)
-    tally.reasons = _count_values(pc.list_element(pc.split_pattern(failures["failure"], ":"), 0))
+    tally.reasons = _count_values(_failure_kinds(failures["failure"]))
 
     hash_buckets = []
     if "filename" in table.column_names:
@@ -165,6 +165,11 @@ def _tally_decisions(tally: Tally, rows: Rows) -> None:
         if rows.kept is not None:
             is_accepted &= rows.kept
         tally.own_accepted = rows.count_by_cell(is_accepted)
+
+
+def _failure_kinds(reasons: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A reason reads `kind: detail`. A user's score file may name kinds that `FailureKind` lacks."""
+    return pc.list_element(pc.split_pattern(reasons, ":"), 0)
 
 
 def _count_values(text: pa.Array) -> Counter[str]:

@@ -14,7 +14,9 @@ _PER_LABEL = 8
 
 
 def worst_in_part(rows: Rows) -> list[Example]:
-    has_score = rows.scores != FAILED if rows.kept is None else rows.kept
+    has_score = rows.kept  # Exclusion has dropped the failed rows already.
+    if has_score is None:
+        has_score = rows.scores != FAILED
     examples = []
     for label in {cell.label for cell in rows.cells}:
         cell_has_label = np.array([cell.label == label for cell in rows.cells])

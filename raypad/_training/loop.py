@@ -160,8 +160,8 @@ def _validate(
         distributed.all_gather_object(parts_by_worker, parts)
         parts = [part for worker_parts in parts_by_worker for part in worker_parts]
 
-    outputs = torch.from_numpy(np.concatenate([outputs for outputs, _ in parts]))
-    targets = torch.from_numpy(np.concatenate([targets for _, targets in parts]))
+    outputs = torch.from_numpy(np.concatenate([part_outputs for part_outputs, _ in parts]))
+    targets = torch.from_numpy(np.concatenate([part_targets for _, part_targets in parts]))
     return config.task.measure(config.method, outputs.to(replica.device), targets.to(replica.device))
 
 

@@ -53,7 +53,9 @@ def validation_subjects(rows: Sequence[SelectedRow], *, share: float, seed: int)
         )
 
     # Where the split names no validation rows, they are drawn from those that it calls training.
-    settled = stated_training | stated_validation if stated_validation else set()
+    settled: set[str] = set()
+    if stated_validation:
+        settled = stated_training | stated_validation
     open_rows = [row for row in rows if row.subject not in settled]
     return stated_validation | _draw(open_rows, share, seed)
 

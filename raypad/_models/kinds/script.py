@@ -25,6 +25,8 @@ _WRAPPER = (
     f'output=$1; shift; rm -f "$output"; "$@" >&2; code=$?; head -c {MOST_OUTPUT_BYTES + 1} "$output"; exit $code'
 )
 _STAGED_TIME = 946_684_800  # Every file is given the same.
+_MOST_UNKNOWN_LOGGED = 100
+_LONGEST_LISTING = 10_000
 _DECISIONS = {"0": 0, "0.0": 0, "1": 1, "1.0": 1}
 
 
@@ -105,7 +107,8 @@ class ScriptRunner:
             name = path.rpartition("/")[2].partition(".")[0]
             rows_by_name[name].append(outcome)
         if unknown := rows_by_name.keys() - set(names):
-            self._host.log("rows for files that were not in the list", "\n".join(sorted(unknown)[:100])[:10_000])
+            listing = "\n".join(sorted(unknown)[:_MOST_UNKNOWN_LOGGED])
+            self._host.log("rows for files that were not in the list", listing[:_LONGEST_LISTING])
             self._host.note("Its output has rows for unknown files, which its log names.")
         return [self._one_of(rows_by_name[name], sample) for name, sample in zip(names, samples, strict=True)]
 

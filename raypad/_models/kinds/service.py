@@ -127,9 +127,10 @@ class ServiceRunner:
             self._is_ready = False
             return Outcome(failure=FailureKind.CRASHED.reason("the connection broke"))
 
-        outcome = (
-            self._parse(answer) if status == 200 else Outcome(failure=FailureKind.REFUSED.reason(f"HTTP {status}"))
-        )
+        if status == 200:
+            outcome = self._parse(answer)
+        else:
+            outcome = Outcome(failure=FailureKind.REFUSED.reason(f"HTTP {status}"))
         if outcome.failure:
             self._host.log(outcome.failure, answer[:2000].decode(errors="replace"))
         return outcome._replace(seconds=time.monotonic() - started)

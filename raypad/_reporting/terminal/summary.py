@@ -29,7 +29,7 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
         for leaderboard in leaderboards:
             _show_leaderboard(run, leaderboard, verbose=verbose)
     if len(datasets) > 1:
-        _show_matrices(run, leaderboards, verbose=verbose)
+        _show_matrices(leaderboards, verbose=verbose)
     if len(leaderboards) > len(datasets):
         terminal.line("These models were scored on different images, so they are not all ranked together.", "yellow")
     _show_weakest(leaderboards, verbose=verbose)
@@ -57,7 +57,9 @@ def _show_leaderboard(run: Run, leaderboard: Leaderboard, *, verbose: bool) -> N
         for method in dict.fromkeys(filter(None, methods)):
             terminal.line(method, "dim")
     gaps = _gaps_between_neighbours(run, leaderboard)
-    for gap in gaps if verbose else gaps[:1]:
+    if not verbose:
+        gaps = gaps[:1]
+    for gap in gaps:
         terminal.line(summaries.of_gap(gap))
 
 
@@ -68,7 +70,7 @@ def _gaps_between_neighbours(run: Run, leaderboard: Leaderboard) -> list[Compari
     return [gaps[pair] for pair in neighbours if pair in gaps]
 
 
-def _show_matrices(run: Run, leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
+def _show_matrices(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
     if verbose:
         for matrix in tables.matrices(leaderboards):
             terminal.show_table(matrix)
@@ -81,7 +83,8 @@ def _show_weakest(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None
     most_models = 1 if several else _MOST_MODELS_EXPLAINED
     sentences = []
     for leaderboard in leaderboards:
-        for entry in leaderboard.scored if verbose else leaderboard.scored[:most_models]:
+        explained = leaderboard.scored if verbose else leaderboard.scored[:most_models]
+        for entry in explained:
             if weakest := summaries.of_weakest(entry):
                 subject = f"{entry.name} on {leaderboard.title}" if several else entry.name
                 sentences.append(f"  {subject}: {weakest}")
