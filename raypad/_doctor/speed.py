@@ -4,6 +4,7 @@ import io
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ from raypad._datasets.reader import read_samples
 from raypad._doctor.findings import Speed
 from raypad._images.samples import ImageSample
 from raypad._models.kinds.timm import TimmConfig
+from raypad._models.programs import StartError
 from raypad._models.protocol import Profile, Scorer
 from raypad._scoring.runners.in_process import Engine
 from raypad._store.plan import Unit
@@ -19,6 +21,7 @@ from raypad.errors import RunError
 
 # The best of the competition's baselines. Its weights are random here, which costs the same.
 _BASELINE = TimmConfig(kind="timm", architecture="mobilevitv2_100", classes=("bona_fide", "attack"))
+_BASELINE_REMEDY = "Check that torch and timm are installed whole, and that memory is free."
 _SECONDS_PER_STAGE = 2
 _KEPT_IMAGES = 16
 _READERS_PER_GPU = 4
@@ -57,8 +60,15 @@ def measure(profile: Profile, units: Sequence[Unit], threads: int) -> Speed:
     decoded = [sample for sample in decode() if not sample.failure]
     if not decoded:
         raise RunError(f"None of the dataset's first {len(images)} images can be decoded. Check its image column.")
-    model_batch = list(islice(cycle(decoded), batch_size))
-    rates["model"] = batch_size * _calls_per_second(lambda: engine.score(scorer, model_batch, batch_size))
+
+    def score() -> None:
+        # Copies without crops, since resizing is part of a model's work.
+        samples = [replace(sample, crops={}) for sample in islice(cycle(decoded), batch_size)]
+        for outcome in engine.score(scorer, samples, batch_size):
+            if outcome.failure:
+                raise RunError(f"The baseline model fails here ({outcome.failure}). {_BASELINE_REMEDY}")
+
+    rates["model"] = batch_size * _calls_per_second(score)
 
     bottleneck = min(rates, key=lambda stage: rates[stage])
     return Speed(
@@ -104,7 +114,10 @@ def _load_baseline(engine: Engine, profile: Profile, threads: int) -> Scorer:
     network = timm.create_model(_BASELINE.architecture, num_classes=len(_BASELINE.classes))
     with tempfile.TemporaryDirectory() as folder:
         safetensors.torch.save_file(network.state_dict(), Path(folder, _BASELINE.weights))
-        return engine.load(_BASELINE, Path(folder), profile)
+        try:
+            return engine.load(_BASELINE, Path(folder), profile)
+        except StartError as error:
+            raise RunError(f"The baseline model does not load here ({error}). {_BASELINE_REMEDY}") from None
 
 
 def _calls_per_second(work: Callable[[], object]) -> float:

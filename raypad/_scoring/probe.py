@@ -12,6 +12,7 @@ from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from raypad._images.decode import Pixels, decode
@@ -76,6 +77,10 @@ def prove(profile: Profile, model_kind: str | None = None) -> None:
 def prove_host_memory() -> None:
     with _as_machine_fault("has no main memory to spare", _HOST_MEMORY_REMEDY):
         np.empty(_HOST_BYTES, np.uint8)
+        # Linux promises memory that it does not have, so the allocation alone shows little.
+        available = psutil.virtual_memory().available
+        if available < _HOST_BYTES:
+            raise MemoryError(f"{available >> 20} MB are available")
 
 
 def prove_gpu() -> str:
@@ -101,10 +106,10 @@ def prove_decoder(profile: Profile) -> PixelDifference:
     fault = f"cannot decode a sound JPEG with {profile.decoder}"
     if_full = _HOST_MEMORY_REMEDY if profile.decoder == "pillow" else _DEVICE_MEMORY_REMEDY
     with _as_machine_fault(fault, _DECODER_REMEDIES[profile.decoder], if_full=if_full):
-        picture, jpeg = _known_picture()
+        jpeg = known_jpeg()
         by_pillow = decode(jpeg)
         if profile.decoder == "pillow":
-            _require_alike(by_pillow, picture)
+            _require_alike(by_pillow, np.asarray(_known_picture()))
             return PixelDifference(largest=0, mean=0)
         return _require_alike(_decode_on_device(jpeg, profile), by_pillow)
 
@@ -133,14 +138,19 @@ def _as_machine_fault(fault: str, remedy: str, *, if_full: str | None = None) ->
 
 
 @cache
-def _known_picture() -> tuple[Pixels, bytes]:
-    """Smooth ramps that differ in each channel, so that swapped channels or axes show, and their JPEG."""
+def _known_picture() -> Image.Image:
+    """Smooth ramps that differ in each channel, so that swapped channels or axes show."""
     down = Image.linear_gradient("L")
     across = down.transpose(Image.Transpose.ROTATE_90)
-    picture = Image.merge("RGB", [down, across, Image.radial_gradient("L")]).crop((0, 0, 256, 192))
+    return Image.merge("RGB", [down, across, Image.radial_gradient("L")]).crop((0, 0, 256, 192))
+
+
+@cache
+def known_jpeg() -> bytes:
+    """A small image that every decoder and model should take."""
     jpeg = io.BytesIO()
-    picture.save(jpeg, "JPEG", quality=95)
-    return np.asarray(picture), jpeg.getvalue()
+    _known_picture().save(jpeg, "JPEG", quality=95)
+    return jpeg.getvalue()
 
 
 def _decode_on_device(jpeg: bytes, profile: Profile) -> Pixels:

@@ -1,6 +1,7 @@
 """The worker: it reads units, scores them and commits their tables. Both executors run it, and it knows neither."""
 
 import socket
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
@@ -38,6 +39,8 @@ class Worker:
         self._engine = Engine(assignment.threads, assignment.first_model.limits)
         self._models = WorkerModels(assignment, self._engine)
         self._isolated: IsolatedModel | None = None
+        # The children of several units would each load the models, in memory that is sized for one copy.
+        self._supervising = threading.Lock()
 
     def run(self, task: Task) -> None:
         self._require_store()
@@ -81,6 +84,8 @@ class Worker:
 
     def _start_models(self, job: Job, attempt: Attempt, children: ExitStack) -> dict[str, Scorer]:
         """Once a worker has died on this unit, the models run in children, where an image can fail alone."""
+        if attempt.deaths:
+            children.enter_context(self._supervising)
         scorers: dict[str, Scorer] = {}
         for model in job.models:
             if model in attempt.broken_models:

@@ -66,6 +66,18 @@ def test_each_failure_comes_with_its_remedy(cli, minio, tmp_path, monkeypatch):
         assert remedy in failures(ran)[name]
 
 
+def test_a_baseline_that_fails_gets_no_speed(cli, monkeypatch):
+    from raypad._models.network import NetworkScorer
+
+    def fail(*_):
+        raise RuntimeError("no kernel")
+
+    monkeypatch.setattr(NetworkScorer, "run", fail)
+    ran = cli("doctor", "--device", "cpu", "--no-sandbox", "--no-tracking", "--json")
+    assert ran.code == 3
+    assert "no kernel" in failures(ran)["speed"]
+
+
 def test_a_node_with_other_versions_is_named():
     check = checks.run_check("versions", lambda: checks.same_versions(versions() | {"torch": "1.0"}))
     assert check.status == "failed"

@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 from raypad._images import samples as samples_module
@@ -157,6 +158,27 @@ def test_a_full_host_stops_the_run_and_names_the_node(engine, monkeypatch):
     assert str(copy) == str(raised.value)
 
 
+def test_a_host_that_only_promises_memory_fails_the_probe(monkeypatch):
+    nearly_full = psutil.virtual_memory()._replace(available=1 << 20)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: nearly_full)
+    with pytest.raises(MachineError, match="1 MB are available"):
+        probe.prove_host_memory()
+
+
+class TestACompiledModel:
+    PROFILE = replace(CPU, compiled=True)
+
+    def test_whose_batch_does_not_fit_stops_the_run(self, engine, tmp_path):
+        scorer = engine.load(CONFIG, python_model(tmp_path, "raise MemoryError"), self.PROFILE)
+        with pytest.raises(MachineError, match="Lower --batch-size"):
+            run(engine, scorer, greys(2), self.PROFILE)
+
+    def test_fails_a_huge_image_alone(self, engine, tmp_path):
+        folder = python_model(tmp_path, "if level == 1: raise MemoryError\nreturn level")
+        scorer = engine.load(CONFIG, folder, self.PROFILE)
+        assert scores_of(run(engine, scorer, greys(3), self.PROFILE)) == [0, None, 2]
+
+
 def test_images_that_do_not_fit_in_memory_together_are_all_scored(engine, monkeypatch):
     samples = greys(8)
     decode = samples_module.decode
@@ -261,6 +283,29 @@ class TestTheDevicesDecoder:
         monkeypatch.setattr(TorchvisionDecoder, "decode", lambda self, files: [None] * len(files))
         with pytest.raises(MachineError, match="it gave no picture"):
             engine.decode(greys(4, "JPEG"), TORCHVISION)
+
+    def test_one_that_answers_none_while_its_own_pictures_fill_the_gpu_gets_room(self, engine, monkeypatch, tmp_path):
+        from raypad._images.jpeg_decoders import TorchvisionDecoder
+
+        samples = greys(8, "JPEG")
+        scorer = engine.load(CONFIG, python_model(tmp_path), TORCHVISION)
+        decode = TorchvisionDecoder.decode
+
+        def room():
+            return 3 - sum(sample.pixels is not None for sample in samples)
+
+        def decode_what_fits(self, files):
+            return decode(self, files) if len(files) <= room() else [None] * len(files)
+
+        def prove_memory():
+            if not room():
+                raise MachineError("out of memory")
+
+        monkeypatch.setattr(TorchvisionDecoder, "decode", decode_what_fits)
+        monkeypatch.setattr(probe, "prove_host_memory", prove_memory)
+        outcomes = run(engine, scorer, samples, TORCHVISION)
+        assert scores_of(outcomes) == list(range(8))
+        assert {outcome.decoder for outcome in outcomes} == {"torchvision"}
 
     def test_only_the_image_that_it_refuses_goes_to_pillow(self, engine, on_decode_jpeg):
         samples = [ImageSample(grey(level, kind="JPEG")) for level in (0, 50, 100, 150)]

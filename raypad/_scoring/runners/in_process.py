@@ -100,7 +100,8 @@ class Engine:
         try:
             decoder.decode(samples)
         except Exception as error:
-            if is_allocation_failure(error) and not isinstance(error, probe.MachineError):
+            # Also where the decoder's probe found no room: the images that are decoded so far may be what fills it.
+            if is_allocation_failure(error):
                 raise _NoMemoryError(one_line(error)) from None
             raise
 
@@ -126,9 +127,20 @@ class Engine:
         if sample.decoder:
             sample.drop_pixels()  # If the image itself fills the memory, that is not the machine's fault.
         _free_memory()
+        profile = self._models[scorer].profile
         with self._hardware.setup_turn():
-            probe.prove(self._models[scorer].profile)
+            probe.prove(profile)
+        if profile.compiled:
+            self._require_room_for_compiled_batch(scorer)
         return Outcome(failure=reason)
+
+    def _require_room_for_compiled_batch(self, scorer: Scorer) -> None:
+        """A compiled model pads every batch to one size, so a single image needs as much memory as a full batch."""
+        try:
+            bisect(partial(self._attempt, scorer), [ImageSample(probe.known_jpeg())])
+        except _NoMemoryError as error:
+            fault = f"has no room for a compiled model's batch, which cannot shrink ({error})"
+            raise probe.MachineError.on_this_node(fault, "Lower --batch-size.") from None
 
     def _attempt(self, scorer: Scorer, samples: Sequence[ImageSample]) -> list[Outcome]:
         """Raises _NoMemoryError for a batch that does not fit, and BatchError for one that the model fails on."""
