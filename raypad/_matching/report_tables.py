@@ -163,5 +163,6 @@ def _whole_system_table(result: MatchingResult, system: WholeSystem) -> ReportTa
     rows.append([Field("Impostors with a bona fide card through both"), errors_of(system.impostors_through)])
     if system.unmatched:
         rows.append([Field("Left out, having no PAD row"), Field(f"{system.unmatched:,}")])
-    title = f"The whole system, {_at_main_threshold(result)} and the PAD threshold {system.pad_threshold} (%)"
+    pad_threshold = system.pad_threshold_infinity or system.pad_threshold
+    title = f"The whole system, {_at_main_threshold(result)} and the PAD threshold {pad_threshold} (%)"
     return ReportTable(title, ["", "Rate"], rows)

@@ -137,10 +137,10 @@ def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> Scor
     scored = stage.score(
         cluster,
         plan.store,
-        plan.models_by_fingerprint,
-        [*plan.drift_sample, *plan.units],
-        backlogs,
-        plan.options,
+        models=plan.models_by_fingerprint,
+        units=[*plan.drift_sample, *plan.units],
+        backlogs=backlogs,
+        options=plan.options,
         strict=plan.strict,
         hidden=plan.hidden_paths,
     )

@@ -136,7 +136,10 @@ class _DatasetReducer:
             reductions.append(replace(reduction, result=result))
         for model, reason in self.absent_models.items():
             provenance = self.scored_plan.provenance(model, dataset)
-            reductions.append(not_started(model, dataset.name, dataset.rows, reason, provenance, plan.request))
+            absent = not_started(
+                model, dataset.name, images=dataset.rows, reason=reason, provenance=provenance, request=plan.request
+            )
+            reductions.append(absent)
         return reductions
 
     def require_labels_were_used(self) -> None:

@@ -117,7 +117,7 @@ def reduce_scores(
 
 
 def not_started(
-    model: str, dataset: str, images: int, reason: str, provenance: Mapping[str, str], request: Request
+    model: str, dataset: str, *, images: int, reason: str, provenance: Mapping[str, str], request: Request
 ) -> Reduction:
     """The result of a model that could not be loaded, for which every image has failed."""
     result = Result(

@@ -41,11 +41,11 @@ class Scored:
 def score(
     cluster: Cluster,
     store: Store,
+    *,
     models: Mapping[str, ResolvedModel],
     units: Sequence[Unit],
     backlogs: Mapping[str, Backlog],
     options: ScoringOptions,
-    *,
     strict: bool,
     hidden: Sequence[str],
 ) -> dict[str, Scored]:

@@ -7,6 +7,7 @@ import urllib.request
 from http.client import HTTPException
 from urllib.parse import urlsplit
 
+from raypad._reporting.formatting import gate_subject
 from raypad.errors import RunError
 from raypad.results import Run
 
@@ -21,8 +22,7 @@ def announce_failed_gates(run: Run, url: str) -> None:
         return
     lines = [f"raypad run {run.run} failed {len(failed)} of its gates."]
     for gate in failed[:_MOST_LINES]:
-        subject = " on ".join(name for name in (gate.model, gate.dataset) if name)
-        lines.append(f"{subject}: {gate.message}")
+        lines.append(f"{gate_subject(gate)}: {gate.message}")
     _post(url, "\n".join(lines), run=run.run, status=run.status, gates=[gate.model_dump() for gate in failed])
 
 
