@@ -1,5 +1,7 @@
 """The `raypad` program."""
 
+import atexit
+import gc
 import importlib
 
 import click
@@ -55,6 +57,8 @@ def _program() -> None:
 def _run(command: click.Command, name: str) -> None:
     from raypad._cli.exits import exit_codes
 
+    # Or Python would end by searching every imported library for garbage, which takes up to a second.
+    atexit.register(gc.freeze)
     with sigterm_as_ctrl_c(), exit_codes():
         command.main(prog_name=name, help_option_names=["-h", "--help"], max_content_width=120)
 

@@ -66,8 +66,12 @@ def _merge_range(
     # The views of one slice follow each other, and share their bona fide.
     for bona_fide_cells, sharing_views in groupby(views, lambda view: view.bona_fide):
         bona_fide = merge_runs([runs[cell] for cell in bona_fide_cells])
+        wins_by_cell: dict[int, int] = {}  # A cell is in the pooled view, and in that of its species.
         for view in sharing_views:
-            wins.append(sum(half_wins(runs[cell], bona_fide) for cell in view.attacks))
+            for cell in view.attacks:
+                if cell not in wins_by_cell:
+                    wins_by_cell[cell] = half_wins(runs[cell], bona_fide)
+            wins.append(sum(wins_by_cell[cell] for cell in view.attacks))
     summary = _RangeSummary(
         counts=[int(run.counts.sum(dtype=np.int64)) for run in runs],
         lowest=[run.scores[0] if len(run) else np.inf for run in runs],

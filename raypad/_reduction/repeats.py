@@ -13,7 +13,7 @@ from raypad._datasets.tables.columns import hashes
 from raypad._metrics.hashing import Hashes
 from raypad._reduction.buckets import bucket_count, scatter_hashes
 from raypad._reduction.scores import Part, Scores, table_of, unmatched_listing
-from raypad._reduction.tasks import map_parts
+from raypad._reduction.tasks import map_parts, scatter_each
 from raypad._runtime.console import counted, some
 from raypad._runtime.workers import Handle, Workers
 
@@ -52,13 +52,14 @@ def note_repeats(scores: Scores, hash_buckets: Sequence[Sequence[Handle]], worke
 
 
 def _find_repeats(parts: Sequence[Handle], hash_buckets: Sequence[Sequence[Handle]], workers: Workers) -> Repeats:
-    searches = [workers.submit(_repeated_hashes, *bucket) for bucket in zip(*hash_buckets, strict=True)]
-    totals, examples = zip(*map(workers.get, searches), strict=True)
+    buckets = list(zip(*hash_buckets, strict=True))
+    searches = list(scatter_each(workers, 2, _repeated_hashes, buckets))
+    totals = [workers.get(total) for total, _ in searches]
     if not sum(totals):
         return Repeats(0, [])
 
     # Two different names can share a hash.
-    suspects = np.concatenate(examples)[:_MOST_CONFIRMED]
+    suspects = np.concatenate([workers.get(examples) for _, examples in searches])[:_MOST_CONFIRMED]
     occurrences = sum(map_parts(workers, _count_filenames, parts, suspects), Counter[str]())
     confirmed = sorted(filename for filename, times in occurrences.items() if times > 1)
     unchecked = sum(totals) - len(suspects)
