@@ -201,15 +201,13 @@ def _worst_of(species: Sequence[_ExactRates]) -> _ExactRates:
 
 
 def _note_few_attacks(counts: Slice, aps: Sequence[Ap]) -> list[str]:
-    sizes = {"all attacks": counts.attacks}
+    sizes = {"attacks": counts.attacks}
     if len(counts.species) > 1:
         sizes |= {name: counts.labels[name] for name in counts.species}
-    strictest = max(aps)
-    too_few = [f"{kind} ({size:,})" for kind, size in sizes.items() if size < strictest]
+    too_few = [f"{size:,} {kind}" for kind, size in sizes.items() if size < max(aps)]
     if not too_few:
         return []
-    apcer = float(100 / strictest)
-    return [f"Too few images to measure an APCER of {apcer:g}%: {', '.join(too_few)}."]
+    return [f"Only {', '.join(too_few)}: with fewer than AP attacks, BPCER_AP can accept none of them."]
 
 
 def _resample(cells: SliceCells, counts: Slice, evidence: Evidence) -> _ResampledSlice:

@@ -1,8 +1,6 @@
 """A Ray cluster that scales from zero under Ray's real autoscaler. Its "cloud" starts nodes as local processes."""
 
-import os
 from contextlib import contextmanager
-from pathlib import Path
 
 import yaml
 
@@ -76,6 +74,4 @@ def growing_cluster(folder, most_workers=2):
     }
     with cluster.node(*flags, **variables) as head:
         cluster.processes.append(head)
-        # Other tests must not find this cluster.
-        Path(os.environ["RAY_TMPDIR"], "ray", "ray_current_cluster").unlink(missing_ok=True)
         yield cluster

@@ -6,10 +6,11 @@ import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -105,6 +106,8 @@ class RayCluster:
     dashboard: str
     folder: Path
     processes: list
+    # A head writes its address here. Its own jobs look it up, and tests of a private cluster must not find it.
+    ray_folder: str = field(default_factory=lambda: tempfile.mkdtemp(prefix="", dir=os.environ["RAY_TMPDIR"]))
 
     def actors(self, name, *other_nodes):
         """The processes of the actors of one class."""
@@ -120,7 +123,8 @@ class RayCluster:
         # A log monitor would poll the files of every worker that there has been, and no driver listens to it.
         settings = ["--num-cpus=1", "--num-gpus=0", "--include-log-monitor=false"]
         command = [*program, "start", "--block", *settings, *ports, *arguments]
-        with running(command, log, HOME=str(self.folder), HF_HOME=_hub_cache(), **variables) as process:
+        variables |= {"HOME": str(self.folder), "HF_HOME": _hub_cache(), "RAY_TMPDIR": self.ray_folder}
+        with running(command, log, **variables) as process:
             wait_until(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None, "a Ray node")
             assert process.poll() is None, log.read_text()
             yield process
@@ -143,8 +147,6 @@ def ray_cluster(folder, store_bytes=500_000_000, **settings):
     with ExitStack() as nodes:
         for role in (head, [f"--address={cluster.address}"]):
             cluster.processes.append(nodes.enter_context(cluster.node(*role, f"--object-store-memory={store_bytes}")))
-        # Tests of a private cluster must not find this one.
-        Path(os.environ["RAY_TMPDIR"], "ray", "ray_current_cluster").unlink(missing_ok=True)
         yield cluster
 
 
