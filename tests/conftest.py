@@ -1,10 +1,12 @@
 """Real servers, each started once and only when a test asks for it."""
 
+import gc
 import os
 import shutil
-import sys
+import signal
 import tempfile
 import uuid
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -16,10 +18,15 @@ _RAY_FOLDER = tempfile.mkdtemp(prefix="rp")
 os.environ.update(servers.environment(_RAY_FOLDER))
 for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE", "AWS_SESSION_TOKEN"):
     os.environ.pop(_name, None)
+# Idle threads would spin, on cores that the other test process needs.
+os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")
+# A shell's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _SLOW_FIXTURES = {"cluster", "minio", "mlflow_server", "browser", "bubblewrap"}
 # These take long to start, so one process of pytest-xdist runs all the tests of each.
 _SHARED_SERVERS = ("cluster", "mlflow_server", "browser")
+_cluster_lifetime = ExitStack()
 
 
 @pytest.hookimpl(tryfirst=True)  # pytest-xdist reads the marks in this same hook.
@@ -31,15 +38,18 @@ def pytest_collection_modifyitems(items):
             if fixture in item.fixturenames:
                 item.add_marker(pytest.mark.xdist_group(fixture))
                 break
-    # Joining the cluster is slow, and leaving it ends its idle workers, so the tests that use it run in a row.
+    # The cluster lives for as long as the tests that use it run in a row.
     items.sort(key=lambda item: "cluster" in item.fixturenames)
 
 
+def pytest_runtest_setup():
+    gc.freeze()  # Or each search for garbage would go through torch, Ray and MLflow again.
+
+
 def pytest_runtest_teardown(nextitem):
-    """A process that has joined the cluster would send every job there."""
-    ray = sys.modules.get("ray")
-    if ray and ray.is_initialized() and nextitem and "cluster" not in nextitem.fixturenames:
-        ray.shutdown()
+    """A process that has joined the cluster would send every job there. Even idle, it takes a sixth of a core."""
+    if not (nextitem and "cluster" in nextitem.fixturenames):
+        _cluster_lifetime.close()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -68,10 +78,10 @@ def cluster(tmp_path_factory):
     import ray
 
     # Ray would keep one idle worker a CPU, and each new one takes seconds to import torch.
-    with servers.ray_cluster(tmp_path_factory.mktemp("ray"), num_workers_soft_limit=6) as started:
-        ray.init(started.address, logging_level="ERROR", log_to_driver=False)
-        yield started
-        ray.shutdown()
+    starting = servers.ray_cluster(tmp_path_factory.mktemp("ray"), num_workers_soft_limit=6)
+    started = _cluster_lifetime.enter_context(starting)
+    _cluster_lifetime.enter_context(ray.init(started.address, logging_level="ERROR", log_to_driver=False))
+    return started
 
 
 @pytest.fixture(scope="session")

@@ -73,7 +73,9 @@ def test_bob_measure():
     if not python:
         pytest.skip("bob.measure needs NumPy 1: set BOB_PYTHON to a Python that has it")
     cases = [random_case(seed) for seed in range(24)]
-    answers = subprocess.check_output([python, "-c", _BOB], input="\n".join(map(json.dumps, cases)), text=True)
+    lines = "\n".join(map(json.dumps, cases))
+    uncompiled = os.environ | {"NUMBA_DISABLE_JIT": "1"}  # Compiling takes longer than these few cases.
+    answers = subprocess.check_output([python, "-c", _BOB], input=lines, env=uncompiled, text=True)
     for scores, theirs in zip(cases, answers.splitlines(), strict=True):
         pooled = pooled_rates(*scores, "bob")
         assert [pooled.eer, pooled.bpcer10, pooled.bpcer20, pooled.bpcer100] == pytest.approx(
