@@ -9,7 +9,7 @@ import pyarrow as pa
 from raypad._datasets import tables
 from raypad._metrics.hashing import Hashes
 from raypad._runtime.options import Higher
-from raypad._runtime.workers import Handle, Workers
+from raypad._runtime.workers import Handle, InProcess, Workers
 from raypad._store.score_tables import DECODER_COLUMN
 from raypad.results import Execution
 
@@ -83,9 +83,11 @@ def parts_of(pieces: Sequence[tables.Piece], columns: Sequence[str], workers: Wo
     Few rows are read once and held, however many files they are in. Many are read again by each pass.
     """
     hold_rows = sum(piece.rows for piece in pieces) <= tables.PART_ROWS
+    # In one process, smaller parts keep its threads evenly busy. On Ray, each part costs a task in every pass.
+    part_rows = tables.PART_ROWS // 2 if isinstance(workers, InProcess) else tables.PART_ROWS
     sizes = [(piece.rows, 1) for piece in pieces]
     parts: list[Handle] = []
-    for positions in tables.consecutive(sizes, (tables.PART_ROWS, _FILES_PER_PART)):
+    for positions in tables.consecutive(sizes, (part_rows, _FILES_PER_PART)):
         gathered = pieces[positions.start : positions.stop]
         if gathered[0].rows > tables.PART_ROWS:
             parts += [workers.put(table) for table in _cut_into_parts(gathered[0], columns)]

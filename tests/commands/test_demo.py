@@ -34,7 +34,7 @@ def demo(tmp_path_factory):
     variables = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "MLFLOW_", "AWS_"))}
     variables |= {"HOME": str(folder), "RAY_TMPDIR": os.environ["RAY_TMPDIR"]}
     offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net"]
-    # strace stops a new thread at every call until it makes a traced one, and each thread begins with the last of these.
+    # strace stops a new thread at every call until it makes a traced one. Each begins with the last of these.
     calls = "trace=connect,bind,sendto,set_robust_list"
     traced = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", calls, "-o", folder / "calls"]
     raypad = command("demo", "--subjects", 2, "--train", "--out", folder / "demo")

@@ -30,4 +30,4 @@ PART_ROWS = 4_000_000
 
 def open_source(location: str, renames: Mapping[str, str]) -> Source:
     """Read a table's headers and footers. `renames` gives raypad's name for a column, by the file's."""
-    return inspect_source(location, renames, piece_rows=PART_ROWS)
+    return inspect_source(location, renames, piece_rows=PART_ROWS // 2)
