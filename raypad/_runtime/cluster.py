@@ -13,7 +13,7 @@ from raypad._runtime import ray_private
 from raypad._runtime.console import counted, say
 from raypad._runtime.nodes import Bundle, Node, describe_bundle, describe_nodes, room_for, this_machine
 from raypad._runtime.options import NODE_TIMEOUT_SECONDS, Device, ExecutorChoice, ServiceOptions
-from raypad._runtime.ray_start import joined_cluster, private_cluster
+from raypad._runtime.ray_start import joined_cluster, private_cluster, private_cluster_is_up
 from raypad._runtime.workers import InProcess, OnRay, Workers
 from raypad.errors import InputError
 
@@ -31,7 +31,6 @@ class Cluster:
     def __init__(self, address: str | None, node_timeout: float = NODE_TIMEOUT_SECONDS) -> None:
         self._address = address or os.environ.get("RAY_ADDRESS")
         self._node_timeout = node_timeout
-        self._is_private = False
         self._cleanup = ExitStack()
         # Under `uv run`, each worker would build an environment of its own.
         os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
@@ -73,7 +72,7 @@ class Cluster:
     @property
     def is_fixed(self) -> bool:
         """Whether this machine is all that there is. How far a joined cluster can grow, Ray does not tell."""
-        return self._is_private or not (_is_connected() or self._address_to_join)
+        return private_cluster_is_up.is_set() or not (_is_connected() or self._address_to_join)
 
     @cached_property
     def _address_to_join(self) -> str | None:
@@ -90,11 +89,10 @@ class Cluster:
             self._cleanup.enter_context(joined_cluster(self._address_to_join))
         else:
             self._cleanup.enter_context(private_cluster())
-            self._is_private = True
 
     def nodes(self) -> list[Node]:
         """Those that are up now. This starts no private cluster."""
-        if self.is_fixed and not self._is_private:
+        if self.is_fixed and not private_cluster_is_up.is_set():
             return [this_machine()]
         import ray
 

@@ -14,6 +14,9 @@ from raypad._runtime.console import say
 from raypad._runtime.files import redacted
 from raypad.errors import InputError, RunError
 
+# A process has one connection to Ray. A command that calls another, as the demo does, shares its cluster with it.
+private_cluster_is_up = threading.Event()
+
 
 @contextmanager
 def joined_cluster(address: str) -> Iterator[None]:
@@ -40,8 +43,10 @@ def private_cluster() -> Iterator[None]:
     with _environment(**variables), ray_private.bare_head_on_loopback():
         try:
             _start_head()
+            private_cluster_is_up.set()
             yield
         finally:
+            private_cluster_is_up.clear()
             _shutdown()
 
 

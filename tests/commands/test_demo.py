@@ -20,6 +20,7 @@ DETECTORS = Path(__file__).parents[2] / "raypad" / "demo" / "detector" / "detect
 @dataclass
 class TracedDemo:
     output: str
+    progress: str
     addresses: set[str]
     results: dict[str, dict]
 
@@ -45,12 +46,17 @@ def demo(tmp_path_factory):
     addresses = re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', (folder / "calls").read_text())
     (results_file,) = (folder / "demo").glob("store/runs/*/results.json")
     results = json.loads(results_file.read_text())["results"]
-    return TracedDemo(done.stdout, set(addresses), {result["model"]: result for result in results})
+    return TracedDemo(done.stdout, done.stderr, set(addresses), {result["model"]: result for result in results})
 
 
 def test_its_private_cluster_talks_to_loopback_only(demo):
     assert "127.0.0.1" in " ".join(demo.addresses)
     assert demo.addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_its_steps_know_that_their_cluster_cannot_grow(demo):
+    assert "Scoring 40 images" in demo.progress
+    assert "if the cluster grows" not in demo.progress
 
 
 def test_it_ends_by_saying_where_to_look(demo):
