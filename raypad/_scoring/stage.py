@@ -12,7 +12,7 @@ from raypad._runtime.cluster import Cluster, Executor
 from raypad._runtime.console import counted, progress, say
 from raypad._runtime.nodes import this_machine
 from raypad._scoring.coordinator import ModelStatus, PoolReport, Throughput
-from raypad._scoring.executors.sizing import PoolSize, in_one_round, least_bundle, pool_size, workers_worth_starting
+from raypad._scoring.executors.sizing import PoolSize, least_bundle, pool_size, workers_worth_starting
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.tasks import Backlog, Task, shared_tasks, shuffled_tasks
 from raypad._scoring.worker_models import Assignment
@@ -121,10 +121,7 @@ def _size_pool(
         wanted = min(busy_workers, options.actors or workers_worth_starting(images, model))
         cluster.wait_for([least], "actor", spare=wanted - 1)
     nodes = cluster.nodes() if executor == "ray" else [this_machine()]
-    size = pool_size(least, nodes, tasks=busy_workers, requested=options.actors, can_grow=can_grow)
-    if executor == "local" and not options.actors and not options.cpus_per_actor:
-        return in_one_round(size, model, tasks=busy_workers, images=images)
-    return size
+    return pool_size(least, nodes, tasks=busy_workers, requested=options.actors, can_grow=can_grow)
 
 
 def _announcement(executor: Executor, assignment: Assignment, tasks: Sequence[Task], size: PoolSize) -> str:

@@ -60,8 +60,8 @@ def backlog(store: Store, resolved: ResolvedModel, units: Sequence[Unit], *, aud
 
 
 def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[Task]:
-    """Each unit once, for all the models that need it."""
-    jobs = _jobs(units, backlogs)
+    """Each unit once, for all the models that need it. The longest go first, so that the workers end together."""
+    jobs = sorted(_jobs(units, backlogs), key=lambda job: job.unit.rows, reverse=True)
     size = len(jobs) // _MOST_TASKS + 1
     return [jobs[start : start + size] for start in range(0, len(jobs), size)]
 

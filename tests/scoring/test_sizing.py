@@ -1,12 +1,8 @@
 import pytest
 
-from raypad._models.folder import content_digest, open_model
-from raypad._models.protocol import Profile
 from raypad._runtime.nodes import Node
-from raypad._scoring.executors.sizing import PoolSize, in_one_round, pool_size
-from raypad._store.fingerprints import Limits, ResolvedModel
+from raypad._scoring.executors.sizing import PoolSize, pool_size
 from raypad.errors import InputError
-from tests.support.data import python_model
 
 CPU = {"CPU": 1}
 QUARTER_GPU = {"GPU": 0.25}
@@ -43,19 +39,3 @@ def test_a_pool_on_a_joined_cluster_starts_on_the_nodes_that_are_up_and_may_grow
 def test_more_actors_than_a_fixed_cluster_holds_are_refused():
     with pytest.raises(InputError, match="3 actors with 1 CPU each cannot fit: there are 2 CPU"):
         pool_size(CPU, [Node(2, 0)], tasks=100, requested=3, can_grow=False)
-
-
-@pytest.mark.parametrize(
-    ("device", "tasks", "images", "workers"),
-    [
-        ("cpu", 3, 500, 3),
-        ("cpu", 3, 30, 2),  # A third worker would take longer to start than the third task takes.
-        ("cpu", 4, 1000, 2),
-        ("cuda", 3, 100_000, 2),
-    ],
-)
-def test_a_few_long_tasks_share_two_cores_so_that_none_runs_alone(tmp_path, device, tasks, images, workers):
-    model = open_model("m", str(python_model(tmp_path)), content_digest)
-    resolved = ResolvedModel(model, Profile.reference(device), Limits(30, 300))
-    two_workers = PoolSize(initial=2, most=2, cpus=1, gpus=0)
-    assert in_one_round(two_workers, resolved, tasks=tasks, images=images).initial == workers

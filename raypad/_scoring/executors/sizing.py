@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from raypad._runtime.console import counted
 from raypad._runtime.nodes import Bundle, Node, describe_bundle, describe_nodes, room_for
@@ -16,7 +16,6 @@ _MOST_CPUS_PER_GPU_WORKER = 4
 # About half a minute of one worker's time with a baseline model.
 _IMAGES_WORTH_A_WORKER = {"cpu": 200, "cuda": 20_000}
 _MOST_WORKERS_ASKED_FOR = 256
-_MOST_WORKERS_PER_CORE = 1.5
 
 
 @dataclass(frozen=True)
@@ -60,18 +59,6 @@ def pool_size(least: Bundle, nodes: Sequence[Node], *, tasks: int, requested: in
         )
     most = min(tasks, requested or (tasks if can_grow else room))
     return PoolSize(initial=max(1, min(room, most)), most=most, cpus=cpus, gpus=gpus)
-
-
-def in_one_round(size: PoolSize, model: ResolvedModel, *, tasks: int, images: int) -> PoolSize:
-    """For local CPU workers. With three long tasks on two cores, one core would be idle for all of the third.
-
-    So a few tasks more than there are cores get a worker each, and the workers share the cores.
-    """
-    if model.profile.device != "cpu" or model.model.is_isolated:
-        return size
-    if tasks > _MOST_WORKERS_PER_CORE * size.most or tasks > workers_worth_starting(images, model):
-        return size
-    return replace(size, initial=tasks, most=tasks)
 
 
 def _share_of_cores(gpus: float, nodes: Sequence[Node]) -> float:
