@@ -162,20 +162,23 @@ def against_pandas(options: argparse.Namespace) -> None:
 
 def many_slices(options: argparse.Namespace) -> None:
     """The whole command, with intervals, for some slices and for four times as many."""
-    fewer, fewer_in_other_checkout = time_slices(options.folder, options.slices, options.against)
-    print(f"{options.slices:,} slices of {ROWS_PER_SLICE} rows: {fewer}", flush=True)
+    rows = options.rows or options.slices * ROWS_PER_SLICE
+    fewer, fewer_in_other_checkout = time_slices(options.folder, options.slices, rows, options.against)
+    print(f"{options.slices:,} slices of {rows:,} rows in all: {fewer}", flush=True)
     if fewer_in_other_checkout:
         ratio = fewer_in_other_checkout.cpu_seconds / fewer.cpu_seconds
         print(f"  {options.against} gives the same slices in {fewer_in_other_checkout}, {ratio:.1f}x the CPU time")
-    more, _ = time_slices(options.folder, 4 * options.slices, None)
+    more, _ = time_slices(options.folder, 4 * options.slices, 4 * rows, None)
     print(f"{4 * options.slices:,} slices: {more}, {more.cpu_seconds / fewer.cpu_seconds:.1f}x the CPU time")
 
 
-def time_slices(folder: Path, slices: int, other_checkout: Path | None) -> tuple[TimedProcess, TimedProcess | None]:
+def time_slices(
+    folder: Path, slices: int, rows: int, other_checkout: Path | None
+) -> tuple[TimedProcess, TimedProcess | None]:
     countries = pa.array([f"C{number}" for number in range(slices)])
     with tempfile.TemporaryDirectory(dir=folder) as own_folder:
         path = Path(own_folder, "scores.parquet").resolve()
-        pq.write_table(as_users_write_it(random_scores(slices * ROWS_PER_SLICE, countries=countries)), path)
+        pq.write_table(as_users_write_it(random_scores(rows, countries=countries)), path)
         ours = time_metrics(path)
         if other_checkout is None:
             return ours, None
