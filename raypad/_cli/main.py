@@ -3,6 +3,8 @@
 import atexit
 import gc
 import importlib
+import io
+import sys
 
 import click
 
@@ -59,6 +61,8 @@ def _run(command: click.Command, name: str) -> None:
 
     # Or Python would end by searching every imported library for garbage, which takes up to a second.
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Or an accented name would crash an ASCII terminal's run.
     with sigterm_as_ctrl_c(), exit_codes():
         command.main(prog_name=name, help_option_names=["-h", "--help"], max_content_width=120)
 

@@ -1,8 +1,11 @@
+import os
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 from raypad.ingest import IngestConfig, ingest
+from tests.support.commands import run_apart
 from tests.support.data import grey, write_csv, write_files
 
 
@@ -93,3 +96,11 @@ def test_from_object_storage_to_object_storage(bucket):
     config = IngestConfig(source=folder_of(f"{bucket}/in", ["real/a.png", "print/b.png"]), out=f"{bucket}/d")
     assert ingest(config).added == 2
     assert ingest(config).known == 2
+
+
+def test_a_name_that_the_terminal_cannot_show_is_printed_with_escapes(tmp_path):
+    images = folder_of(tmp_path / "in", ["México/real/a.png", "México/print/b.png"])
+    ran = run_apart("ingest", images, "--out", tmp_path / "d", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert ran.code == 0, ran.err
+    assert r"M\xe9xico" in ran.out
+    assert {row["country"] for row in rows_of(tmp_path / "d").values()} == {"México"}
