@@ -87,7 +87,7 @@ def _list_source(config: IngestConfig, source: str) -> list[ListedImage]:
     if files.stat(source):
         if config.layout:
             raise InputError(f"--layout describes a folder, but {place} is a file. Give the folder, or no --layout.")
-        return listing.from_manifest(source, config._renames(), labelled=not config.label)
+        return listing.from_manifest(source, config._reading(), labelled=not config.label)
 
     listed_files = files.list_files(source)
     if config.layout in LAYOUTS:

@@ -46,12 +46,12 @@ class MatchingConfig(RecordOptions, MatchOptions):
 def matching(config: MatchingConfig) -> MatchingRun:
     """Evaluate each matcher. Without `out`, nothing is stored or tracked."""
     _require_one_kind_of_input(config)
-    renames = config._renames()
+    reading = config._reading()
     locations = named(config.scores, are_files=True)
-    score_tables = {model: tables.open_source(location, renames) for model, location in locations.items()}
-    lists = [comparisons.open_list(location, renames) for location in (config.genuine, config.impostor) if location]
+    score_tables = {model: tables.open_source(location, reading) for model, location in locations.items()}
+    lists = [comparisons.open_list(location, reading) for location in (config.genuine, config.impostor) if location]
     request = _request_for(config, models=list(score_tables) or [_MODEL_OF_LISTS])
-    fte = failure_to_enrol(config.enrolment, renames) if config.enrolment else None
+    fte = failure_to_enrol(config.enrolment, config._labels_reading()) if config.enrolment else None
     pad = read_pad_decisions(config.pad, config) if config.pad else None
     tracker = tracker_for(config, files.output(config.out)) if config.out else None
     store = open_store(config.out) if config.out else None

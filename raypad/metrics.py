@@ -110,15 +110,14 @@ class _Inputs:
 
 def _open_inputs(config: MetricsConfig, locations: Mapping[str, str]) -> _Inputs:
     models = list(locations)
-    renames = config._renames()
 
     def open_each(uris: Mapping[str, str]) -> dict[str, Source]:
-        return {model: tables.open_source(uri, renames) for model, uri in uris.items()}
+        return {model: tables.open_source(uri, config._reading()) for model, uri in uris.items()}
 
     return _Inputs(
         higher=_directions(config, models),
-        labels=open_labels(config.labels, renames),
-        development_labels=open_labels(config.dev_labels, renames),
+        labels=open_labels(config.labels, config._labels_reading()),
+        development_labels=open_labels(config.dev_labels, config._labels_reading()),
         scores=open_each(locations),
         development_scores=open_each(_development_locations(config, models)),
         dataset=_dataset_name(config),

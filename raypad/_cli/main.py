@@ -21,11 +21,14 @@ _COMMANDS = {
     "metrics": "Compute error rates from score files.",
     "matching": "Evaluate a face matcher from comparison scores.",
     "train": "Train a baseline detector.",
+    "crossval": "Train on all but one dataset, country or attack, and test on that one.",
+    "audit": "Look for shortcuts, duplicates and leaks in datasets.",
     "crops": "Draw a contact sheet of aligned cards.",
     "check": "Try a submission on four images.",
     "doctor": "Check that a cluster will work, and find its bottleneck.",
     "report": "Write a report, figures and tables from stored runs.",
     "store": "Show a store's size, and prune it.",
+    "erase": "Remove a person or some images from datasets and stores.",
 }
 
 

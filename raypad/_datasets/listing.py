@@ -10,6 +10,7 @@ from raypad._datasets.tables.columns import as_text
 from raypad._images.quads import Quad, parse_quad
 from raypad._runtime import files
 from raypad._runtime.console import counted, some
+from raypad._runtime.options import TableReading
 from raypad.errors import InputError
 
 _IMAGE_ENDINGS = {"jpg", "jpeg", "jfif", "png", "tif", "tiff", "webp", "bmp", "gif", "heic", "heif", "avif", "jp2"}
@@ -30,9 +31,9 @@ def is_image(name: str) -> bool:
     return ending in _IMAGE_ENDINGS and not files.is_hidden(name)
 
 
-def from_manifest(uri: str, renames: Mapping[str, str], *, labelled: bool) -> list[ListedImage]:
+def from_manifest(uri: str, reading: TableReading, *, labelled: bool) -> list[ListedImage]:
     """The images that a table names. If `labelled`, it must have a label column."""
-    source = tables.open_source(uri, renames)
+    source = tables.open_source(uri, reading)
     source.require("filename")
     if labelled:
         source.require("label")

@@ -1,6 +1,6 @@
 """Reading comparison scores into the shape that the reduce takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,7 +18,7 @@ from raypad._reduction.request import Request
 from raypad._reduction.rows import FAILED
 from raypad._reduction.scores import Scores, StoredPart, parts_of
 from raypad._runtime import files
-from raypad._runtime.options import Higher
+from raypad._runtime.options import Higher, TableReading
 from raypad._runtime.workers import Handle, Workers
 from raypad.errors import InputError
 
@@ -79,9 +79,9 @@ def _label_by_subjects(conditions: Conditions, location: str, table: pa.Table) -
     return pa.table(columns)
 
 
-def open_list(location: str, renames: Mapping[str, str]) -> tables.Source:
+def open_list(location: str, reading: TableReading) -> tables.Source:
     """Open a table with a column `score`, or a text file with a number on each line and no header."""
-    source = tables.open_source(location, renames)
+    source = tables.open_source(location, reading)
     if any("score" in piece.columns or not piece.header for piece in source.pieces):
         source.require("score")
         return source

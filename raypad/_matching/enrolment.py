@@ -1,9 +1,8 @@
 """The failure-to-enrol rate (FTE): the share of people for whom the system could make no reference."""
 
-from collections.abc import Mapping
-
 from raypad._datasets import tables
 from raypad._datasets.tables.columns import as_text
+from raypad._runtime.options import TableReading
 from raypad._runtime.text import folded
 from raypad.errors import InputError
 
@@ -11,9 +10,9 @@ _YES = ("1", "1.0", "true", "yes")
 _NO = ("0", "0.0", "false", "no")
 
 
-def failure_to_enrol(location: str, renames: Mapping[str, str]) -> float:
+def failure_to_enrol(location: str, reading: TableReading) -> float:
     """From a table of `subject` and `enrolled`. A subject with several rows is enrolled if any of them says so."""
-    source = tables.open_source(location, renames)
+    source = tables.open_source(location, reading)
     source.require("subject", "enrolled")
     table = tables.read(source.pieces, ["subject", "enrolled"])
     subjects = as_text(table["subject"]).to_pylist()

@@ -48,7 +48,7 @@ class _TransactionKind(NamedTuple):
 
 def read_pad_decisions(location: str, options: MatchOptions) -> PadDecisions:
     """Read the table of `--pad`, and decide each of its cards."""
-    source = tables.open_source(location, options._renames())
+    source = tables.open_source(location, options._labels_reading())
     source.require("transaction", "score", "label")
     table = tables.read(source.pieces, ["transaction", "score", "label"])
     transactions = as_text(table["transaction"]).fill_null("")

@@ -85,6 +85,7 @@ class ScoredPlan:
             provenance=self.provenance(model, dataset),
             execution=self._execution(model, dataset),
             seen=training_images,
+            ingested=True,
         )
 
     def provenance(self, model: str, dataset: Dataset) -> dict[str, str]:

@@ -53,8 +53,8 @@ def make_plan(
 
     _refuse_store_inside_input(options.out, folders, locations)
     store = open_store(options.out, writable=writable)
-    labels = open_labels(options.labels, options._renames())
-    dev_labels = open_labels(options.dev_labels, options._renames())
+    labels = open_labels(options.labels, options._labels_reading())
+    dev_labels = open_labels(options.dev_labels, options._labels_reading())
 
     opened = _open_models(folders, store, strict=strict)
     planner = _DatasetPlanner(options, store, cluster, was_read_before)

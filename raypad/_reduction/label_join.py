@@ -1,6 +1,6 @@
 """Joining a table of labels to scores by filename, at any size. Rows meet in buckets, by the filename's hash."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -15,6 +15,7 @@ from raypad._reduction.scores import MODEL_COLUMNS, MOST_LISTED, Part, Scores, p
 from raypad._reduction.tasks import map_parts
 from raypad._runtime.console import counted, some
 from raypad._runtime.failures import FailureKind
+from raypad._runtime.options import TableReading
 from raypad._runtime.workers import Handle, Workers
 from raypad.errors import InputError
 
@@ -54,10 +55,10 @@ class _BucketSummary:
     listings: dict[_Mismatch, pa.Table]
 
 
-def open_labels(location: str | None, renames: Mapping[str, str]) -> tables.Source | None:
+def open_labels(location: str | None, reading: TableReading) -> tables.Source | None:
     if location is None:
         return None
-    labels = tables.open_source(location, renames)
+    labels = tables.open_source(location, reading)
     labels.require("filename")
     return labels
 

@@ -53,6 +53,7 @@ class Scores:
     repeated: int = 0  # filenames with several rows
     unmatched: pa.Table | None = None  # the unknown and repeated ones, in columns `filename` and `problem`
     seen: Hashes | None = None  # the hashed digests of the model's training images
+    ingested: bool = False  # whether the rows come from a dataset, whose labels the user cannot simply retype
     check_repeats: bool = False  # whether the reduce is to look for repeated filenames as it reads the rows
 
 

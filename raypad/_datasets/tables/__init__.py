@@ -3,12 +3,11 @@
 `open_source` looks at a table and cuts it into pieces. `stream` and `read` then give the rows of pieces.
 """
 
-from collections.abc import Mapping
-
 from raypad._datasets.tables.grouping import consecutive
 from raypad._datasets.tables.naming import name_columns, require_columns
 from raypad._datasets.tables.reading import concatenate, read, stream, typed
 from raypad._datasets.tables.sources import Piece, Source, inspect_source
+from raypad._runtime.options import TableReading
 
 __all__ = [
     "PART_ROWS",
@@ -28,6 +27,6 @@ __all__ = [
 PART_ROWS = 4_000_000
 
 
-def open_source(location: str, renames: Mapping[str, str]) -> Source:
-    """Read a table's headers and footers. `renames` gives raypad's name for a column, by the file's."""
-    return inspect_source(location, renames, piece_rows=PART_ROWS // 2)
+def open_source(location: str, reading: TableReading) -> Source:
+    """Read a table's headers and footers."""
+    return inspect_source(location, reading.renames, piece_rows=PART_ROWS // 2)

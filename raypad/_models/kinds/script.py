@@ -18,6 +18,7 @@ from raypad._images.samples import ImageSample
 from raypad._models.programs import MOST_OUTPUT_BYTES, BatchError, Command, Host, ProgramConfig, Runner, batch_seconds
 from raypad._models.protocol import Outcome, Profile, scored
 from raypad._runtime.failures import FailureKind
+from raypad._runtime.options import TableReading
 from raypad.errors import InputError
 
 # The output is read inside the sandbox and leaves through stdout, so a link there leads nowhere.
@@ -152,7 +153,7 @@ def _read_scores(file: Path) -> Iterator[tuple[str, Outcome]]:
     if size > MOST_OUTPUT_BYTES:
         raise BatchError(FailureKind.TOO_MUCH_OUTPUT.reason(f"over {MOST_OUTPUT_BYTES >> 20} MB"))
     try:
-        source = tables.open_source(str(file), {})
+        source = tables.open_source(str(file), TableReading())
         source.require("filename", "score")
         table = tables.read(source.pieces, ["filename", "score", "class"])
     except InputError as error:

@@ -1,0 +1,52 @@
+"""Options: how they are declared, those that commands share, and reading them from YAML."""
+
+from raypad._runtime.options.fields import (
+    Device,
+    ExecutorChoice,
+    Higher,
+    Location,
+    Many,
+    Options,
+    Pair,
+    Share,
+    option,
+    pairs,
+    validated,
+)
+from raypad._runtime.options.groups import (
+    NODE_TIMEOUT_SECONDS,
+    ExecutorOptions,
+    RateOptions,
+    RecordOptions,
+    RunOptions,
+    ServiceOptions,
+    SliceOptions,
+    Statement,
+)
+from raypad._runtime.options.tables import TableOptions, TableReading
+from raypad._runtime.options.yaml_files import read_yaml
+
+__all__ = [
+    "NODE_TIMEOUT_SECONDS",
+    "Device",
+    "ExecutorChoice",
+    "ExecutorOptions",
+    "Higher",
+    "Location",
+    "Many",
+    "Options",
+    "Pair",
+    "RateOptions",
+    "RecordOptions",
+    "RunOptions",
+    "ServiceOptions",
+    "Share",
+    "SliceOptions",
+    "Statement",
+    "TableOptions",
+    "TableReading",
+    "option",
+    "pairs",
+    "read_yaml",
+    "validated",
+]
