@@ -8,7 +8,7 @@ from raypad._reduction.reduce import Extras
 from raypad._reduction.request import request_from
 from raypad._reduction.scores import Scores, table_of
 from raypad._reduction.transforms import apply_transforms
-from raypad._runtime.options import RateOptions
+from raypad._runtime.options import RateOptions, TableReading
 from raypad._runtime.workers import InProcess
 
 
