@@ -27,7 +27,7 @@ def test_the_reduce_gets_what_the_transforms_made_in_their_order(tmp_path):
     table = pa.table({"filename": pa.array(list("abcd"), pa.large_string()), "score": [0.0, 4.0, 1.0, 5.0]})
     scores = Scores("model", "frames", "attack", parts=[table], columns=table.column_names, rows=len(table))
     request = request_from(RateOptions(bootstrap=0), ["model"])
-    labels = open_labels(str(tmp_path / "labels.csv"), renames={})
+    labels = open_labels(str(tmp_path / "labels.csv"), TableReading())
     join = LabelJoin(labels=labels, wanted=request.wanted, complete=True, shared=False)
 
     transformed = apply_transforms(scores, [join, MeanPerSubject()], InProcess())
