@@ -24,9 +24,10 @@ def old(tmp_path):
 
 
 def contains(now, then):
-    """Later releases may add fields."""
+    """Later releases may add fields, correct intervals and reword notes."""
     if isinstance(then, dict):
-        return all(contains(now[key], value) for key, value in then.items())
+        lasting = then.keys() - {"interval", "intervals", "notes"}
+        return all(contains(now[key], then[key]) for key in lasting)
     return now == then
 
 
