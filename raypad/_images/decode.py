@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from raypad._images import wide_samples
 from raypad._runtime.failures import FailureKind
 from raypad._runtime.memory import is_allocation_failure
 
@@ -17,6 +18,7 @@ _COMMON_FORMATS = ("JPEG", "PNG")
 # Pillow would hand some other formats to outside programs.
 _FORMATS = (*_COMMON_FORMATS, "TIFF", "WEBP", "BMP", "GIF", "HEIF", "AVIF", "JPEG2000")
 _COMMON_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
+_TIFF_SIGNATURES = (b"II", b"MM")
 _ENDINGS = {"JPEG": "jpg", "MPO": "jpg", "TIFF": "tif", "HEIF": "heic", "JPEG2000": "jp2"}
 
 _TOO_LARGE = FailureKind.TOO_LARGE.reason(f"the limits are {MOST_PIXELS:,} pixels and {MOST_BYTES >> 20} MB")
@@ -83,9 +85,33 @@ def decode(data: bytes) -> Pixels:
         raise UndecodableError(FailureKind.UNDECODABLE.reason(str(error))) from None
 
 
+def decoding_revision(data: bytes | memoryview) -> int:
+    """0 if `decode` gives these bytes what the first release gave, so that scores stored then still hold. Else 1.
+
+    Two bytes settle it for all but TIFFs, and the header for all but those of floats or 32-bit integers.
+    """
+    if bytes(data[:2]) not in _TIFF_SIGNATURES:
+        return 0
+    try:
+        image = open_header(bytes(data))
+        if image.mode not in wide_samples.FIRST_WHITES:
+            return 0
+        image.load()
+    except Exception as error:
+        if is_allocation_failure(error):
+            raise MemoryError(str(error)) from None
+        return 0  # It has always failed.
+    try:
+        return int(wide_samples.white_of(image) != wide_samples.FIRST_WHITES[image.mode])
+    except ValueError:
+        return 1
+
+
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey rather than scaling it.
-        high_bytes = np.asarray(image).clip(0, 65535) >> 8
+    if image.mode in wide_samples.FIRST_WHITES:
+        image = wide_samples.as_eight_bits(image)
+    elif image.mode.startswith("I;16"):  # Pillow's own conversion clips 16-bit grey rather than scaling it.
+        high_bytes = np.asarray(image) >> 8
         image = Image.fromarray(high_bytes.astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
