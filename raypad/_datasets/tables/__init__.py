@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, Excel, Parquet or Arrow, as one file or a prefix of many.
+"""The one reader of users' tables: text, Excel, JSON, NumPy, Parquet or Arrow, as one file or a prefix of many.
 
 `open_source` looks at a table and cuts it into pieces. `stream` and `read` then give the rows of pieces.
 """
@@ -7,6 +7,8 @@ from raypad._datasets.tables.grouping import consecutive
 from raypad._datasets.tables.naming import name_columns, require_columns
 from raypad._datasets.tables.reading import concatenate, read, stream, typed
 from raypad._datasets.tables.sources import Piece, Source, inspect_source
+from raypad._datasets.tables.unused_options import name_unused_options
+from raypad._runtime.console import say
 from raypad._runtime.options import TableReading
 
 __all__ = [
@@ -16,6 +18,7 @@ __all__ = [
     "concatenate",
     "consecutive",
     "name_columns",
+    "name_unused_options",
     "open_source",
     "read",
     "require_columns",
@@ -27,6 +30,10 @@ __all__ = [
 PART_ROWS = 4_000_000
 
 
-def open_source(location: str, reading: TableReading) -> Source:
-    """Read a table's headers and footers."""
-    return inspect_source(location, reading.renames, piece_rows=PART_ROWS // 2)
+def open_source(location: str, reading: TableReading, *, quiet: bool = False) -> Source:
+    """Read a table's headers and footers. Unless `quiet`, say which files, sheets and lines are passed over."""
+    source = inspect_source(location, reading, piece_rows=PART_ROWS // 2)
+    if not quiet:
+        for remark in source.remarks:
+            say(remark)
+    return source

@@ -1,5 +1,6 @@
 """Columns of any Arrow type as the values that raypad works with."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,16 @@ from raypad.errors import InputError
 
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "null", "none", "-"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is written as a number, with either decimal mark."""
+    return bool(re.match(_NUMBER, cell.lower().replace(",", ".")))
+
+
+def is_no_number(cell: str) -> bool:
+    """Whether a cell is empty, or says that a number is missing."""
+    return cell.lower() in _NO_NUMBER
 
 
 def as_text(column: Any) -> Any:

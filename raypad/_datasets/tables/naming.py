@@ -6,6 +6,13 @@ from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
 _PANDAS_INDEX_PREFIXES = ("unnamed: ", "__index_level_")
+# The names by which a header is told from titles and from data.
+_ROLES = {"filename", "label", "score", "country", "subject", "split", "quad", "class", "probe_subject", "enrolled"}
+
+
+def count_known(written: Iterable[str], renames: Mapping[str, str]) -> int:
+    """How many of these names raypad would read as one of its own."""
+    return len({*_ROLES, *renames} & set(map(column_name, written)))
 
 
 def name_columns(written: Sequence[str], renames: Mapping[str, str], place: str) -> dict[str, int]:
@@ -26,12 +33,12 @@ def name_columns(written: Sequence[str], renames: Mapping[str, str], place: str)
     return positions
 
 
-def require_columns(names: Iterable[str], columns: Collection[str], place: str) -> None:
+def require_columns(names: Iterable[str], columns: Collection[str], place: str, *, flag: str = "--column") -> None:
     """Refuse the table at `place` unless all `names` are among its `columns`."""
     for name in names:
         if name not in columns:
             present = ", ".join(map(repr, columns)) or "none"
             raise InputError(
                 f"{place} has no column {name!r}; it has {present}. "
-                f"Add it, or say which one to use with --column {name}=COLUMN."
+                f"Add it, or say which one to use with {flag} {name}=COLUMN."
             )

@@ -6,7 +6,7 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypad._datasets.tables import spreadsheets
+from raypad._datasets.tables import delimited, excel
 from raypad._datasets.tables.columns import as_filenames, as_numbers
 from raypad._datasets.tables.sources import Piece
 from raypad._runtime import files
@@ -44,7 +44,8 @@ def stream(piece: Piece, wanted: Collection[str]) -> Iterator[pa.Table]:
 
 def _stored_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table]:
     if piece.header:
-        return spreadsheets.read_rows(piece.file, piece.header)
+        read_rows = excel.read_rows if piece.format == "excel" else delimited.read_rows
+        return read_rows(piece.file, piece.header, list(columns.values()))
     if piece.format == "arrow":
         return _arrow_rows(piece)
     return _parquet_rows(piece, columns)

@@ -1,29 +1,24 @@
 """Looking at a table's files, to learn its columns and to cut it into pieces that can be read apart."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypad._datasets.tables import spreadsheets
+from raypad._datasets.tables import delimited, excel
+from raypad._datasets.tables.formats import Format, format_of, table_files
 from raypad._datasets.tables.grouping import consecutive
 from raypad._datasets.tables.naming import name_columns, require_columns
+from raypad._datasets.tables.spreadsheets import Header
 from raypad._runtime import files
-from raypad._runtime.text import column_name
+from raypad._runtime.options import TableReading
 from raypad.errors import InputError
 
-_Format = Literal["parquet", "arrow", "sheet"]
-_ENDINGS: dict[_Format, tuple[str, ...]] = {
-    "parquet": (".parquet", ".pq"),
-    "arrow": (".arrow", ".feather", ".ipc"),
-    "sheet": (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx"),
-}
-# The column names by which a sheet's header is told from the titles above it.
-_ROLES = {"filename", "label", "score", "country", "subject", "split", "quad", "class", "probe_subject", "enrolled"}
-_TEXT_BYTES_PER_ROW = 20
+# Of the formats whose files are one piece each.
+_OUTLINES = {"text": delimited.outline, "excel": excel.outline}
+_MOST_REMARKS = 10
 
 
 @dataclass(frozen=True)
@@ -31,12 +26,15 @@ class Piece:
     """Rows of one file, which one process reads."""
 
     file: files.File
-    format: _Format
-    rows: int  # For a sheet, an estimate.
-    columns: Mapping[str, str]  # The file's name for each column, by raypad's.
+    format: Format
+    rows: int  # For text and Excel, an estimate.
+    columns: Mapping[str, str]  # The file's name for each column, by raypad's. A sheet's go by their position.
     groups: tuple[int, ...] | None = None  # Row groups or record batches. None stands for all.
-    header: spreadsheets.Header | None = None  # Only a sheet has one.
+    header: Header | None = None  # Parquet and Arrow files have none.
     optional: frozenset[str] = frozenset()  # raypad's names of the `columns` that an Arrow file may lack.
+    written: tuple[str, ...] = ()  # What a user's file calls its columns.
+    problem: str = ""  # As in `Outline`.
+    advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,8 @@ class Source:
 
     location: str
     pieces: tuple[Piece, ...]
+    reading: TableReading = field(default_factory=TableReading)
+    remarks: tuple[str, ...] = ()  # What is passed over, in sentences.
 
     @property
     def rows(self) -> int:
@@ -63,63 +63,66 @@ class Source:
     def require(self, *names: str) -> None:
         """Refuse the table unless each of its files has these columns."""
         for piece in self.pieces:
-            require_columns(names, piece.columns, files.redacted(piece.file.uri))
+            if piece.problem:
+                raise InputError(f"{piece.advice} {piece.problem}".strip())
+            try:
+                require_columns(names, piece.columns, files.redacted(piece.file.uri), flag=self.reading.flag("column"))
+            except InputError as error:
+                raise InputError(f"{error} {piece.advice}".strip()) from None
 
 
-def inspect_source(location: str, renames: Mapping[str, str], *, piece_rows: int) -> Source:
-    """A piece has at most `piece_rows` rows, unless it is a sheet or a single row group."""
+def inspect_source(location: str, reading: TableReading, *, piece_rows: int) -> Source:
+    """Parquet and Arrow are cut into pieces of at most `piece_rows` rows, as far as their row groups allow."""
     uri = files.absolute(location)
-    table_files = _table_files(uri)
-    if not table_files:
-        raise InputError(f"There is no CSV, Excel, Parquet or Arrow file at {files.redacted(uri)}. Check the path.")
-
-    pieces_of = partial(_pieces, renames=renames, piece_rows=piece_rows)
+    listed, remarks = table_files(uri)
+    inspect_file = partial(_inspect_file, reading=reading, piece_rows=piece_rows)
     threads = 1 if files.is_local(uri) else 16
     pieces = []
-    for file_pieces in files.in_threads(pieces_of, table_files, threads):
-        pieces.extend(file_pieces)
-    return Source(files.redacted(uri), tuple(pieces))
+    for file_pieces, file_remarks in files.in_threads(inspect_file, listed, threads):
+        pieces += file_pieces
+        remarks += file_remarks
+    if len(remarks) > _MOST_REMARKS:
+        remarks[_MOST_REMARKS:] = [f"There are {len(remarks) - _MOST_REMARKS:,} more such remarks on its files."]
+    return Source(files.redacted(uri), tuple(pieces), reading, tuple(remarks))
 
 
-def _table_files(uri: str) -> list[files.File]:
-    if file := files.stat(uri):
-        return [file]
-    return [file for name, file in files.list_files(uri).items() if _format_of(name) and not files.is_hidden(name)]
+def _inspect_file(file: files.File, reading: TableReading, piece_rows: int) -> tuple[list[Piece], list[str]]:
+    """Its pieces, and the remarks on it."""
+    place = files.redacted(file.uri)
+    file_format = format_of(file)
+    remarks = []
+    if reading.sheet and file_format != "excel":
+        remarks.append(f"{reading.flag('sheet')} has no effect on {place}, which is no workbook.")
+    if file_format not in _OUTLINES:
+        if reading.header:
+            remarks.append(f"{reading.flag('header')} has no effect on {place}, which names its columns itself.")
+        return _columnar_pieces(file, file_format, reading, piece_rows), remarks
+
+    outline = _OUTLINES[file_format](file, reading)
+    positions = name_columns(outline.names, reading.renames, place)
+    piece = Piece(
+        file,
+        file_format,
+        rows=outline.rows,
+        columns={name: str(position) for name, position in positions.items()},
+        header=outline.header,
+        written=outline.names,
+        problem=outline.problem,
+        advice=outline.advice,
+    )
+    return [piece], [*remarks, *outline.remarks]
 
 
-def _format_of(name: str) -> _Format | None:
-    for file_format, endings in _ENDINGS.items():
-        if name.lower().endswith(endings):
-            return file_format
-    return None
-
-
-def _pieces(file: files.File, renames: Mapping[str, str], piece_rows: int) -> list[Piece]:
-    file_format = _format_of(file.uri) or "sheet"
-    if file_format == "sheet":
-        return [_sheet_piece(file, renames)]
-
+def _columnar_pieces(file: files.File, file_format: Format, reading: TableReading, piece_rows: int) -> list[Piece]:
     names, group_rows = _parquet_outline(file) if file_format == "parquet" else _arrow_outline(file)
-    positions = name_columns(names, renames, files.redacted(file.uri))
+    positions = name_columns(names, reading.renames, files.redacted(file.uri))
     columns = {name: names[position] for name, position in positions.items()}
     # A file with no rows still has columns, so it gets an empty piece.
     runs = consecutive([(rows,) for rows in group_rows], (piece_rows,)) or [range(0)]
     return [
-        Piece(file, file_format, rows=sum(group_rows[run.start : run.stop]), columns=columns, groups=tuple(run))
+        Piece(file, file_format, sum(group_rows[run.start : run.stop]), columns, tuple(run), written=tuple(names))
         for run in runs
     ]
-
-
-def _sheet_piece(file: files.File, renames: Mapping[str, str]) -> Piece:
-    expected = _ROLES | renames.keys()
-
-    def count_expected(row: Sequence[str]) -> int:
-        return len(expected & set(map(column_name, row)))
-
-    header = spreadsheets.find_header(file, count_expected)
-    positions = name_columns(header.names, renames, files.redacted(file.uri))
-    columns = {name: str(position) for name, position in positions.items()}
-    return Piece(file, "sheet", rows=file.size // _TEXT_BYTES_PER_ROW, columns=columns, header=header)
 
 
 def _parquet_outline(file: files.File) -> tuple[list[str], list[int]]:

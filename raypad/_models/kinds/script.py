@@ -153,7 +153,7 @@ def _read_scores(file: Path) -> Iterator[tuple[str, Outcome]]:
     if size > MOST_OUTPUT_BYTES:
         raise BatchError(FailureKind.TOO_MUCH_OUTPUT.reason(f"over {MOST_OUTPUT_BYTES >> 20} MB"))
     try:
-        source = tables.open_source(str(file), TableReading())
+        source = tables.open_source(str(file), TableReading(), quiet=True)  # Its remarks would quote the output.
         source.require("filename", "score")
         table = tables.read(source.pieces, ["filename", "score", "class"])
     except InputError as error:

@@ -23,17 +23,20 @@ from raypad._runtime.options.groups import (
     SliceOptions,
     Statement,
 )
-from raypad._runtime.options.tables import TableOptions, TableReading
+from raypad._runtime.options.tables import SKIPPED_COLUMN, ColumnOptions, OneTableOptions, TableOptions, TableReading
 from raypad._runtime.options.yaml_files import read_yaml
 
 __all__ = [
     "NODE_TIMEOUT_SECONDS",
+    "SKIPPED_COLUMN",
+    "ColumnOptions",
     "Device",
     "ExecutorChoice",
     "ExecutorOptions",
     "Higher",
     "Location",
     "Many",
+    "OneTableOptions",
     "Options",
     "Pair",
     "RateOptions",

@@ -32,8 +32,10 @@ def _path_as_text(value: Any) -> Any:
 def _percentage_as_share(value: Any) -> Any:
     """In fractions, so that 0.7% is the very same float as 0.007."""
     if isinstance(value, str) and value.endswith("%"):
-        percentage = Fraction(value.removesuffix("%"))
-        return float(percentage / 100)
+        try:
+            return float(Fraction(value.removesuffix("%")) / 100)
+        except (ValueError, ArithmeticError):
+            raise ValueError("write it as a share or a percentage, such as 0.01 or 1%") from None
     return value
 
 
