@@ -1,27 +1,19 @@
 """`raypad train`: shards in, and a model folder out that `evaluate` scores as it is."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from raypad._models import training_record
-from raypad._models.training_record import Epoch, TrainingRecord
 from raypad._pipeline.publishing import recorded_config
 from raypad._reporting.tracking import tracker_for
 from raypad._reporting.training_log import TrainingLog
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.options import ExecutorOptions, Location, ServiceOptions, option
-from raypad._scoring.options import ScoringOptions
-from raypad._scoring.profiles import settle_device
-from raypad._store.fingerprints import versions
-from raypad._training.options import LEARN_FINDER, Recipe, Schedule
-from raypad._training.scaling import Scaling, settle_scaling
-from raypad._training.selection import Selection, select
+from raypad._training.options import Recipe, Schedule
+from raypad._training.scaling import settle_scaling
+from raypad._training.selection import require_corners, select
 from raypad.errors import InputError, RunError
-
-if TYPE_CHECKING:
-    from raypad._training.stage import TrainingOutcome
-    from raypad._training.tasks import Weights
 
 __all__ = ["TrainConfig", "Trained", "train"]
 
@@ -51,39 +43,30 @@ def train(config: TrainConfig) -> Trained:
     checkpoints = files.output(config.checkpoints or f"{out}-checkpoints")
     log = _training_log(config, out)
     selection = select(config)
-    if config.finder == LEARN_FINDER and not any("quad" in unit.columns for unit in selection.units):
-        raise InputError("--finder learn needs the cards' corners, and no dataset has a quad column. Add one.")
+    require_corners(selection, config)
 
-    # These import torch, which takes seconds, so they come after the checks that need none.
-    from raypad._training.model_folder import write_model
-    from raypad._training.stage import TrainingStage
-    from raypad._training.starting import initial_detector
-    from raypad._training.weights import read_finder
+    # This imports torch, which takes seconds, so it comes after the checks that need none.
+    from raypad._training.job import prepare_job
 
-    model = initial_detector(config, selection.classes, config.seed)
-    finder: Weights | None = None
-    if config.finder and config.finder != LEARN_FINDER:
-        finder = read_finder(config.finder)
-
+    job = prepare_job(config, selection, config.seed, checkpoints)
     with Cluster.from_options(config) as cluster:
-        stage = TrainingStage(selection, _scaling(config, selection, cluster), config.seed, checkpoints)
-        if config.finder == LEARN_FINDER:
-            untracked = TrainingLog(None, "", {})
-            finder = stage.train_finder(config.finder_epochs, untracked.update)
+        scaling = settle_scaling(
+            cluster, config.executor, device=config.device, workers=config.workers, images=selection.images
+        )
         try:
-            outcome = stage.train_detector(config, model, finder, log.update)
+            trained = job.run(scaling, log.update)
         except BaseException:
             log.abandon()
             raise
 
-    best = min(outcome.history, key=Epoch._merit)
+    best = trained.best
     try:
-        log.finish(outcome.history, best)
+        log.finish(trained.detector.history, best)
     except RunError as error:
         raise RunError(f"{error} The model is written. Run again to log it.") from None
     finally:
         # After MLflow, whose run the record names, and whether or not MLflow answered.
-        write_model(out, model, weights=outcome.weights, finder=finder, record=_record(config, outcome, best, log))
+        job.write(out, trained, config=recorded_config(config), mlflow_run=log.run)
     return Trained(folder=files.redacted(out), epoch=best.epoch, rates=best.rates, thresholds=best.thresholds)
 
 
@@ -100,22 +83,6 @@ def _training_log(config: TrainConfig, out: str) -> TrainingLog:
     parent, _, name = out.rpartition("/")
     tracker = tracker_for(config, parent if files.is_local(out) else out)
     return TrainingLog(tracker, f"train {name}", recorded_config(config) | {"out": files.redacted(out)})
-
-
-def _scaling(config: TrainConfig, selection: Selection, cluster: Cluster) -> Scaling:
-    device = settle_device(ScoringOptions(device=config.device, executor=config.executor), cluster)
-    return settle_scaling(cluster, config.executor, device=device, workers=config.workers, images=selection.images)
-
-
-def _record(config: TrainConfig, outcome: "TrainingOutcome", best: Epoch, log: TrainingLog) -> TrainingRecord:
-    return TrainingRecord(
-        best=best,
-        history=outcome.history,
-        mlflow_run=log.run,
-        config=recorded_config(config),
-        versions=versions(),
-        seen=training_record.packed(outcome.digests),
-    )
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 """Where training runs, on how many workers, and how many cores each of them uses."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from raypad._runtime.cluster import Cluster, Executor
 from raypad._runtime.nodes import Bundle, Node, room_for
 from raypad._runtime.options import Device, ExecutorChoice
+from raypad._scoring.options import ScoringOptions
+from raypad._scoring.profiles import settle_device
 from raypad.errors import InputError
 
 # From here on, cropping in several processes repays Ray's start.
@@ -20,9 +23,15 @@ class Scaling:
 
 
 def settle_scaling(
-    cluster: Cluster, choice: ExecutorChoice, *, device: Device, workers: int | None, images: int
+    cluster: Cluster,
+    choice: ExecutorChoice,
+    *,
+    device: Literal["auto", "cpu", "cuda"],
+    workers: int | None,
+    images: int,
 ) -> Scaling:
     """On Ray, this returns once the cluster has nodes for the workers. With no number given, each GPU gets one."""
+    device = settle_device(ScoringOptions(device=device, executor=choice), cluster)
     several_workers = workers is not None and workers > 1
     if choice == "local" and several_workers:
         raise InputError(f"--executor local trains with one worker, not {workers}. Leave out --workers or --executor.")
@@ -30,13 +39,17 @@ def settle_scaling(
     if cluster.choose_executor(choice, is_large=is_large, device=device) == "local":
         return Scaling("local", device, workers=1)
 
-    # The images are cropped first, by tasks that need a whole CPU.
-    bundle: Bundle = {"CPU": 1, "GPU": 1} if device == "cuda" else {"CPU": 1}
+    bundle = least_bundle(device)
     cluster.wait_for([bundle] * (workers or 1), "worker")
     if workers is None:
         # Counted after the wait, because the node that came for one GPU may have brought several.
         workers = room_for(bundle, cluster.nodes()) if device == "cuda" else 1
     return Scaling("ray", device, workers)
+
+
+def least_bundle(device: Device) -> Bundle:
+    """What a worker needs. The images are cropped first, by tasks that need a whole CPU."""
+    return {"CPU": 1, "GPU": 1} if device == "cuda" else {"CPU": 1}
 
 
 def threads_on(node: Node, device: Device, *, workers_here: int) -> int:

@@ -18,7 +18,7 @@ from raypad._runtime.names import named
 from raypad._runtime.options import pairs
 from raypad._runtime.text import folded
 from raypad._store.plan import Unit, plan_dataset
-from raypad._training.options import Recipe
+from raypad._training.options import LEARN_FINDER, Recipe, Schedule
 from raypad._training.split import SPLITS_BY_NAME, SelectedRow, Split, validation_subjects
 from raypad.errors import InputError
 
@@ -55,6 +55,15 @@ class Selection:
         return files.fingerprint([unit.fingerprint for unit in self.units], self.classes, self.train, self.validation)
 
 
+@dataclass(frozen=True)
+class TakenRows:
+    """What a recipe takes, before it is split. `datasets` has the name of each unit's dataset."""
+
+    units: Sequence[Unit]
+    datasets: Sequence[str]
+    rows: Sequence[SelectedRow]
+
+
 class _Cells(NamedTuple):
     """What a row says, as text. A cell that is empty or missing is ""."""
 
@@ -67,16 +76,30 @@ class _Cells(NamedTuple):
 
 
 def select(recipe: Recipe) -> Selection:
+    taken = take_rows(recipe, with_test_rows=False)
+    return split_rows(taken.units, taken.rows, recipe)
+
+
+def take_rows(recipe: Recipe, *, with_test_rows: bool) -> TakenRows:
+    """The test rows are those whose `split` says so."""
     locations = named(recipe.dataset)
     takes = _parse_takes(recipe.take, locations)
     units: list[Unit] = []
+    datasets: list[str] = []
     rows: list[SelectedRow] = []
     for dataset, uri in locations.items():
         dataset_units = plan_dataset(dataset, [uri], recipe._renames(), None).units
         cells = _read_cells(dataset_units, recipe, first_unit=len(units))
-        rows += _take_rows(dataset, cells, takes.get(dataset, {_ANY_LABEL: ""}), recipe)
+        if not with_test_rows:
+            cells = (row for row in cells if _split_of(row, dataset) is not Split.TEST)
+        rows += _take_from_dataset(dataset, cells, takes.get(dataset, {_ANY_LABEL: ""}), recipe)
         units += dataset_units
+        datasets += [dataset] * len(dataset_units)
+    return TakenRows(units, datasets, rows)
 
+
+def split_rows(units: Sequence[Unit], rows: Sequence[SelectedRow], recipe: Recipe) -> Selection:
+    """Into those that train and those that validate."""
     validating = validation_subjects(rows, share=recipe.validation, seed=recipe.seed)
     # Bona fide comes first.
     classes = sorted({row.class_name for row in rows}, key=lambda name: (name != BONA_FIDE, name))
@@ -102,6 +125,13 @@ def select(recipe: Recipe) -> Selection:
         validation=dict(validation),
         counts={name: training_counts[name] for name in classes},
     )
+
+
+def require_corners(selection: Selection, schedule: Schedule) -> None:
+    """If a card finder is to be learnt."""
+    has_corners = any("quad" in selection.units[index].columns for index in selection.train)
+    if schedule.finder == LEARN_FINDER and not has_corners:
+        raise InputError("--finder learn needs the cards' corners, and no dataset has a quad column. Add one.")
 
 
 def _parse_takes(take: Sequence[str], datasets: Collection[str]) -> dict[str, _Take]:
@@ -153,15 +183,13 @@ def _texts(table: pa.Table, column: str) -> list[str]:
     return ["" if value is None else str(value) for value in table[column].to_pylist()]
 
 
-def _take_rows(dataset: str, rows: Iterator[_Cells], take: _Take, recipe: Recipe) -> list[SelectedRow]:
+def _take_from_dataset(dataset: str, rows: Iterator[_Cells], take: _Take, recipe: Recipe) -> list[SelectedRow]:
     label_for = cache(partial(label_of, label_map=dict(pairs(recipe.label_map))))
     selected = []
     labels_present = set()
     without_subject = 0
     for cells in rows:
         split = _split_of(cells, dataset)
-        if split is Split.TEST:
-            continue
         if not cells.label.strip():
             raise _bad_row(cells, dataset, "no label")
         label = label_for(cells.label)

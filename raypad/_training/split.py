@@ -41,6 +41,10 @@ class SelectedRow(NamedTuple):
     subject: str
     split: Split
 
+    @property
+    def is_for_testing_only(self) -> bool:
+        return self.split is Split.TEST
+
 
 def validation_subjects(rows: Sequence[SelectedRow], *, share: float, seed: int) -> set[str]:
     """Those that the `split` column names, and a share of those that it leaves open."""

@@ -1,0 +1,73 @@
+"""One training from its first weights to its model folder. A job can be sent to another machine to run there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from raypad._models import training_record
+from raypad._models.training_record import Epoch, TrainingRecord
+from raypad._reporting.training_log import TrainingLog
+from raypad._store.fingerprints import versions
+from raypad._training.executors.protocol import OnEpochs
+from raypad._training.model_folder import write_model
+from raypad._training.options import LEARN_FINDER, Schedule
+from raypad._training.scaling import Scaling
+from raypad._training.selection import Selection
+from raypad._training.stage import TrainingOutcome, TrainingStage
+from raypad._training.starting import InitialModel, initial_detector
+from raypad._training.tasks import Weights
+from raypad._training.weights import read_finder
+
+
+@dataclass(frozen=True)
+class TrainedNetworks:
+    detector: TrainingOutcome
+    finder: Weights | None
+
+    @property
+    def best(self) -> Epoch:
+        return min(self.detector.history, key=Epoch._merit)
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """`finder` is one that the user gave, and not one that is to be learnt."""
+
+    schedule: Schedule
+    selection: Selection
+    seed: int
+    checkpoints: str
+    model: InitialModel
+    finder: Weights | None
+
+    def run(self, scaling: Scaling, on_epochs: OnEpochs | None = None) -> TrainedNetworks:
+        """Unless `on_epochs` takes the detector's epochs, they are only printed."""
+        stage = TrainingStage(self.selection, scaling, self.seed, self.checkpoints)
+        finder = self.finder
+        if self.schedule.finder == LEARN_FINDER:
+            finder = stage.train_finder(self.schedule.finder_epochs, _printing_epochs())
+        detector = stage.train_detector(self.schedule, self.model, finder, on_epochs or _printing_epochs())
+        return TrainedNetworks(detector, finder)
+
+    def write(self, folder: str, trained: TrainedNetworks, *, config: dict[str, Any], mlflow_run: str | None) -> None:
+        record = TrainingRecord(
+            best=trained.best,
+            history=trained.detector.history,
+            mlflow_run=mlflow_run,
+            config=config,
+            versions=versions(),
+            seen=training_record.packed(trained.detector.digests),
+        )
+        write_model(folder, self.model, weights=trained.detector.weights, finder=trained.finder, record=record)
+
+
+def prepare_job(schedule: Schedule, selection: Selection, seed: int, checkpoints: str) -> TrainingJob:
+    """This reads all the weights and code that the options name."""
+    model = initial_detector(schedule, selection.classes, seed)
+    finder: Weights | None = None
+    if schedule.finder and schedule.finder != LEARN_FINDER:
+        finder = read_finder(schedule.finder)
+    return TrainingJob(schedule, selection, seed, checkpoints, model, finder)
+
+
+def _printing_epochs() -> OnEpochs:
+    return TrainingLog(None, "", {}).update
