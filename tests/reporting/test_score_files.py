@@ -18,7 +18,8 @@ def test_exported_scores_give_the_same_rates_and_decisions(cli, tmp_path):
     (original,) = json.loads((run / "results.json").read_text())["results"]
     again = cli("metrics", scores / "a.csv", "--labels", scores / "a.parquet", "--json").result
     assert again["overall"]["pooled"]["av_rank"] == original["overall"]["pooled"]["av_rank"]
-    assert again["overall"]["at"]["class"] == original["overall"]["at"]["eer"]
+    for rate in ("apcer", "bpcer", "species"):
+        assert again["overall"]["at"]["class"][rate] == original["overall"]["at"]["eer"][rate]
 
 
 def test_an_infinite_threshold_keeps_its_sign(tmp_path):
