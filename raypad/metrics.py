@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import pyarrow as pa
-
 from raypad._datasets import tables
 from raypad._datasets.tables import Source
+from raypad._datasets.tables.where import parse_conditions
 from raypad._pipeline.evaluation import Evaluation, publish, run_record
 from raypad._pipeline.gates.builtin import failure_gates
 from raypad._reduction import compare
-from raypad._reduction.label_join import LabelJoin, open_labels
+from raypad._reduction.in_memory import as_arrow, columns_of_arrays
+from raypad._reduction.label_join import LabelJoin, open_labels, require_filenames
+from raypad._reduction.model_columns import renames_for, without_models
+from raypad._reduction.probabilities import ClassProbabilities
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores, parts_of
@@ -23,7 +25,7 @@ from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import say
 from raypad._runtime.names import named, per_model, require_models, split_name
-from raypad._runtime.options import Higher, Location, Many, RateOptions, RunOptions, Share, option, validated
+from raypad._runtime.options import Higher, Location, Many, RateOptions, RunOptions, Share, option, pairs, validated
 from raypad._runtime.workers import Workers
 from raypad._store.layout import open_store
 from raypad._store.runs import StoredRun, new_run_name
@@ -33,12 +35,24 @@ from raypad.results import Result, Run
 __all__ = ["MetricsConfig", "metrics", "rates"]
 
 
-class MetricsConfig(RunOptions):
+class _ScoreOptions(RateOptions):
+    """What to compute from scores that the user brings."""
+
+    probability: Many[str] = option((), "[LABEL=]COLUMN", "In place of a score, the probability of each class.")
+
+    def _probabilities(self) -> ClassProbabilities | None:
+        return ClassProbabilities.parse(self.probability, dict(pairs(self.label_map))) if self.probability else None
+
+
+class MetricsConfig(RunOptions, _ScoreOptions):
     """Compute error rates from score files."""
 
     scores: Many[Location] = option(..., "[NAME=]SCORES", "A model's CSV, Excel, Parquet or Arrow file, or a prefix.")
     higher: Many[str] = option((), "[NAME=]attack|bona_fide", "What a higher score means, else attack.")
     dev: Many[Location] = option((), "[NAME=]SCORES", "Choose thresholds on these scores, and carry them over.")
+    join: Literal["filename", "stem", "row"] = option(  # type: ignore[assignment]
+        "filename", "", "Match --labels by filename, without folder and extension, or row by row."
+    )
     plot: Location | None = option(None, "FILE", "Draw the DET curves to this .pdf, .svg or .png.")
     axes: Literal["normal", "log"] = option("normal", "", "Of --plot: normal-deviate or logarithmic.")
     out: Location | None = option(None, "STORE", "Keep the run here, with its report, and track it.")
@@ -56,7 +70,7 @@ def metrics(config: MetricsConfig) -> Run:
         format_of(config.plot)  # Refuses an unknown format before any work is done.
     request = request_from(config, list(locations))
     tracker = tracker_for(config, files.output(config.out)) if config.out else None
-    inputs = _open_inputs(config, locations)
+    inputs = _open_inputs(config, locations, request)
     store = open_store(config.out) if config.out else None
     run_name = new_run_name()
     if tracker:
@@ -82,14 +96,18 @@ def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **optio
     """The rates of an array of `scores` with its `labels`, or of a table with columns `score` and `label`.
 
     A table is a DataFrame, an Arrow table or a dict of columns. `options` are those of `raypad metrics` that
-    say what to compute: by, where, group, ap, bpcer, threshold, on_failure, convention, bootstrap, seed,
-    column and label_map.
+    say what to compute: by, where, group, species, ap, bpcer, threshold, on_failure, convention, bootstrap, seed,
+    column, label_map and probability. The last names the columns of an array of class probabilities, in order.
     """
-    rate_options = validated(RateOptions, options, "the arguments of rates()")
+    rate_options = validated(_ScoreOptions, options, "the arguments of rates()")
     request = request_from(rate_options, ["model"])
-    columns = scores if labels is None else {"score": scores, "label": labels}
-    table = _as_arrow(columns, rate_options._renames(), request)
-    return compare.of_table(table, _parse_direction(higher), request)
+    probabilities = rate_options._probabilities()
+    score_columns = probabilities.columns if probabilities else ["score"]
+    given = scores if labels is None else columns_of_arrays(scores, labels, rate_options.probability)
+    table, columns = as_arrow(given, rate_options, [*request.wanted, *score_columns])
+    tables.require_columns([*score_columns, "label"], columns, "The table")
+    request.require(columns, "the table")
+    return compare.of_table(table, _parse_direction(higher), request, [probabilities] if probabilities else [])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,26 +120,51 @@ class _Inputs:
     development_scores: Mapping[str, Source]
     labels: Source | None
     development_labels: Source | None
+    probabilities: ClassProbabilities | None
 
     @property
     def largest(self) -> Source:
         return max([*self.scores.values(), *self.development_scores.values()], key=lambda source: source.rows)
 
 
-def _open_inputs(config: MetricsConfig, locations: Mapping[str, str]) -> _Inputs:
+def _open_inputs(config: MetricsConfig, locations: Mapping[str, str], request: Request) -> _Inputs:
     models = list(locations)
-
-    def open_each(uris: Mapping[str, str]) -> dict[str, Source]:
-        return {model: tables.open_source(uri, config._reading()) for model, uri in uris.items()}
-
+    higher = _directions(config, models)
+    probabilities = config._probabilities()
+    scores = _open_scores(config, locations, models, probabilities)
+    development_scores = _open_scores(config, _development_locations(config, models), models, probabilities)
+    labels_reading = without_models(config._labels_reading())
+    labels = open_labels(config.labels, labels_reading, config.join)
+    development_labels = open_labels(config.dev_labels, labels_reading, config.join)
+    sources = [*scores.values(), *development_scores.values(), labels, development_labels]
+    development_columns = parse_conditions(config.dev_where)
+    tables.name_unused_options(config, sources, roles=[*request.wanted, *development_columns])
     return _Inputs(
-        higher=_directions(config, models),
-        labels=open_labels(config.labels, config._labels_reading()),
-        development_labels=open_labels(config.dev_labels, config._labels_reading()),
-        scores=open_each(locations),
-        development_scores=open_each(_development_locations(config, models)),
         dataset=_dataset_name(config),
+        higher=higher,
+        scores=scores,
+        development_scores=development_scores,
+        labels=labels,
+        development_labels=development_labels,
+        probabilities=probabilities,
     )
+
+
+def _open_scores(
+    config: MetricsConfig, uris: Mapping[str, str], models: list[str], probabilities: ClassProbabilities | None
+) -> dict[str, Source]:
+    """Beside a model that gives class probabilities, another may give plain scores."""
+    sources = {}
+    for model, uri in uris.items():
+        reading = replace(config._reading(), renames=renames_for(model, models, config.column))
+        sources[model] = tables.open_source(uri, reading)
+    is_in_any_file = probabilities and any(probabilities.are_in(source.columns) for source in sources.values())
+    for source in sources.values():
+        if probabilities and (probabilities.are_in(source.columns) or not is_in_any_file):
+            source.require(*probabilities.columns)
+        else:
+            source.require("score")
+    return sources
 
 
 def _dataset_name(config: MetricsConfig) -> str:
@@ -170,7 +213,7 @@ def _development_thresholds(
     thresholds = {}
     for model, source in inputs.development_scores.items():
         file_name = source.location.rpartition("/")[2]
-        scores = _read_scores(source, request, workers, model=model, dataset=file_name, higher=inputs.higher[model])
+        scores = _read_scores(source, inputs, request, workers, model=model, dataset=file_name)
         joins = _label_joins(source, labels, request, are_borrowed=inputs.development_labels is None)
         thresholds[model] = compare.carry(apply_transforms(scores, joins, workers), request, workers)
     return thresholds
@@ -179,9 +222,7 @@ def _development_thresholds(
 def _labelled_scores(inputs: _Inputs, request: Request, workers: Workers) -> list[Scores]:
     compared = []
     for model, source in inputs.scores.items():
-        scores = _read_scores(
-            source, request, workers, model=model, dataset=inputs.dataset, higher=inputs.higher[model]
-        )
+        scores = _read_scores(source, inputs, request, workers, model=model, dataset=inputs.dataset)
         joins = _label_joins(source, inputs.labels, request, are_borrowed=False)
         # A join deals with repeated filenames itself.
         scores = replace(scores, check_repeats=not joins)
@@ -190,19 +231,22 @@ def _labelled_scores(inputs: _Inputs, request: Request, workers: Workers) -> lis
 
 
 def _read_scores(
-    source: Source, request: Request, workers: Workers, *, model: str, dataset: str, higher: Higher
+    source: Source, inputs: _Inputs, request: Request, workers: Workers, *, model: str, dataset: str
 ) -> Scores:
-    source.require("score")
-    columns = [name for name in request.wanted if name in source.columns]
-    return Scores(
+    probability_columns = inputs.probabilities.columns if inputs.probabilities else []
+    columns = [name for name in dict.fromkeys([*request.wanted, *probability_columns]) if name in source.columns]
+    scores = Scores(
         model=model,
         dataset=dataset,
-        higher=higher,
+        higher=inputs.higher[model],
         parts=parts_of(source.pieces, columns, workers),
         columns=columns,
         rows=source.rows,
         provenance={"scores": source.location, "scores_fingerprint": source.fingerprint},
     )
+    if inputs.probabilities and inputs.probabilities.are_in(columns):
+        return inputs.probabilities.apply(scores, workers)
+    return scores
 
 
 def _label_joins(source: Source, labels: Source | None, request: Request, *, are_borrowed: bool) -> list[LabelJoin]:
@@ -213,19 +257,22 @@ def _label_joins(source: Source, labels: Source | None, request: Request, *, are
     label_columns = labels.columns if labels else []
     request.require([*source.columns, *label_columns], source.location)
     has_own_labels = "label" in source.columns
-    if labels is None or (are_borrowed and "filename" not in source.columns):
+    can_borrow = "filename" in source.columns and request.join != "row"
+    if labels is None or (are_borrowed and not can_borrow):
         if not has_own_labels:
             raise InputError(
                 f"{source.location} has no column 'label'; it has {', '.join(map(repr, source.columns))}. "
-                "Give --labels TABLE, or say which column holds the truth with --column label=COLUMN."
+                "Give --labels TABLE, or say which column holds the truth with --column label=COLUMN. "
+                f"{source.pieces[0].advice}".strip()
             )
         return []
 
-    source.require("filename")
+    if request.join != "row":
+        require_filenames(source)
     if not has_own_labels:
         labels.require("label")
     is_complete = "label" in label_columns and not are_borrowed
-    return [LabelJoin(labels=labels, wanted=request.wanted, complete=is_complete, shared=are_borrowed)]
+    return [LabelJoin.of(labels, request, complete=is_complete, shared=are_borrowed)]
 
 
 def _rank_and_check(run_name: str, reductions: list[Reduction], config: MetricsConfig) -> Evaluation:
@@ -246,28 +293,3 @@ def _plot(evaluation: Evaluation, config: MetricsConfig, file: str) -> None:
     figure = det_figure(leaderboards_of(entries_of([stored_run])), config.axes, format_of(file))
     files.write(files.output(file), figure)
     say(f"The DET curves are in {files.redacted(file)}")
-
-
-def _as_arrow(table: Any, renames: Mapping[str, str], request: Request) -> pa.Table:
-    """The wanted columns of a DataFrame, an Arrow table or a dict, under raypad's names."""
-    if hasattr(table, "keys"):
-        written_names = list(table.keys())
-    elif hasattr(table, "column_names"):
-        written_names = table.column_names
-    else:
-        raise InputError("rates() needs labels beside an array of scores, or else a table with both.")
-    positions = tables.name_columns([str(name) for name in written_names], renames, "The table")
-    tables.require_columns(("score", "label"), positions, "The table")
-    request.require(positions, "the table")
-
-    columns = {}
-    for name, position in positions.items():
-        if name in request.wanted:
-            column = table[written_names[position]]
-            is_torch_tensor = hasattr(column, "detach")
-            columns[name] = column.tolist() if is_torch_tensor else column
-    try:
-        arrow_table = pa.table(columns)
-    except (pa.ArrowException, TypeError) as error:
-        raise InputError(f"The columns must be flat, of equal length and of one type each ({error}).") from None
-    return tables.typed(arrow_table, "the table")

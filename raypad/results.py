@@ -11,11 +11,14 @@ __all__ = [
     "AtThreshold",
     "Change",
     "Comparison",
+    "CrossValidation",
     "Differential",
     "Drift",
     "Execution",
+    "Fold",
     "Gate",
     "Images",
+    "LabelReading",
     "Movement",
     "Point",
     "Proportion",
@@ -24,6 +27,7 @@ __all__ = [
     "Result",
     "Run",
     "Slice",
+    "Spread",
     "Threshold",
 ]
 
@@ -36,6 +40,7 @@ class Point(_Record):
     """An operating point: a threshold with the errors that it really gives.
 
     `threshold` is None where no finite one reaches the point, and `infinity` then says which infinite one does.
+    Where failed images put a rate's limit out of every threshold's reach, the errors exceed it, and the slice says so.
     """
 
     threshold: float | None
@@ -70,7 +75,10 @@ class Rates(_Record):
 
 
 class Proportion(_Record):
-    """`errors` of `total` images, with the 95% Clopper-Pearson interval."""
+    """`errors` of `total` images, with a 95% interval.
+
+    It allows for subjects where the result's `resampling` is over them, and otherwise takes images as independent.
+    """
 
     errors: int
     total: int
@@ -148,6 +156,14 @@ class Images(_Record):
     fingerprint: str = ""  # equal for results that are about the same images
 
 
+class LabelReading(_Record):
+    """How `count` images were read whose label is `written` so: as `bona_fide`, or as the attack that `label` names."""
+
+    written: str
+    label: str
+    count: int
+
+
 class Execution(_Record):
     """How the scores were made, and how fast. This is the only part of a result that resuming a run may change.
 
@@ -198,6 +214,7 @@ class Result(_Record):
 
     model: str
     dataset: str
+    perturbation: str | None = None  # as it was given, or None for the clean images
     rank: int | None = None
     baseline: bool = False
     unranked: str | None = None
@@ -206,6 +223,7 @@ class Result(_Record):
     notes: list[str] = []
     provenance: dict[str, str] = {}
     images: Images
+    labels: list[LabelReading] = []
     execution: Execution = Execution()
     drift: Drift | None = None
     resampling: Resampling | None = None
@@ -271,6 +289,38 @@ class Change(_Record):
     new_images: dict[str, AtThreshold]
 
 
+class Fold(_Record):
+    """One value held out, which is the `dataset` of its result. `model` is the folder of what was trained without it.
+
+    `rates` has the result's pooled rates, and those at each threshold from the validation images, as `dev_eer/apcer`.
+    """
+
+    held_out: str
+    model: str
+    training_images: int
+    validation_images: int
+    test_images: int
+    rates: dict[str, float]
+
+
+class Spread(_Record):
+    """One rate over the `folds` that have it, which all count alike. A single fold has no `standard_deviation`."""
+
+    folds: int
+    mean: float
+    standard_deviation: float | None
+    lowest: float
+    highest: float
+
+
+class CrossValidation(_Record):
+    """The folds of `raypad crossval`. `summary` has the keys of `Fold.rates`."""
+
+    hold_out: str
+    folds: list[Fold]
+    summary: dict[str, Spread]
+
+
 class Run(_Record):
     """Everything one command found."""
 
@@ -282,6 +332,7 @@ class Run(_Record):
     results: list[Result]
     comparisons: list[Comparison] = []
     changes: list[Change] = []
+    crossval: CrossValidation | None = None
     created: str
     versions: dict[str, str] = {}
     config: dict[str, Any] = {}

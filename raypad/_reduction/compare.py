@@ -15,6 +15,8 @@ from raypad._reduction.exclusion import excluded_filenames
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, reduce_scores
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores
+from raypad._reduction.transforms import ScoreTransform, apply_transforms
+from raypad._runtime.console import say
 from raypad._runtime.options import Higher, RateOptions
 from raypad._runtime.workers import InProcess, Workers
 from raypad._store.runs import MOST_ROWS_COPIED, rows_name
@@ -31,6 +33,8 @@ def carry(development: Scores, request: Request, workers: Workers) -> dict[str, 
     """The thresholds of the development set's pooled operating points."""
     excluded = excluded_filenames([development], request, workers)
     reduction = reduce_scores(development, request, workers, extras=Extras(), carried={}, excluded=excluded)
+    for condition in reduction.unmatched_conditions:
+        say(f"--dev-where '{condition}' names a value that no row of {development.dataset} has. Check its spelling.")
     images = reduction.result.images
     if images.failed == images.total:  # The model's fault, which its own result will show.
         return {}
@@ -108,7 +112,9 @@ def _contender(reduction: Reduction) -> Contender:
     )
 
 
-def of_table(table: Any, higher: Higher = "attack", request: Request | None = None) -> Result:
+def of_table(
+    table: Any, higher: Higher = "attack", request: Request | None = None, transforms: Sequence[ScoreTransform] = ()
+) -> Result:
     """The result of rows in this process. With no `request`: the overall rates, without intervals."""
     rows = pa.table(table)
     if request is None:
@@ -123,6 +129,7 @@ def of_table(table: Any, higher: Higher = "attack", request: Request | None = No
         columns=rows.column_names,
         rows=len(rows),
     )
+    scores = apply_transforms(scores, transforms, InProcess())
     reductions = reduce_models([scores], request, InProcess(), Extras(), carried={})
     (ranked,) = leaderboard(reductions, baselines=())
     return ranked.result

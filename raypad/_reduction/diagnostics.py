@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import raypad
+from raypad._datasets.tables.where import listed
 from raypad._reduction.prepare import Tally
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
 from raypad._runtime import files
 from raypad._runtime.console import counted, some
-from raypad.results import Execution, Images, Resampling, Slice
+from raypad.results import Execution, Images, Resampling
 
 _FAILURES_NAMED = 10
 _FINGERPRINT_DIGITS = 12
@@ -20,16 +21,16 @@ _FINGERPRINT_DIGITS = 12
 
 def signature(higher: str, provenance: Mapping[str, str], request: Request) -> str:
     """One line with all that the rates depend on. Results with one signature can be compared."""
-    conditions = []
-    for column, values in request.where.items():
-        conditions += [f"{column}={value}" for value in values]
     fields = {
         "raypad": raypad.__version__,
         "convention": request.questions.convention,
         "higher": higher,
         "failures": "exclude" if request.exclude else "reject",
         "sandbox": provenance.get("sandbox"),
-        "where": ";".join(conditions),
+        "join": provenance.get("join"),
+        "species": request.species,
+        "probabilities": provenance.get("probabilities"),
+        "where": ";".join(map(str, listed(request.where))),
         "label_map": ";".join(f"{text}={label}" for text, label in request.label_map.items()),
         "bootstrap": f"{request.bootstrap},seed={request.seed}" if request.bootstrap else None,
     }
@@ -46,21 +47,6 @@ def why_unranked(tally: Tally) -> str | None:
     if min(tally.extremes) == max(tally.extremes):
         return "All finite scores are equal."
     return None
-
-
-def with_warning(overall: Slice, unranked: str | None, higher: str) -> Slice:
-    """The slice of all images, led by a note if its scores tell nothing or look reversed."""
-    if unranked:
-        warning = unranked
-    elif overall.pooled and overall.pooled.auc < 0.5:
-        opposite = "bona_fide" if higher == "attack" else "attack"
-        warning = (
-            f"The scores look reversed: AUC is {overall.pooled.auc:.3f} with higher = {higher}. "
-            f"If higher means {opposite}, declare it."
-        )
-    else:
-        return overall
-    return overall.model_copy(update={"notes": [warning, *overall.notes]})
 
 
 def image_notes(tally: Tally, failures: pa.Table | None) -> list[str]:

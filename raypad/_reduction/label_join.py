@@ -1,66 +1,46 @@
-"""Joining a table of labels to scores by filename, at any size. Rows meet in buckets, by the filename's hash."""
+"""Joining a table of labels to scores, at any size. Rows meet in buckets, by the hash of their filename."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from raypad._datasets import tables
-from raypad._datasets.tables.columns import as_text, repeated_values
-from raypad._reduction.buckets import bucket_count, scatter_rows
-from raypad._reduction.scores import MODEL_COLUMNS, MOST_LISTED, Part, Scores, parts_of, table_of, unmatched_listing
+from raypad._datasets.tables.where import Conditions
+from raypad._reduction.buckets import bucket_count
+from raypad._reduction.join_bucket import BucketSummary, JoinSettings, Mismatch, join_bucket
+from raypad._reduction.join_keys import first_rows, scatter_by_key
+from raypad._reduction.request import Request
+from raypad._reduction.scores import MODEL_COLUMNS, Part, Scores, parts_of, table_of, unmatched_listing
 from raypad._reduction.tasks import map_parts
 from raypad._runtime.console import counted, some
-from raypad._runtime.failures import FailureKind
 from raypad._runtime.options import TableReading
 from raypad._runtime.workers import Handle, Workers
 from raypad.errors import InputError
 
-
-class _Mismatch(StrEnum):
-    """What can be wrong with a filename. The values are the `problem` column of `unmatched.csv`."""
-
-    REPEATED = "repeated"
-    UNKNOWN = "unknown"
-    UNUSED = "unused"
-
-
 _MEANINGS = {
-    _Mismatch.REPEATED: "repeated in the scores, each counted once",
-    _Mismatch.UNKNOWN: "scored but not in the labels, and left out",
-    _Mismatch.UNUSED: "in the labels but not among the images",
+    Mismatch.REPEATED: "repeated in the scores, each counted once",
+    Mismatch.UNKNOWN: "scored but not in the labels, and left out",
+    Mismatch.UNUSED: "in the labels but not among the images",
+    Mismatch.RELABELLED: "whose own label and that of --labels disagree, of which the second counts",
 }
 
 
-@dataclass(frozen=True)
-class _JoinSettings:
-    """What each bucket's task must know. Its first `score_parts` tables are scores, and the rest labels."""
-
-    score_parts: int
-    score_columns: Sequence[str]
-    label_columns: Sequence[str]
-    labels_location: str
-    complete: bool
-
-
-@dataclass(frozen=True)
-class _BucketSummary:
-    """How many scores found their label, and the mismatched filenames: how many there are, and a listing."""
-
-    matched: int
-    counts: dict[_Mismatch, int]
-    listings: dict[_Mismatch, pa.Table]
-
-
-def open_labels(location: str | None, reading: TableReading) -> tables.Source | None:
+def open_labels(location: str | None, reading: TableReading, join: str = "filename") -> tables.Source | None:
     if location is None:
         return None
     labels = tables.open_source(location, reading)
-    labels.require("filename")
+    if join != "row":
+        require_filenames(labels)
     return labels
+
+
+def require_filenames(source: tables.Source) -> None:
+    try:
+        source.require("filename")
+    except InputError as error:
+        raise InputError(f"{error} For scores and labels in the same order, `raypad metrics` has --join row.") from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,146 +48,144 @@ class LabelJoin:
     """The transform that lets `labels` override the `wanted` columns of the rows that it names.
 
     If the table is `complete`, an image of it that has no score has failed. A table that is `shared` with other
-    datasets may name their images, and none of these.
+    datasets may name their images, and none of these. The other fields are those of `Request`.
     """
 
     labels: tables.Source
     wanted: Sequence[str]
     complete: bool
     shared: bool
+    join: str = "filename"
+    label_map: Mapping[str, str] = field(default_factory=dict)
+    where: Conditions = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, labels: tables.Source, request: Request, *, complete: bool, shared: bool) -> Self:
+        return cls(
+            labels=labels,
+            wanted=request.wanted,
+            complete=complete,
+            shared=shared,
+            join=request.join,
+            label_map=request.label_map,
+            where=request.where,
+        )
 
     def apply(self, scores: Scores, workers: Workers) -> Scores:
-        # A label table describes images. It has no say in what the model did with them.
-        label_columns = [name for name in self.labels.columns if name in self.wanted and name not in MODEL_COLUMNS]
-        parts = [*scores.parts, *parts_of(self.labels.pieces, label_columns, workers)]
-        settings = _JoinSettings(
-            score_parts=len(scores.parts),
-            score_columns=scores.columns,
-            label_columns=label_columns,
-            labels_location=self.labels.location,
-            complete=self.complete,
-        )
-        count = bucket_count(scores.rows + self.labels.rows)
-        scattered = [workers.scatter(count, scatter_rows, part, count) for part in parts]
-        joined = [workers.scatter(2, _join_bucket, settings, *bucket) for bucket in zip(*scattered, strict=True)]
-        summaries: list[_BucketSummary] = [workers.get(summary) for _, summary in joined]
+        settings = self._settings(scores)
+        label_parts = parts_of(self.labels.pieces, settings.label_columns, workers)
+        buckets = zip(*self._scatter(scores, label_parts, settings, workers), strict=True)
+        joined = [workers.scatter(3, join_bucket, settings, *bucket) for bucket in buckets]
+        summaries: list[BucketSummary] = [workers.get(summary) for _, _, summary in joined]
 
         matched = sum(summary.matched for summary in summaries)
         may_match_nothing = self.shared and "label" in scores.columns
         if not matched and not may_match_nothing:
-            raise self._nothing_matches(scores.model, parts, workers)
+            raise self._nothing_matches(scores.model, [scores.parts[0], label_parts[0]], workers)
 
+        parts = [named for named, _, _ in joined]
+        mismatches = {mismatch: [mismatch] for mismatch in _MEANINGS}
+        if self.shared:
+            del mismatches[Mismatch.UNUSED]
+        if self.complete and _own_labels_are_guesses(summaries):
+            mismatches[Mismatch.UNKNOWN].append(Mismatch.OWN_LABEL)
+        else:
+            parts += [own_labelled for _, own_labelled, summary in joined if summary.counts[Mismatch.OWN_LABEL]]
+
+        provenance = {"labels": self.labels.location, "labels_fingerprint": self.labels.fingerprint}
+        if self.join != "filename":
+            provenance["join"] = self.join
         labelled_scores = replace(
             scores,
-            parts=[table for table, _ in joined],
-            columns=list(dict.fromkeys([*scores.columns, *label_columns, "failure"])),
-            provenance={
-                **scores.provenance,
-                "labels": self.labels.location,
-                "labels_fingerprint": self.labels.fingerprint,
-            },
+            parts=parts,
+            columns=settings.columns,
+            provenance={**scores.provenance, **provenance},
             labelled=matched,
+            joined_labels=frozenset(label for summary in summaries for label in summary.labels),
         )
-        return self._with_mismatches(labelled_scores, summaries)
+        return _with_mismatches(labelled_scores, summaries, mismatches)
+
+    def _settings(self, scores: Scores) -> JoinSettings:
+        return JoinSettings(
+            score_parts=len(scores.parts),
+            score_columns=scores.columns,
+            # A label table describes images. It has no say in what the model did with them.
+            label_columns=[name for name in self.labels.columns if name in self.wanted and name not in MODEL_COLUMNS],
+            scores_location=scores.place,
+            labels_location=self.labels.location,
+            complete=self.complete,
+            join=self.join,
+            # Score files may each write a name in their own way, and must still be seen to share their images.
+            takes_filenames=self.join != "filename" and not scores.ingested,
+            label_map=self.label_map,
+            where=self.where,
+        )
+
+    def _scatter(
+        self, scores: Scores, label_parts: Sequence[Handle], settings: JoinSettings, workers: Workers
+    ) -> list[list[Handle]]:
+        """The buckets of each part of the scores, and then of each part of the labels."""
+        *score_starts, score_rows = first_rows(scores.parts, self.join, workers)
+        *label_starts, label_rows = first_rows(label_parts, self.join, workers)
+        if score_rows != label_rows:
+            raise InputError(
+                f"--join row needs as many labels as scores, but {settings.scores_location} has "
+                f"{counted(score_rows, 'row')} and {settings.labels_location} has {label_rows:,}."
+            )
+        count = bucket_count(scores.rows + self.labels.rows)
+        parts = zip([*scores.parts, *label_parts], [*score_starts, *label_starts], strict=True)
+        return [workers.scatter(count, scatter_by_key, part, count, self.join, start) for part, start in parts]
 
     def _nothing_matches(self, model: str, parts: Sequence[Handle], workers: Workers) -> InputError:
-        scored_name, labelled_name = map_parts(workers, _first_filename, [parts[0], parts[-1]])
+        scored_name, labelled_name = map_parts(workers, _first_filename, parts)
+        by_stem = ", or give --join stem to ignore folders and extensions" if self.join == "filename" else ""
         return InputError(
             f"No filename of {self.labels.location} (such as {labelled_name!r}) is among those scored by {model} "
-            f"(such as {scored_name!r}). Write them the same way in both."
+            f"(such as {scored_name!r}). Write them the same way in both{by_stem}."
         )
 
-    def _with_mismatches(self, scores: Scores, summaries: Sequence[_BucketSummary]) -> Scores:
-        counts = {mismatch: sum(summary.counts[mismatch] for summary in summaries) for mismatch in _Mismatch}
-        if self.shared:
-            counts[_Mismatch.UNUSED] = 0
 
-        notes = []
-        listings = []
-        for mismatch, count in counts.items():
-            if not count:
-                continue
-            listing = pa.concat_tables([summary.listings[mismatch] for summary in summaries])
-            listing = listing.sort_by("filename")[:MOST_LISTED]
-            examples = some(listing["filename"][:5].to_pylist(), count)
-            notes.append(f"{counted(count, 'filename')} {_MEANINGS[mismatch]}: {examples}.")
-            listings.append(listing)
-        return replace(
-            scores,
-            notes=(*scores.notes, *notes),
-            unknown=counts[_Mismatch.UNKNOWN] + counts[_Mismatch.UNUSED],
-            repeated=counts[_Mismatch.REPEATED],
-            unmatched=pa.concat_tables(listings) if listings else None,
-        )
+def _count(summaries: Sequence[BucketSummary], mismatch: Mismatch) -> int:
+    return sum(summary.counts[mismatch] for summary in summaries)
+
+
+def _own_labels_are_guesses(summaries: Sequence[BucketSummary]) -> bool:
+    """A column that disagrees with the truth may be the model's own verdict, and cannot label any image.
+
+    A table that names few of the images, and changes most of those, is only a list of corrections to that column.
+    """
+    matched = sum(summary.matched for summary in summaries)
+    relabelled = _count(summaries, Mismatch.RELABELLED)
+    are_corrections = matched < _count(summaries, Mismatch.OWN_LABEL) and 2 * relabelled > matched
+    return relabelled > 0 and not are_corrections
+
+
+def _with_mismatches(
+    scores: Scores, summaries: Sequence[BucketSummary], reported: Mapping[Mismatch, Sequence[Mismatch]]
+) -> Scores:
+    """`reported` has what to report, each with the kinds of mismatch that count as it."""
+    counts = dict.fromkeys(Mismatch, 0)
+    notes = []
+    listings = []
+    for mismatch, kinds in reported.items():
+        count = sum(_count(summaries, kind) for kind in kinds)
+        if not count:
+            continue
+        counts[mismatch] = count
+        found = pa.concat_tables([summary.listings[kind] for summary in summaries for kind in kinds])
+        filenames = found["filename"].sort()
+        notes.append(f"{counted(count, 'filename')} {_MEANINGS[mismatch]}: {some(filenames[:5].to_pylist(), count)}.")
+        listings.append(unmatched_listing(filenames, mismatch.value))
+    return replace(
+        scores,
+        notes=(*scores.notes, *notes),
+        unknown=counts[Mismatch.UNKNOWN] + counts[Mismatch.UNUSED],
+        repeated=counts[Mismatch.REPEATED],
+        unmatched=pa.concat_tables(listings) if listings else None,
+    )
 
 
 def _first_filename(part: Part) -> str:
-    filenames = table_of(part, ["filename"])["filename"].drop_null()
+    table = table_of(part, ["filename"])
+    filenames = table["filename"].drop_null() if table.num_columns else []
     return str(filenames[0].as_py()) if len(filenames) else ""
-
-
-def _join_bucket(settings: _JoinSettings, *bucket: pa.Table) -> tuple[pa.Table, _BucketSummary]:
-    columns = list(dict.fromkeys([*settings.score_columns, *settings.label_columns, "label", "failure"]))
-    scores, repeated = _collapse_repeats(tables.concatenate(bucket[: settings.score_parts], columns))
-    labels = tables.concatenate(bucket[settings.score_parts :], settings.label_columns)
-    labelled_names = labels["filename"].combine_chunks()
-    _require_one_row_each(labelled_names, settings.labels_location)
-
-    # Null where the labels lack the filename.
-    label_rows = pc.index_in(scores["filename"], labelled_names)
-    for name in settings.label_columns:
-        if name != "filename":
-            overridden = pc.coalesce(as_text(labels[name]).take(label_rows), as_text(scores[name]))
-            scores = scores.set_column(columns.index(name), name, overridden)
-
-    is_known = pc.or_(pc.is_valid(label_rows), pc.is_valid(scores["label"]))
-    is_scored = pc.is_in(labelled_names, scores["filename"].combine_chunks())
-    unscored = labels.filter(pc.invert(is_scored))
-    kept = [scores.filter(is_known)]
-    unused = unscored["filename"]
-    if settings.complete:
-        reason = FailureKind.MISSING.reason("the scores have no row")
-        kept.append(unscored.append_column("failure", pa.repeat(reason, len(unscored))))
-        unused = unused[:0]
-
-    mismatched = {
-        _Mismatch.REPEATED: repeated,
-        _Mismatch.UNKNOWN: scores["filename"].filter(pc.invert(is_known)),
-        _Mismatch.UNUSED: unused,
-    }
-    summary = _BucketSummary(
-        matched=len(label_rows) - label_rows.null_count,
-        counts={mismatch: len(names) for mismatch, names in mismatched.items()},
-        listings={mismatch: unmatched_listing(names, mismatch.value) for mismatch, names in mismatched.items()},
-    )
-    return tables.concatenate(kept, columns), summary
-
-
-def _require_one_row_each(filenames: pa.Array, location: str) -> None:
-    if filenames.null_count:
-        raise InputError(f"{location} has {counted(filenames.null_count, 'row')} with no filename. Fill in or remove.")
-    repeated = repeated_values(filenames)
-    if len(repeated):
-        examples = some(repeated.to_pylist(), len(repeated))
-        raise InputError(f"{location} names {examples} more than once. Keep one row each.")
-
-
-def _collapse_repeats(scores: pa.Table) -> tuple[pa.Table, pa.Array]:
-    """The first row of each filename, and the filenames that had more.
-
-    Where repeats disagree the image has failed, since choosing one of them could be gamed.
-    """
-    filenames = scores["filename"].combine_chunks().fill_null("")
-    first_rows = pc.index_in(filenames, filenames).to_numpy()
-    is_first = first_rows == np.arange(len(scores))
-    values = scores["score"].to_numpy()
-    disagrees = ~is_first & (values != values[first_rows])
-    is_disputed = np.zeros(len(scores), bool)
-    is_disputed[first_rows[disagrees]] = True
-
-    reason = FailureKind.REPEATED.reason("its rows give different scores")
-    columns = {name: scores[name] for name in scores.column_names}
-    columns["score"] = pc.if_else(is_disputed, None, scores["score"])
-    columns["failure"] = pc.if_else(is_disputed, reason, as_text(scores["failure"]))
-    repeated = filenames.take(np.unique(first_rows[~is_first]))
-    return pa.table(columns).filter(is_first), repeated

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables.columns import as_text, encode, hashes
+from raypad._datasets.tables.where import Condition
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Example
 from raypad._metrics.hashing import HASHES_AT_ONCE, Hashes, mix
 from raypad._reduction.buckets import scatter_hashes
+from raypad._reduction.cell_labels import WrittenLabel
 from raypad._reduction.rows import FAILED, Cell, Rows, RowSelection, select
 from raypad._reduction.runs import SortedRun, sort_run
 from raypad._reduction.scores import Part, table_of
@@ -50,6 +52,8 @@ class Tally:
     total: Counter[Cell] = field(default_factory=Counter)
     failed: Counter[Cell] = field(default_factory=Counter)
     kept: Counter[Cell] = field(default_factory=Counter)  # what exclusion left of `total`
+    labels: Counter[WrittenLabel] = field(default_factory=Counter)
+    found: Counter[Condition] = field(default_factory=Counter)  # parts that have the value of a `--where`
     own_accepted: Counter[Cell] = field(default_factory=Counter)  # by the model's `class` column
     decided_parts: int = 0  # parts whose `class` column holds decisions
     unclear_parts: int = 0  # parts whose `class` column holds something else
@@ -82,6 +86,8 @@ def prepare(part: Part, selection: RowSelection, options: PartOptions) -> list[A
     rows = select(table, selection)
     failed_rows = np.flatnonzero(rows.scores == FAILED)
     tally = Tally(total=rows.count_by_cell(slice(None)), failed=rows.count_by_cell(failed_rows))
+    tally.labels = rows.labels
+    tally.found = Counter(rows.found)
     tally.kept = tally.total if rows.kept is None else rows.count_by_cell(rows.kept)
 
     runs = _sorted_runs(rows, tally.kept)

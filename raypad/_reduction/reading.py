@@ -68,6 +68,8 @@ def _no_rows(selection: RowSelection) -> NoRowsError:
     if not selection.where:
         return NoRowsError(f"{selection.place} has no rows.")
     conditions = []
-    for column, values in selection.where.items():
-        conditions.append(f"{column} = {' or '.join(map(repr, values))}")
+    for column, of_column in selection.where.items():
+        if asked := [repr(condition.value) for condition in of_column if not condition.is_negated]:
+            conditions.append(f"{column} = {' or '.join(asked)}")
+        conditions += [f"{column} != {condition.value!r}" for condition in of_column if condition.is_negated]
     return NoRowsError(f"{selection.place} has no rows with {' and '.join(conditions)}. Check the condition.")

@@ -8,13 +8,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from raypad._datasets.tables.where import Condition
 from raypad._metrics.bootstrap import Replicates
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Detail
 from raypad._metrics.differentials import differential
 from raypad._metrics.keys import GROUPS, OVERALL, OWN_DECISIONS, SliceKey, ThresholdKey
 from raypad._metrics.thresholds import cut_for, describe_threshold
-from raypad._reduction import diagnostics, resample
+from raypad._reduction import diagnostics, label_notes, resample, score_notes
+from raypad._reduction.cell_labels import read_labels
 from raypad._reduction.curves import LocatedCurve, locate_curves
 from raypad._reduction.describe import DescribedSlice, Evidence, describe_slices
 from raypad._reduction.histogram import score_histogram
@@ -59,6 +61,7 @@ class Reduction:
     replicates: Replicates  # of the overall pooled rates
     failures: pa.Table | None = None
     unmatched: pa.Table | None = None
+    unmatched_conditions: Sequence[Condition] = ()
 
 
 def reduce_scores(
@@ -74,6 +77,7 @@ def reduce_scores(
     selection = _row_selection(scores, request, excluded)
     prepared = prepare_parts(scores, selection, workers, with_examples=extras.figures, rows_to=extras.rows_to)
     tally = prepared.tally
+    _refuse_doubtful_joined_labels(scores, tally, request)
     cells = sorted(tally.total)
     slices = cut_slices(cells, request, totals=tally.total, kept=tally.kept)
     merged = _merge(prepared, cells, slices.values(), workers)
@@ -107,12 +111,13 @@ def reduce_scores(
     described = describe_slices(slices, evidence)
     failures = pa.concat_tables(tally.failures).sort_by("filename") if tally.failures else None
     return Reduction(
-        result=_result(prepared, evidence, described, thresholds, failures),
+        result=_result(prepared, evidence, described, thresholds, failures, overall_view),
         detail=_detail(tally, evidence, described, slices[OVERALL], extras),
         operating=operating,
         replicates=described[OVERALL].replicates,
         failures=failures,
         unmatched=prepared.scores.unmatched,
+        unmatched_conditions=label_notes.unmatched_conditions(tally, request),
     )
 
 
@@ -135,7 +140,7 @@ def not_started(
 
 
 def _row_selection(scores: Scores, request: Request, excluded: pa.Array | None) -> RowSelection:
-    place = scores.provenance.get("scores") or scores.provenance.get("dataset") or "the input"
+    place = scores.place
     if "labels" in scores.provenance:
         place += f" with {scores.provenance['labels']}"
     return RowSelection(
@@ -145,7 +150,16 @@ def _row_selection(scores: Scores, request: Request, excluded: pa.Array | None) 
         higher=scores.higher,
         excluded=excluded,
         place=place,
+        species=request.species,
+        ingested=scores.ingested,
     )
+
+
+def _refuse_doubtful_joined_labels(scores: Scores, tally: Tally, request: Request) -> None:
+    """A dataset's own labels only get a warning, but those of `--labels` can be corrected."""
+    joined = [written.text for written in tally.labels if written.text in scores.joined_labels]
+    if joined:
+        read_labels(joined, request.label_map, scores.provenance["labels"], ingested=False)
 
 
 def _merge(prepared: PreparedScores, cells: Sequence[Cell], slices: Collection[SliceCells], workers: Workers) -> Merged:
@@ -222,6 +236,7 @@ def _result(
     described: Mapping[SliceKey, DescribedSlice],
     thresholds: dict[str, Threshold],
     failures: pa.Table | None,
+    overall_view: View | None,
 ) -> Result:
     scores = prepared.scores
     tally = prepared.tally
@@ -231,19 +246,25 @@ def _result(
     resampling = None
     if evidence.sampler:
         resampling = diagnostics.resampling(request, tally, grouped=_is_grouped(request, tally))
+    notes = [*scores.notes, *diagnostics.image_notes(tally, failures)]
+    notes += label_notes.label_notes(tally, request, breakdowns)
+    if overall_view and not unranked:
+        notes += score_notes.saturation_notes(evidence.merged, overall_view, tally.extremes, scores.higher)
     return Result(
         model=scores.model,
         dataset=scores.dataset,
+        perturbation=scores.perturbation,
         unranked=unranked,
         signature=diagnostics.signature(scores.higher, scores.provenance, request),
         higher=scores.higher,
-        notes=[*scores.notes, *diagnostics.image_notes(tally, failures)],
+        notes=notes,
+        labels=label_notes.label_readings(tally.labels),
         provenance=dict(scores.provenance),
         images=diagnostics.image_counts(scores, tally),
         execution=diagnostics.execution(scores, tally),
         resampling=resampling,
         thresholds=thresholds,
-        overall=diagnostics.with_warning(described[OVERALL].rates, unranked, scores.higher),
+        overall=score_notes.with_warning(described[OVERALL].rates, unranked, scores.higher),
         by=breakdowns,
         differentials={
             breakdown: _differentials(slices.values(), thresholds)

@@ -9,7 +9,7 @@ from raypad._datasets.tables.where import Conditions, parse_conditions
 from raypad._metrics.rates import AV_RANK_WEIGHTS, Questions
 from raypad._reduction.scores import MODEL_COLUMNS
 from raypad._runtime.names import per_model
-from raypad._runtime.options import RateOptions, pairs
+from raypad._runtime.options import RateOptions, RunOptions, pairs
 from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
@@ -24,6 +24,8 @@ class Request:
     groups: Mapping[str, tuple[str, ...]]  # the countries of each `--group`
     where: Conditions
     label_map: Mapping[str, str]
+    species: str | None  # the column that names each attack's species
+    join: str  # what the rows of `--labels` are matched by
     questions: Questions
     thresholds: Mapping[str, tuple[float, ...]]  # by model, on its own scale
     exclude: bool  # whether failed images are dropped, rather than rejected
@@ -41,11 +43,15 @@ class Request:
     @property
     def wanted(self) -> list[str]:
         """The columns worth reading."""
-        return list(dict.fromkeys([*_USED_IF_PRESENT, *self.by, *self.where]))
+        return list(dict.fromkeys([*_USED_IF_PRESENT, *self.by, *self.where, *self._species_columns]))
+
+    @property
+    def _species_columns(self) -> list[str]:
+        return [self.species] if self.species else []
 
     def require(self, columns: Collection[str], place: str) -> None:
         """Refuse a table that lacks a column which the options name. One with no `country` counts as unknown."""
-        for flag, names in (("--by", self.by), ("--where", self.where)):
+        for flag, names in (("--by", self.by), ("--where", self.where), ("--species", self._species_columns)):
             for name in names:
                 if name not in columns and name != "country":
                     known = ", ".join(repr(column) for column in columns)
@@ -67,6 +73,8 @@ def request_from(options: RateOptions, models: Sequence[str]) -> Request:
         groups=_parse_groups(options.group),
         where=parse_conditions(options.where),
         label_map=dict(pairs(options.label_map)),
+        species=column_name(options.species) if options.species else None,
+        join=options.join if isinstance(options, RunOptions) else "filename",
         questions=questions,
         thresholds=thresholds,
         exclude=options.on_failure == "exclude",

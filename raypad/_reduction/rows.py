@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from raypad._datasets.labels import UNKNOWN, label_of
+from raypad._datasets.labels import UNKNOWN
 from raypad._datasets.tables.columns import encode
-from raypad._datasets.tables.where import Conditions, filter_rows
+from raypad._datasets.tables.where import Condition, Conditions, match_rows
 from raypad._metrics.curve import Floats
+from raypad._reduction.cell_labels import WrittenLabel, read_labels, species_label
 from raypad._runtime.console import counted, some
 from raypad._runtime.options import Higher
 from raypad._runtime.text import tidy
@@ -46,6 +46,8 @@ class RowSelection:
     higher: Higher
     excluded: pa.Array | None  # filenames to drop along with the model's own failures; None rejects failures instead
     place: str  # what messages call the input
+    species: str | None = None  # the column that names each attack's species
+    ingested: bool = False  # as in `Scores`
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Rows:
     cell: NDArray[np.uint16]  # a position in `cells`
     cells: list[Cell]
     kept: NDArray[np.bool_] | None  # False where a row is excluded; None if there is no exclusion
+    labels: Counter[WrittenLabel]
+    found: list[Condition]  # the conditions whose value the table had
 
     @property
     def kept_rows(self) -> NDArray[np.bool_] | slice:
@@ -75,7 +79,10 @@ def too_many_cells(by: tuple[str, ...]) -> InputError:
 
 
 def select(table: pa.Table, selection: RowSelection) -> Rows:
-    table = filter_rows(table, selection.where, selection.label_map)
+    found: list[Condition] = []
+    if selection.where:
+        mask, found = match_rows(table, selection.where, selection.label_map)
+        table = table.filter(mask)
     written_scores = table["score"].to_numpy()
     # Starting from 0.0 turns -0.0 into 0.0.
     scores = 0.0 + written_scores if selection.higher == "attack" else 0.0 - written_scores
@@ -88,34 +95,41 @@ def select(table: pa.Table, selection: RowSelection) -> Rows:
         if len(selection.excluded):
             kept &= ~pc.is_in(table["filename"], selection.excluded).to_numpy()
 
-    cell_numbers, cells = _sort_into_cells(table, selection)
-    rows = Rows(table=table, scores=scores, cell=cell_numbers, cells=cells, kept=kept)
+    cell_numbers, cells, labels = _sort_into_cells(table, selection)
+    rows = Rows(table=table, scores=scores, cell=cell_numbers, cells=cells, kept=kept, labels=labels, found=found)
     _require_labels(rows, selection.place)
     return rows
 
 
-def _sort_into_cells(table: pa.Table, selection: RowSelection) -> tuple[NDArray[np.uint16], list[Cell]]:
-    """The number of each row's cell, and the cells that have rows."""
-    try:
-        codes, labels = _encode_column(table, "label", partial(_label_meaning, selection.label_map))
-    except InputError as error:
-        raise InputError(f"In {selection.place}: {error}") from None
-    cells = [Cell(label, ()) for label in labels]
+def _sort_into_cells(
+    table: pa.Table, selection: RowSelection
+) -> tuple[NDArray[np.uint16], list[Cell], Counter[WrittenLabel]]:
+    """The number of each row's cell, the cells that have rows, and how many rows have each label."""
+    codes, texts = _encode_column(table, "label", tidy)
+    meanings = read_labels(texts, selection.label_map, selection.place, ingested=selection.ingested)
+    written_cells = [Cell(text, ()) for text in texts]
 
-    for column in selection.by:
+    columns = [*selection.by, selection.species] if selection.species else selection.by
+    for column in columns:
         value_codes, values = _encode_column(table, column, _value_meaning)
-        if max(len(cells), len(values)) > MOST_CELLS:
+        if max(len(written_cells), len(values)) > MOST_CELLS:
             raise too_many_cells(selection.by)
-        codes, cells = _cross(codes, cells, value_codes, values)
-    if len(cells) > MOST_CELLS:
+        codes, written_cells = _cross(codes, written_cells, value_codes, values)
+    if len(written_cells) > MOST_CELLS:
         raise too_many_cells(selection.by)
 
     # So far, two spellings of one label have two codes, and some codes have no rows.
     numbers: dict[Cell, int] = {}
-    number_of_code = np.zeros(len(cells), np.uint16)
-    for code in np.flatnonzero(np.bincount(codes, minlength=1)):
-        number_of_code[code] = numbers.setdefault(cells[code], len(numbers))
-    return number_of_code.take(codes), list(numbers)
+    number_of_code = np.zeros(len(written_cells), np.uint16)
+    labels: Counter[WrittenLabel] = Counter()
+    counts = np.bincount(codes, minlength=1)
+    for code in np.flatnonzero(counts):
+        text, cell_values = written_cells[code]
+        written = WrittenLabel(text, meanings[text], species=cell_values[-1] if selection.species else None)
+        labels[written] += int(counts[code])
+        cell = Cell(species_label(written, selection.place), cell_values[: len(selection.by)])
+        number_of_code[code] = numbers.setdefault(cell, len(numbers))
+    return number_of_code.take(codes), list(numbers), labels
 
 
 def _cross(
@@ -146,10 +160,6 @@ def _encode_column(table: pa.Table, name: str, meaning: Callable[[str], str]) ->
     return np.zeros(len(table), np.int32), [meaning("")]
 
 
-def _label_meaning(label_map: Mapping[str, str], text: str) -> str:
-    return label_of(text, label_map) if text.strip() else ""
-
-
 def _value_meaning(text: str) -> str:
     return tidy(text) or UNKNOWN
 
@@ -163,4 +173,7 @@ def _require_labels(rows: Rows, place: str) -> None:
     if "filename" in unlabelled.column_names:
         filenames = unlabelled["filename"][:5].fill_null("").to_pylist()
         examples = f": {some(filenames, len(unlabelled))}"
-    raise InputError(f"{place} has {counted(len(unlabelled), 'row')} with no label{examples}. Give each one.")
+    raise InputError(
+        f"{place} has {counted(len(unlabelled), 'row')} with no label{examples}. "
+        "Give each one, or say what an empty label means, as with --label-map =bona_fide."
+    )

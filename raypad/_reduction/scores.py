@@ -1,7 +1,8 @@
 """The input of the reduce: one model's scores on one dataset, as parts that a task can hold."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -45,16 +46,23 @@ class Scores:
     parts: Sequence[Handle]  # each a StoredPart, or the handle of a table
     columns: Sequence[str]
     rows: int
+    perturbation: str | None = None
     provenance: Mapping[str, str] = field(default_factory=dict)
     execution: Execution = field(default_factory=Execution)
     notes: tuple[str, ...] = ()
     labelled: int = 0  # rows that `--labels` named
+    joined_labels: frozenset[str] = frozenset()  # the labels that it gave them, as written
     unknown: int = 0  # filenames that only one of the joined tables had
     repeated: int = 0  # filenames with several rows
     unmatched: pa.Table | None = None  # the unknown and repeated ones, in columns `filename` and `problem`
     seen: Hashes | None = None  # the hashed digests of the model's training images
     ingested: bool = False  # whether the rows come from a dataset, whose labels the user cannot simply retype
     check_repeats: bool = False  # whether the reduce is to look for repeated filenames as it reads the rows
+
+    @property
+    def place(self) -> str:
+        """What messages call the rows."""
+        return self.provenance.get("scores") or self.provenance.get("dataset") or "the input"
 
 
 def table_of(part: Part, columns: Collection[str] | None = None) -> pa.Table:
@@ -70,6 +78,23 @@ def table_of(part: Part, columns: Collection[str] | None = None) -> pa.Table:
 
 def _among(names: Sequence[str], wanted: Collection[str] | None) -> list[str]:
     return [name for name in names if wanted is None or name in wanted]
+
+
+def with_rows_changed(scores: Scores, change: Callable[[pa.Table], pa.Table], workers: Workers) -> Scores:
+    """Pass each part through `change`. One that each pass reads for itself stays so."""
+    parts = []
+    for part in scores.parts:
+        if isinstance(part, StoredPart):
+            parts.append(replace(part, transform=partial(_one_then_other, part.transform, change)))
+        else:
+            parts.append(workers.submit(change, part))
+    return replace(scores, parts=parts)
+
+
+def _one_then_other(
+    first: Callable[[pa.Table], pa.Table] | None, second: Callable[[pa.Table], pa.Table], table: pa.Table
+) -> pa.Table:
+    return second(first(table) if first else table)
 
 
 def unmatched_listing(filenames: pa.Array, problem: str) -> pa.Table:

@@ -46,8 +46,11 @@ def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def _not_a_formula(cell: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS):
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+
+    One that has apostrophes before such a start gets another, so that reading the file back can always take one off.
+    """
+    if isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS):
         return f"'{cell}"
     return cell
 

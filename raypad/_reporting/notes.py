@@ -3,9 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.ranking import has_scores
 from raypad._reporting.leaderboard import Leaderboard
+from raypad._runtime.console import counted
+from raypad._runtime.text import folded
 from raypad.results import Result
+
+_MOST_LABELS_NAMED = 12
 
 
 def warnings_of(results: Sequence[Result]) -> dict[str, str]:
@@ -35,11 +40,29 @@ def _notes_of(result: Result) -> list[str]:
     return [*of_rates, *result.notes, *result.execution.notes]
 
 
+def of_labels(result: Result) -> list[str]:
+    """One sentence on how the labels were read, or none for a result that does not say."""
+    phrases: list[str] = []
+    for reading in result.labels[:_MOST_LABELS_NAMED]:
+        written = reading.written or "an empty label"
+        meaning = "bona fide" if reading.label == BONA_FIDE else "attack"
+        if reading.label not in (BONA_FIDE, "attack", folded(reading.written)):
+            meaning = f"the attack {reading.label}"
+        if phrases:
+            phrases.append(f"{written} as {meaning} ({reading.count:,})")
+        else:
+            phrases.append(f"{written} read as {meaning} ({counted(reading.count, 'row')})")
+    if unnamed := result.labels[_MOST_LABELS_NAMED:]:
+        phrases.append(f"and {len(unnamed):,} more")
+    return [f"Labels: {', '.join(phrases)}."] if phrases else []
+
+
 def notes_beside_ranking(leaderboard: Leaderboard) -> list[tuple[str, str]]:
     """The page's warnings, each with its models. The ranking itself says why a model shows as N/A."""
     notes_by_model = {}
     for entry in leaderboard.entries:
-        notes_by_model[entry.name] = [note for note in _notes_of(entry.result) if note != entry.result.unranked]
+        notes = [note for note in _notes_of(entry.result) if note != entry.result.unranked]
+        notes_by_model[entry.name] = [*of_labels(entry.result), *notes]
     return sorted(shared_notes(notes_by_model).items())
 
 

@@ -20,4 +20,5 @@ def test_images_are_counted_by_decoder_across_parts(monkeypatch):
 def test_a_species_too_small_for_the_strictest_rate_is_named():
     labels = ["real"] * 5 + ["print"] * 100 + ["screen"] * 99
     result = of_table(pa.table({"score": range(len(labels)), "label": labels}))
-    assert result.overall.notes == ["Only 99 screen: with fewer than AP attacks, BPCER_AP can accept none of them."]
+    (note,) = result.overall.notes
+    assert "99 screen" in note

@@ -13,7 +13,7 @@ from raypad.metrics import MetricsConfig, metrics
 def result_for(filenames, folder, **options):
     """The rows alternate between bona fide and print."""
     rows = np.arange(len(filenames))
-    table = pa.table({"filename": filenames, "score": rows, "label": rows % 2})
+    table = pa.table({"filename": filenames, "score": rows, "label": np.where(rows % 2, "print", "real")})
     pq.write_table(table, folder / "scores.parquet", row_group_size=4)
     (result,) = metrics(MetricsConfig(scores=folder / "scores.parquet", bootstrap=0, **options)).results
     return result

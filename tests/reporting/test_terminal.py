@@ -97,7 +97,7 @@ def test_a_warning_that_models_share_is_said_once(run, printed):
     good, poor = changed(run, notes=["Shared."]).results
     third = poor.model_copy(update={"model": "third", "notes": ["Its own."]})
     text = printed(run.model_copy(update={"results": [good, poor, third]}))
-    (too_few_attacks,) = good.overall.notes
+    too_few_attacks = good.overall.notes[0]
     assert text.count(too_few_attacks) == 1
     assert f"All models: {too_few_attacks}" in text
     assert "\ngood, poor: Shared.\n" in text
@@ -107,7 +107,7 @@ def test_a_warning_that_models_share_is_said_once(run, printed):
 def test_a_warning_names_its_datasets_unless_it_holds_for_all(run, printed):
     in_the_field = changed(run, dataset="field", notes=["Only here."]).results
     text = printed(run.model_copy(update={"results": run.results + in_the_field}))
-    (too_few_attacks,) = run.results[0].overall.notes
+    too_few_attacks = run.results[0].overall.notes[0]
     assert f"\nAll models: {too_few_attacks}\n" in text
     assert "\nAll models on field: Only here.\n" in text
 

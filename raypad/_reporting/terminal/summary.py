@@ -8,7 +8,7 @@ from raypad._reporting import changes, formatting, notes, summaries, tables, ter
 from raypad._reporting.leaderboard import Leaderboard, leaderboards_of_run
 from raypad._reporting.terminal import requested
 from raypad._reporting.terminal.details import show_details
-from raypad.results import Change, Comparison, Run
+from raypad.results import Change, Comparison, Result, Run
 
 # Without --verbose, only this many of a leaderboard's first models get a line about their weakest slice.
 _MOST_MODELS_EXPLAINED = 5
@@ -25,6 +25,8 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
     terminal.line()
     for sentence in summaries.of_what_was_scored(run.results):
         terminal.line(sentence)
+    for dataset in datasets:
+        _show_labels([result for result in run.results if result.dataset == dataset], name_dataset=len(datasets) > 1)
     if len(datasets) == 1 or verbose:
         for leaderboard in leaderboards:
             _show_leaderboard(run, leaderboard, verbose=verbose)
@@ -46,6 +48,16 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
     terminal.line()
     if not verbose:
         terminal.line("Add --verbose for every species, slice and interval.", "dim")
+
+
+def _show_labels(results: Sequence[Result], *, name_dataset: bool) -> None:
+    """How one dataset's labels were read. Models are named only if they have different ones."""
+    sentences = notes.shared_notes({result.model: notes.of_labels(result) for result in results})
+    for sentence, models in sentences.items():
+        subjects = [models] if len(sentences) > 1 else []
+        if name_dataset:
+            subjects.append(results[0].dataset)
+        terminal.line(f"{' on '.join(subjects)}: {sentence}" if subjects else sentence)
 
 
 def _show_leaderboard(run: Run, leaderboard: Leaderboard, *, verbose: bool) -> None:

@@ -29,7 +29,9 @@ class SliceOptions(TableOptions):
     """Which rows to compute rates of, at which thresholds, and with what intervals."""
 
     by: Many[str] = option(("country",), "COLUMN[,COLUMN]", "Break rates down by a column, or by a crossing.")
-    where: Many[Pair] = option((), "COLUMN=VALUE", "Keep only these rows. Values of one column are alternatives.")
+    where: Many[Pair] = option(
+        (), "COLUMN[!]=VALUE", "Keep only these rows, or with != all others. Values of one column are alternatives."
+    )
     group: Many[Pair] = option((), "NAME=COUNTRY", "Put a country in a named group, which gets rates of its own.")
     threshold: Many[Annotated[str, BeforeValidator(str)]] = option(
         (), "[NAME=]X", "Give rates at this threshold, on the model's own scale."
@@ -41,6 +43,7 @@ class SliceOptions(TableOptions):
 class RateOptions(SliceOptions):
     """Which PAD rates to compute."""
 
+    species: str | None = option(None, "COLUMN", "Take each attack's species from this column, beside its label.")
     ap: Many[Annotated[int, Field(ge=1)]] = option((), "N", "Also give BPCER where APCER is at most 1/N.")
     bpcer: Many[Share] = option((), "RATE", "Also give APCER where BPCER is at most RATE, as 0.01 or 1%.")
     on_failure: Literal["reject", "exclude"] = option(
@@ -82,6 +85,9 @@ class RunOptions(RecordOptions, RateOptions):
     """What every command that makes a PAD run takes."""
 
     labels: Location | None = option(None, "TABLE", "Labels and other columns, joined by filename.")
-    dev_labels: Location | None = option(None, "TABLE", "The same, for the development set.")
-    dev_where: Many[Pair] = option((), "COLUMN=VALUE", "Keep only these rows of the development set.")
+    join: Literal["filename", "stem"] = option(
+        "filename", "", "Match --labels by filename, or without folder and extension."
+    )
+    dev_labels: Location | None = option(None, "TABLE", "As --labels, for the development set.")
+    dev_where: Many[Pair] = option((), "COLUMN[!]=VALUE", "Keep only these rows of the development set.")
     baseline: Many[str] = option((), "NAME", "List this model without a rank.")

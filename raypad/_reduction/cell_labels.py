@@ -1,0 +1,43 @@
+"""From what a row's label and species columns hold to the label of its cell."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from raypad._datasets.label_words import may_mean_bona_fide
+from raypad._datasets.labels import BONA_FIDE, UNKNOWN, ingested_label_of, plain_label, refuse_doubtful_labels
+from raypad._runtime.text import folded
+from raypad.errors import InputError
+
+_NO_SPECIES = (UNKNOWN, "-", "n/a", "na", "nan", "null")
+
+
+class WrittenLabel(NamedTuple):
+    """A label as the table has it, what it means, and what the `--species` column has beside it."""
+
+    text: str
+    meaning: str
+    species: str | None
+
+
+def read_labels(texts: Collection[str], label_map: Mapping[str, str], place: str, *, ingested: bool) -> dict[str, str]:
+    """The meaning of each text. An empty one means nothing, unless it is mapped."""
+    try:
+        meanings = {text: ingested_label_of(text, label_map) for text in texts if text}
+        if not ingested:
+            refuse_doubtful_labels(texts, label_map)
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from None
+    return meanings | {"": plain_label("", label_map)}
+
+
+def species_label(written: WrittenLabel, place: str) -> str:
+    """The label says whether an image is an attack, and the species column, where it is filled, which."""
+    if written.species is None or written.meaning in (BONA_FIDE, ""):
+        return written.meaning
+    species = folded(written.species)
+    if species == "none" or may_mean_bona_fide(written.species):
+        raise InputError(
+            f"In {place}, rows labelled {written.text!r} are read as attacks, but their species is "
+            f"{written.species!r}. Correct them or, if they are real, give --label-map '{written.text}=bona_fide'."
+        )
+    return written.meaning if species in _NO_SPECIES else species
