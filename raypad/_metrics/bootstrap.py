@@ -1,7 +1,9 @@
 """A Poisson bootstrap over subjects: a slice's rates again and again, with each subject counted by its weight."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,15 +36,32 @@ class Sample:
 
     @property
     def images(self) -> int:
-        return len(self.scores) if self.binned is None else int(self.binned.sum())
+        return int(self.images_before[-1])
+
+    @cached_property
+    def images_before(self) -> Counts:
+        """How many images come before each of `scores`, and then all of them."""
+        if self.binned is None:
+            return np.arange(len(self.scores) + 1)
+        return np.concatenate([[0], self.binned.sum(axis=1).cumsum()])
+
+    def images_up_to(self, score: float) -> int:
+        return int(self.images_before[self.scores.searchsorted(score, "right")])
+
+    def quantile(self, share: float) -> float:
+        """The lowest score that at least this share of the images do not exceed. `share` is above 0."""
+        images = math.ceil(min(share, 1) * self.images)
+        return float(self.scores[self.images_before.searchsorted(images) - 1])
 
 
 @dataclass(frozen=True)
 class SliceReplicates:
-    """The rates of each view of a slice. Index 0 holds the rate with every weight one, and the replicates follow."""
+    """A slice's pooled rates, and those of each species.
+
+    Index 0 holds the rate with every weight one, and the replicates follow.
+    """
 
     pooled: Replicates
-    worst_species: Replicates
     species: dict[str, Replicates]
 
 
@@ -69,11 +88,9 @@ def replicate(
 
     # The axes are view, rate and replicate. Of the leading block, in which all weights are one, one column is kept.
     rates = np.concatenate(chunks, axis=2)[:, :, BLOCK_REPLICATES - 1 : BLOCK_REPLICATES + weights.replicates]
-    species_rates = rates[1:]
     return SliceReplicates(
         pooled=_by_name(rates[0], questions),
-        worst_species=_by_name(np.fmax.reduce(species_rates), questions),
-        species={name: _by_name(rows, questions) for name, rows in zip(species, species_rates, strict=True)},
+        species={name: _by_name(rows, questions) for name, rows in zip(species, rates[1:], strict=True)},
     )
 
 
@@ -92,8 +109,7 @@ def _running_weights(sample: Sample, weights: Weights, sum_type: np.dtype[np.uns
     if sample.images <= _MOST_IMAGES_UNBINNED:
         bins, groups = sample.binned.nonzero()
         group_of_image = groups.repeat(sample.binned[bins, groups])
-        images_before_bin = np.concatenate([[0], sample.binned.sum(axis=1).cumsum()])
-        return _running_sums(weights[group_of_image], sum_type).take(images_before_bin, axis=0)
+        return _running_sums(weights[group_of_image], sum_type).take(sample.images_before, axis=0)
 
     running = np.zeros((len(sample.scores) + 1, weights.shape[1]), sum_type)
     # Only floats are multiplied quickly, and they hold these whole numbers exactly.

@@ -55,6 +55,10 @@ class Curve:
     def bpcer(self, point: int) -> Fraction:
         return Fraction(self.bona_fide_rejected(point), self.bona_fide)
 
+    def accepts_failures(self, point: int) -> bool:
+        """Images that failed rank above all scores. Only the last point accepts them, and no threshold does."""
+        return bool(self.last_accepted[point] == np.inf)
+
     def take(self, points: NDArray[np.intp]) -> "Curve":
         return Curve(
             attacks=self.attacks,

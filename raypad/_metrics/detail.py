@@ -20,12 +20,14 @@ class SliceDetail(_DetailRecord):
     """A slice's curves, and what a paired comparison with another model needs.
 
     `av_rank` holds the pooled AV_rank of each bootstrap replicate. `subjects` counts those of the smaller class.
+    `extrapolated` names each BPCER_AP for which the attacks are too few, so that its interval may be too narrow.
     """
 
     pooled: Trace | None = None
     species: dict[str, Trace] = {}
     av_rank: list[float | None] = []
     subjects: int = 0
+    extrapolated: list[str] = []
 
 
 class Histogram(_DetailRecord):

@@ -1,6 +1,7 @@
 """95% confidence intervals: of a count of errors, and of a rate whose bootstrap replicates are known."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -26,6 +27,30 @@ def binomial_interval(errors: int, total: int) -> Interval:
     return low, high
 
 
+def unseen_share(trials: float) -> float:
+    """The highest rate of errors at which so many independent trials could plausibly all pass without one."""
+    return -math.expm1(math.log(_TAIL) / trials)
+
+
+def clustered_intervals(errors: Sequence[int], total: int, effective_sizes: Floats, subjects: int) -> list[Interval]:
+    """For counts of errors in `total` images of fewer subjects, after Korn and Graubard.
+
+    Each is Clopper and Pearson's interval for its effective number of images, which is lowered further because few
+    subjects understate their variance. It always reaches as far as it would with no errors, or with only errors.
+    """
+    if subjects == total:
+        return [binomial_interval(count, total) for count in errors]
+    few_subjects = (stdtrit(total - 1, _TAIL) / stdtrit(max(subjects - 1, 1), _TAIL)) ** 2
+    sizes = np.maximum(effective_sizes * few_subjects, subjects)
+    rates = np.array(errors) / total
+    wrong = sizes * rates
+    right = sizes * (1 - rates)
+    lows = np.where(wrong > 0, betaincinv(wrong, right + 1, _TAIL), 0)
+    highs = np.where(right > 0, betaincinv(wrong + 1, right, 1 - _TAIL), 1)
+    unseen = unseen_share(subjects)
+    return list(zip(np.minimum(lows, 1 - unseen).tolist(), np.maximum(highs, unseen).tolist(), strict=True))
+
+
 def percentile_interval(estimate: float, replicates: Floats, subjects: int) -> Interval | None:
     """The middle of the replicates that are not NaN, stretched if need be to hold the estimate.
 
@@ -39,24 +64,6 @@ def percentile_interval(estimate: float, replicates: Floats, subjects: int) -> I
     low = _quantile(ordered, tail)
     high = _quantile(ordered, 1 - tail)
     return min(low, estimate), max(high, estimate)
-
-
-def rate_interval(estimate: float, replicates: Floats, *, subjects: int, trials: int) -> Interval | None:
-    """The percentile interval of an error rate.
-
-    Resampling cannot move a rate of 0 or 1, so those get the binomial bound of `trials` independent tries.
-    """
-    interval = percentile_interval(estimate, replicates, subjects)
-    if interval is None:
-        return None
-    low = max(interval[0], 0.0)
-    high = min(interval[1], 1.0)
-    _, bound = binomial_interval(0, trials)
-    if estimate == 0:
-        high = max(high, bound)
-    if estimate == 1:
-        low = min(low, 1 - bound)
-    return low, high
 
 
 @lru_cache(maxsize=4096)

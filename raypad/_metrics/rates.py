@@ -155,6 +155,10 @@ class Questions:
     def aps_by_rate(self) -> dict[str, Ap]:
         return {str(RateKey.bpcer_at(ap)): ap for ap in self.aps}
 
+    @cached_property
+    def rates_by_rising_ap(self) -> list[str]:
+        return sorted(self.aps_by_rate, key=self.aps_by_rate.__getitem__)
+
     def answer(self, curve: Curve) -> dict[str, OperatingPoint]:
         """Each rate by its name."""
         convention = CONVENTIONS[self.convention]

@@ -61,7 +61,10 @@ def threshold_value(result: Result, name: str) -> float:
 
 
 def describe_point(curve: Curve, point: int, higher: str) -> Point:
+    """The point's threshold, with the errors that applying it gives."""
     threshold = threshold_at(curve, point, higher)
+    if curve.accepts_failures(point):
+        point -= 1
     attacks_accepted = int(curve.attacks_accepted[point])
     bona_fide_rejected = curve.bona_fide_rejected(point)
     return Point(

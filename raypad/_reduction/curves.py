@@ -34,6 +34,12 @@ class LocatedCurve:
         return np.concatenate(pairs)
 
 
+def bin_edges(overall: LocatedCurve, curves: Collection[LocatedCurve]) -> Floats:
+    """For the bootstrap of large inputs: along the whole overall curve, and at every operating point of `curves`."""
+    near_answers = [located.scores_near_answers() for located in curves]
+    return np.concatenate([overall.curve.first_rejected, *near_answers])
+
+
 def locate_curves(
     merged: Merged, views: Sequence[View], questions: Questions, plotted: Collection[View]
 ) -> dict[View, LocatedCurve]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +22,17 @@ _GROUPS = 256
 _FEWEST_BINS = 8
 _MOST_BINS = 1024
 _MOST_COUNTERS = 32_000_000
+_NO_HASH = np.uint64(2**64 - 1)
 
 
 class Sampler(Protocol):
     subjects: Hashes  # of all samples
 
-    def sample(self, cells: Sequence[int]) -> Sample:
-        """The images of these cells, by number."""
+    def samples(self, cells_by_label: Mapping[str, Sequence[int]]) -> dict[str, Sample]:
+        """The images of each label of one slice. Cells are known by number."""
         ...
+
+    def count_subjects(self, cells: Sequence[int]) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -75,29 +78,72 @@ class ImageSampler:
         cell_ends = np.bincount(cell_numbers, minlength=len(cells)).cumsum()
         self._rows_by_cell = np.split(cell_numbers.argsort(), cell_ends[:-1])
 
-    def sample(self, cells: Sequence[int]) -> Sample:
-        rows = np.concatenate([self._rows_by_cell[cell] for cell in cells])
-        rows = rows[self._scores[rows].argsort()]
-        return Sample(self._scores[rows], self.subjects[rows])
+    def samples(self, cells_by_label: Mapping[str, Sequence[int]]) -> dict[str, Sample]:
+        samples = {}
+        for label, cells in cells_by_label.items():
+            rows = self._rows_of(cells)
+            rows = rows[self._scores[rows].argsort()]
+            samples[label] = Sample(self._scores[rows], self.subjects[rows])
+        return samples
+
+    def count_subjects(self, cells: Sequence[int]) -> int:
+        return len(np.unique(self.subjects[self._rows_of(cells)]))
+
+    def _rows_of(self, cells: Sequence[int]) -> NDArray[np.intp]:
+        return np.concatenate([self._rows_by_cell[cell] for cell in cells])
+
+
+@dataclass(frozen=True)
+class _Binning:
+    """One way to count images: into a table for each cell or each label, and there by bin and group."""
+
+    table_of_cell: Counts
+    edges: Floats
+
+    @classmethod
+    def at(cls, thresholds: Floats, table_of_cell: Counts) -> Self:
+        """The bins start at `thresholds`, or at an even choice of them if they are too many."""
+        edges = np.unique(np.append(thresholds, -np.inf))
+        affordable_bins = _MOST_COUNTERS // _GROUPS // (int(table_of_cell.max()) + 1)
+        most_bins = min(_MOST_BINS, max(_FEWEST_BINS, affordable_bins))
+        return cls(table_of_cell, edges[:: math.ceil(len(edges) / most_bins)])
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return int(self.table_of_cell.max()) + 1, len(self.edges), _GROUPS
 
 
 def _count_in_bins(
-    part: Part, index: int, selection: RowSelection, cell_numbers: Mapping[Cell, int], edges: Floats
-) -> NDArray[np.unsignedinteger]:
-    """The part's images by cell, bin and group, in the smallest type that holds the counts."""
+    part: Part, index: int, selection: RowSelection, cell_numbers: Mapping[Cell, int], binnings: Sequence[_Binning]
+) -> tuple[list[NDArray[np.unsignedinteger]], Hashes]:
+    """The part's counts for each binning, in the smallest type that holds them, and the lowest hashes."""
     images = _scored_images(part, index, selection, cell_numbers)
-    bins = edges.searchsorted(images.scores, "right") - 1
     groups = (images.subjects % np.uint64(_GROUPS)).astype(np.int64)
-    shape = (len(cell_numbers), len(edges), _GROUPS)
-    counters = np.ravel_multi_index((images.cell_numbers, bins, groups), shape)
-    counts = np.bincount(counters, minlength=math.prod(shape))
-    return counts.astype(np.min_scalar_type(counts.max())).reshape(shape)
+    # One search among the edges of all binnings serves each of them.
+    all_edges = np.unique(np.concatenate([binning.edges for binning in binnings]))
+    finest_bins = all_edges.searchsorted(images.scores, "right") - 1
+
+    all_counts = []
+    for binning in binnings:
+        bin_of_finest = binning.edges.searchsorted(all_edges, "right") - 1
+        counters = binning.table_of_cell.take(images.cell_numbers)
+        counters *= len(binning.edges)
+        counters += bin_of_finest.take(finest_bins)
+        counters *= _GROUPS
+        counters += groups
+        counts = np.bincount(counters, minlength=math.prod(binning.shape))
+        all_counts.append(counts.astype(np.min_scalar_type(counts.max())).reshape(binning.shape))
+
+    lowest_hashes = np.full(len(cell_numbers) * _GROUPS, _NO_HASH)
+    np.minimum.at(lowest_hashes, images.cell_numbers * _GROUPS + groups, images.subjects)
+    return all_counts, lowest_hashes.reshape(-1, _GROUPS)
 
 
 class GroupSampler:
     """For large inputs. Subjects are hashed into a few groups, which are as independent of each other as they are.
 
-    Scores are counted in bins that start at `thresholds`, or at an even choice of them if they are too many.
+    Scores are counted in bins. Many cells can afford only a few each, so the slice of all images has bins of its own,
+    at `overall_thresholds`, and its intervals do not depend on how else the images are sliced.
     """
 
     def __init__(
@@ -107,24 +153,47 @@ class GroupSampler:
         cells: Sequence[Cell],
         workers: Workers,
         thresholds: Floats,
+        overall_thresholds: Floats | None = None,
     ) -> None:
         self.subjects = np.arange(_GROUPS, dtype=np.uint64)
-        edges = np.unique(np.append(thresholds, -np.inf))
-        affordable_bins = _MOST_COUNTERS // _GROUPS // len(cells)
-        most_bins = min(_MOST_BINS, max(_FEWEST_BINS, affordable_bins))
-        self._edges = edges[:: math.ceil(len(edges) / most_bins)]
+        _, label_of_cell = np.unique([cell.label for cell in cells], return_inverse=True)
+        self._by_label = _Binning.at(thresholds if overall_thresholds is None else overall_thresholds, label_of_cell)
+        self._by_cell = _Binning.at(thresholds, np.arange(len(cells)))
 
         numbers = {cell: number for number, cell in enumerate(cells)}
+        binnings = (self._by_label, self._by_cell)
         handles = [
-            workers.submit(_count_in_bins, part, index, selection, numbers, self._edges)
+            workers.submit(_count_in_bins, part, index, selection, numbers, binnings)
             for index, part in enumerate(parts)
         ]
-        self._counts = np.zeros((len(cells), len(self._edges), _GROUPS), np.int64)
+        self._label_counts = np.zeros(self._by_label.shape, np.int64)
+        self._cell_counts = np.zeros(self._by_cell.shape, np.int64)
+        self._lowest_hashes = np.full((len(cells), _GROUPS), _NO_HASH)
         while handles:
-            self._counts += workers.get(handles.pop())
+            (label_counts, cell_counts), lowest_hashes = workers.get(handles.pop())
+            self._label_counts += label_counts
+            self._cell_counts += cell_counts
+            np.minimum(self._lowest_hashes, lowest_hashes, out=self._lowest_hashes)
+        self._cells_with_images = np.count_nonzero((self._lowest_hashes < _NO_HASH).any(axis=1))
 
-    def sample(self, cells: Sequence[int]) -> Sample:
-        counts = self._counts[list(cells)].sum(axis=0)
+    def samples(self, cells_by_label: Mapping[str, Sequence[int]]) -> dict[str, Sample]:
+        is_overall = sum(map(len, cells_by_label.values())) == self._cells_with_images
+        samples = {}
+        for label, cells in cells_by_label.items():
+            if is_overall:
+                counts = self._label_counts[self._by_label.table_of_cell[cells[0]]]
+                samples[label] = self._sample(counts, self._by_label.edges)
+            else:
+                samples[label] = self._sample(self._cell_counts[list(cells)].sum(axis=0), self._by_cell.edges)
+        return samples
+
+    def _sample(self, counts: Counts, edges: Floats) -> Sample:
         bins = np.flatnonzero(counts.any(axis=1))
         groups = np.flatnonzero(counts.any(axis=0))
-        return Sample(self._edges[bins], self.subjects[groups], counts[bins][:, groups])
+        return Sample(edges[bins], self.subjects[groups], counts[bins][:, groups])
+
+    def count_subjects(self, cells: Sequence[int]) -> int:
+        """An estimate, with a standard error of up to 6%: the more subjects a group has, the lower its least hash."""
+        lowest_hashes = self._lowest_hashes[list(cells)].min(axis=0)
+        groups_in_use = np.count_nonzero(lowest_hashes < _NO_HASH)
+        return round(float(_GROUPS * groups_in_use / (lowest_hashes / float(_NO_HASH)).sum()))

@@ -55,7 +55,6 @@ def test_each_replicate_has_the_rates_of_its_resampled_images(size):
         prints = resampled_scores(species["print"], replicate)
         screens = resampled_scores(species["screen"], replicate)
         check_replicate(replicates.pooled, 1 + replicate, drawn_bona_fide, [prints + screens])
-        check_replicate(replicates.worst_species, 1 + replicate, drawn_bona_fide, [prints, screens])
         check_replicate(replicates.species["screen"], 1 + replicate, drawn_bona_fide, [screens])
 
 

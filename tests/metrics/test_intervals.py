@@ -22,8 +22,8 @@ def width(result, rate="eer"):
 
 @pytest.mark.slow
 def test_95_percent_intervals_cover_about_95_percent():
-    shares = coverage(Design(subjects=150, frames=4), trials=200, replicates=300)
-    assert all(0.9 <= shares[rate] <= 0.99 for rate in ("eer", "bpcer10", "av_rank")), shares
+    found = coverage(Design(subjects=150, frames=4), range(200), replicates=300)["pooled"]
+    assert all(0.9 <= found[rate].share <= 0.99 for rate in ("eer", "bpcer10", "av_rank")), found
 
 
 def test_frames_of_one_card_are_resampled_together():
@@ -90,3 +90,27 @@ def test_with_very_many_subjects_an_interval_is_the_middle_95_percent_of_the_rep
     replicates[::7] = np.nan
     expected = np.nanquantile(replicates, [0.025, 0.975])
     assert percentile_interval(0.0, replicates, subjects=10**9) == pytest.approx(expected, abs=1e-6)
+
+
+def test_twenty_subjects_with_few_frames_still_cover_the_strictest_rate():
+    """The replicates alone hold this BPCER100 about two times in three."""
+    found = coverage(Design(frames=2), range(60), replicates=200)["pooled"]
+    assert found["bpcer100"].share >= 0.93
+    assert found["eer"].width < 0.3
+
+
+@pytest.mark.parametrize(("subjects", "is_noted"), [(20, True), (400, False)])
+def test_attacks_of_too_few_subjects_are_noted_however_many_frames_they_have(subjects, is_noted):
+    table = Design(subjects=subjects, frames=2000 // subjects, subject_share=0.999).draw(0)
+    notes = rates(table, by=[], bootstrap=20).overall.notes
+    assert any("may be too narrow" in note and "BPCER100" in note for note in notes) == is_noted
+
+
+def test_at_a_fixed_threshold_copies_of_an_image_are_no_more_evidence_than_one():
+    table = Design(subjects=40, frames=1).draw(0)
+    copied = {name: column.repeat(30) for name, column in table.items()}
+    once = rates(table, threshold=["1"], bootstrap=20).overall.at["given"]
+    often = rates(copied, threshold=["1"], bootstrap=20).overall.at["given"]
+    assert often.attacks.errors == 30 * once.attacks.errors > 0
+    assert often.attacks.interval == pytest.approx(once.attacks.interval)
+    assert often.bona_fide.interval == pytest.approx(once.bona_fide.interval)

@@ -3,6 +3,7 @@
 import json
 import math
 
+import numpy as np
 import pytest
 
 from raypad._metrics.thresholds import threshold_value
@@ -45,3 +46,23 @@ def test_a_finite_threshold_has_no_infinity():
     result = rates([1, 2, 3, 4, 5], LABELS, bootstrap=0)
     assert result.thresholds["eer"].infinity is None
     assert threshold_value(result, "eer") == 4
+
+
+@pytest.mark.parametrize("higher", ["attack", "bona_fide"])
+def test_every_point_has_the_errors_that_its_threshold_gives_however_many_images_fail(higher):
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        scores = random.integers(0, 4, 8).astype(float)
+        scores[random.random(8) < random.random()] = np.nan
+        labels = ["bona_fide"] * 4 + ["print"] * 4
+        overall = rates(scores, labels, higher=higher, ap=[1], bpcer=[0.1, 0.5], bootstrap=0).overall
+        for name, point in overall.pooled.points.items():
+            assert (point.apcer, point.bpcer) == (overall.at[name].apcer, overall.at[name].bpcer), name
+
+
+def test_a_bpcer_that_failed_images_put_out_of_reach_is_noted():
+    overall = rates([np.nan, 0.1, 0.9, 0.8], ["real", "real", "print", "print"], bpcer=[0.1, 0.5], bootstrap=0).overall
+    (note,) = [note for note in overall.notes if note.startswith("No threshold")]
+    assert "reaches a BPCER of 10%" in note
+    assert "1 of 2 bona fide" in note
+    assert overall.pooled.values()["apcer_at_bpcer0.1"] == 1

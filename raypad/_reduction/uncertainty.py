@@ -1,0 +1,145 @@
+"""A slice's confidence intervals: of the rates on its curves, and of those at fixed thresholds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from raypad._datasets.labels import BONA_FIDE
+from raypad._metrics import bootstrap
+from raypad._metrics.bootstrap import Replicates
+from raypad._metrics.curve import Floats
+from raypad._metrics.intervals import Interval, clustered_intervals
+from raypad._metrics.keys import OWN_DECISIONS
+from raypad._metrics.rate_intervals import Support, curve_intervals, extrapolated_rates
+from raypad._metrics.rates import Questions
+from raypad._metrics.subjects import ImagesBySubject, effective_sizes
+from raypad._metrics.weights import SubjectWeights
+from raypad._reduction.resample import Sampler
+from raypad._reduction.slices import SliceCells
+from raypad.results import AtThreshold, Proportion
+
+_ROUNDING_ERROR = 1e-14
+
+
+@dataclass(frozen=True)
+class CurveIntervals:
+    """The intervals of each view by rate, and what else the bootstrap found."""
+
+    pooled: dict[str, Interval]
+    species: dict[str, dict[str, Interval]]
+    extrapolated: list[str] = field(default_factory=list)  # the rates with such an upper limit in some view
+    replicates: Replicates = field(default_factory=dict)  # of the pooled rates
+    subjects: int = 0  # of the smaller class
+
+
+class SliceUncertainty:
+    """Without `has_subjects`, each image is a subject of its own."""
+
+    def __init__(self, cells: SliceCells, sampler: Sampler, *, has_subjects: bool) -> None:
+        self._samples = sampler.samples(cells.present)
+        self._species = cells.species
+        self._by_subject = ImagesBySubject(self._samples) if has_subjects else None
+        self._subjects: dict[tuple[str, ...], int] = {}
+        for labels in {(label,) for label in cells.present} | {tuple(cells.species)} - {()}:
+            subjects = self._images(labels)
+            if has_subjects:
+                their_cells = [cell for label in labels for cell in cells.present[label]]
+                subjects = min(subjects, sampler.count_subjects(their_cells))
+            self._subjects[labels] = subjects
+
+    def _images(self, labels: Sequence[str]) -> int:
+        return sum(self._samples[label].images for label in labels)
+
+    def on_curves(
+        self,
+        pooled: Mapping[str, float],
+        species: Mapping[str, Mapping[str, float]],
+        questions: Questions,
+        weights: SubjectWeights,
+    ) -> CurveIntervals:
+        """`pooled` and `species` hold the rates as they were measured."""
+        attacks = {name: self._samples[name] for name in self._species}
+        drawn = bootstrap.replicate(self._samples[BONA_FIDE], attacks, questions, weights)
+        replicates = _centred(pooled, drawn.pooled)
+        pooled_support = self._support(tuple(self._species))
+
+        species_intervals = {}
+        fewest_attacks = pooled_support.effective_attacks
+        for name, rates in species.items():
+            support = self._support((name,))
+            species_intervals[name] = curve_intervals(rates, _centred(rates, drawn.species[name]), questions, support)
+            if species_intervals[name]:
+                fewest_attacks = min(fewest_attacks, support.effective_attacks)
+        return CurveIntervals(
+            pooled=curve_intervals(pooled, replicates, questions, pooled_support),
+            species=species_intervals,
+            extrapolated=extrapolated_rates(questions, fewest_attacks),
+            replicates=replicates,
+            subjects=pooled_support.subjects,
+        )
+
+    def _support(self, species: tuple[str, ...]) -> Support:
+        subjects = self._subjects[species]
+        return Support(
+            bona_fide_subjects=self._subjects[BONA_FIDE,],
+            attack_subjects=subjects,
+            effective_attacks=self._by_subject.effective_attacks(species, subjects) if self._by_subject else subjects,
+        )
+
+    def at_thresholds(self, binomial: dict[str, AtThreshold]) -> dict[str, AtThreshold]:
+        """The same rates, with intervals that allow for subjects who have several images."""
+        has_repeats = any(subjects < self._images(labels) for labels, subjects in self._subjects.items())
+        if not (self._by_subject and has_repeats and binomial):
+            return binomial
+
+        errors = {}
+        accepted_by_subject = {}
+        for label, sample in self._samples.items():
+            if label == BONA_FIDE:
+                errors[label] = [rates.bona_fide.errors for rates in binomial.values()]
+                accepted = [sample.images - rejected for rejected in errors[label]]
+            else:
+                accepted = errors[label] = [rates.species_counts[label].errors for rates in binomial.values()]
+            # Accepted and rejected images vary alike, so those that are accepted serve for both classes.
+            accepted_by_subject[label] = self._by_subject.lowest(label, accepted)
+
+        proportions: dict[tuple[str, ...], list[Proportion]] = {}
+        is_own_decision = np.array([name == OWN_DECISIONS for name in binomial])
+        for labels, subjects in self._subjects.items():
+            sizes = effective_sizes(
+                counts=np.sum([accepted_by_subject[label] for label in labels], axis=0),
+                totals=np.sum([self._by_subject.totals[label] for label in labels], axis=0),
+                subjects=subjects,
+            )
+            # The scores do not tell which images a model's own decisions got wrong, so assume whole subjects.
+            sizes[is_own_decision] = subjects
+            counts = np.sum([errors[label] for label in labels], axis=0).tolist()
+            proportions[labels] = _proportions(counts, self._images(labels), sizes, subjects)
+
+        widened = {}
+        for row, (name, rates) in enumerate(binomial.items()):
+            update: dict[str, object] = {"species_counts": {label: proportions[label,][row] for label in self._species}}
+            if self._species:
+                update["attacks"] = proportions[tuple(self._species)][row]
+            if BONA_FIDE in self._samples:
+                update["bona_fide"] = proportions[BONA_FIDE,][row]
+            widened[name] = rates.model_copy(update=update)
+        return widened
+
+
+def _proportions(errors: Sequence[int], total: int, sizes: Floats, subjects: int) -> list[Proportion]:
+    intervals = clustered_intervals(errors, total, sizes, subjects)
+    return [
+        Proportion(errors=count, total=total, interval=interval)
+        for count, interval in zip(errors, intervals, strict=True)
+    ]
+
+
+def _centred(estimates: Mapping[str, float], drawn: Replicates) -> Replicates:
+    """Binning moves the unweighted value, at index 0, and the replicates alike. This moves the replicates back."""
+    replicates = {}
+    for name, values in drawn.items():
+        shift = estimates[name] - float(values[0])
+        replicates[name] = values[1:] + shift if abs(shift) > _ROUNDING_ERROR else values[1:]
+    return replicates
