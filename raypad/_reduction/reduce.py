@@ -10,14 +10,13 @@ import pyarrow as pa
 
 from raypad._datasets.tables.where import Condition
 from raypad._metrics.bootstrap import Replicates
-from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Detail
 from raypad._metrics.differentials import differential
 from raypad._metrics.keys import GROUPS, OVERALL, OWN_DECISIONS, SliceKey, ThresholdKey
 from raypad._metrics.thresholds import cut_for, describe_threshold
 from raypad._reduction import diagnostics, label_notes, resample, score_notes
 from raypad._reduction.cell_labels import read_labels
-from raypad._reduction.curves import LocatedCurve, locate_curves
+from raypad._reduction.curves import LocatedCurve, bin_edges, locate_curves
 from raypad._reduction.describe import DescribedSlice, Evidence, describe_slices
 from raypad._reduction.histogram import score_histogram
 from raypad._reduction.merge import Merged, choose_splitters
@@ -91,8 +90,15 @@ def reduce_scores(
 
     sampler: Sampler | None = None
     if overall_curve and _is_grouped(request, tally):
-        bin_edges = _bin_edges(overall_curve, curves.values())
-        sampler = GroupSampler(scores.parts, selection, cells, workers, thresholds=bin_edges)
+        overall_curves = [overall_curve, *(curves[view] for view in slices[OVERALL].species_views.values())]
+        sampler = GroupSampler(
+            scores.parts,
+            selection,
+            cells,
+            workers,
+            thresholds=bin_edges(overall_curve, curves.values()),
+            overall_thresholds=bin_edges(overall_curve, overall_curves),
+        )
     elif overall_curve and request.bootstrap:
         sampler = ImageSampler(scores.parts, selection, cells, workers)
 
@@ -196,12 +202,6 @@ def _locate(
         # The points of its figure are also the edges of the bootstrap's bins.
         plotted = {overall_view}
     return locate_curves(merged, list(dict.fromkeys(views)), request.questions, plotted)
-
-
-def _bin_edges(overall: LocatedCurve, curves: Collection[LocatedCurve]) -> Floats:
-    """Edges along the whole overall curve, and more at every operating point."""
-    near_answers = [located.scores_near_answers() for located in curves]
-    return np.concatenate([overall.curve.first_rejected, *near_answers])
 
 
 def _fixed_thresholds(

@@ -153,11 +153,11 @@ class GroupSampler:
         cells: Sequence[Cell],
         workers: Workers,
         thresholds: Floats,
-        overall_thresholds: Floats | None = None,
+        overall_thresholds: Floats,
     ) -> None:
         self.subjects = np.arange(_GROUPS, dtype=np.uint64)
         _, label_of_cell = np.unique([cell.label for cell in cells], return_inverse=True)
-        self._by_label = _Binning.at(thresholds if overall_thresholds is None else overall_thresholds, label_of_cell)
+        self._by_label = _Binning.at(overall_thresholds, label_of_cell)
         self._by_cell = _Binning.at(thresholds, np.arange(len(cells)))
 
         numbers = {cell: number for number, cell in enumerate(cells)}
