@@ -36,7 +36,7 @@ class _TextLoader(yaml.BaseLoader):
         self._aliased_characters = 0
         self._extents: dict[yaml.Node, _Extent] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         is_alias = self.check_event(yaml.AliasEvent)
         self._level += 1
         _require_shallow(self._level)
@@ -72,7 +72,7 @@ class _TextLoader(yaml.BaseLoader):
             levels=1 + max((extent.levels for extent in extents), default=0),
         )
 
-    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
+    def construct_scalar(self, node: Any) -> str:
         if _NOT_TEXT.search(node.value):
             raise yaml.YAMLError(f"line {_line(node)} has an escape that stands for no text. Remove it")
         return super().construct_scalar(node)
