@@ -1,39 +1,41 @@
 """`raypad ingest`: image files to Parquet shards, adding only what the dataset lacks."""
 
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from raypad._datasets import listing, packing
+from raypad._datasets import delivery, folders, listing, packing, tables
 from raypad._datasets.appending import Appender
-from raypad._datasets.labels import UNKNOWN, label_of, usual_spellings
+from raypad._datasets.findings import findings
+from raypad._datasets.labels import UNKNOWN, usual_spellings
 from raypad._datasets.layouts import LAYOUTS, from_layout
 from raypad._datasets.listing import ListedImage
 from raypad._images.decode import MOST_BYTES
 from raypad._runtime import files
-from raypad._runtime.console import counted, progress, say, some
-from raypad._runtime.options import Location, TableOptions, option, pairs
-from raypad._runtime.text import folded, tidy
+from raypad._runtime.console import progress, say, some
+from raypad._runtime.options import Location, Many, OneTableOptions, Pair, option, pairs
+from raypad._runtime.text import column_name, folded, tidy
 from raypad.errors import InputError
 
 __all__ = ["IngestConfig", "Ingested", "ingest"]
 
 _SHARDS_AT_ONCE = 4
-_LAYOUTS = ("label", "country/label", *LAYOUTS)
 
 
-class IngestConfig(TableOptions):
+class IngestConfig(OneTableOptions):
     """Turn a manifest, or folders named for their labels, into a dataset."""
 
     source: Location = option(..., "MANIFEST|FOLDER", "A table with filename and label, or a folder.")
     out: Location = option(..., "DATASET", "Where the shards go: a path or a URI.")
     layout: str | None = option(
-        None, "NAME", f"What the folders are named for, or a public dataset: {', '.join(_LAYOUTS)}."
+        None,
+        "LEVELS|NAME",
+        "What each level of folders is named for, as in country/label or _/split/label, where _ skips one. "
+        f"Or a public dataset: {', '.join(LAYOUTS)}.",
     )
-    label: str | None = option(None, "LABEL", "For images that come with none, such as MIDV-500's.")
+    label: str | None = option(None, "LABEL", "For images that come with none, such as those of a flat folder.")
+    set: Many[Pair] = option((), "COLUMN=VALUE", "Give every image this column, as in source=june.")
     prefix: str = option("", "TEXT", "Put this before every filename, to tell two deliveries apart.")
     shard_mb: float = option(128, "MB", "The most image bytes in one shard.", gt=0, le=4096)
 
@@ -51,10 +53,16 @@ class Ingested:
 def ingest(config: IngestConfig) -> Ingested:
     """Nothing is written unless every image is either new or exactly as the dataset has it."""
     out = files.output(config.out)
-    images = _images_to_ingest(config)
+    source = files.absolute(config.source)
+    listed = _listed_images(config, source)
     dataset = Appender(out)
+    images = _as_stored(listed, config, dataset, files.redacted(source))
+
     new_shards = packing.into_shards(dataset.new_among(images), int(config.shard_mb * 1e6))
     added_by_shard = _write_shards(dataset, new_shards)
+    for finding in findings(images, dataset.rows, dataset.defects):
+        say(finding)
+
     added = sum(added_by_shard)
     return Ingested(
         added=added,
@@ -64,57 +72,85 @@ def ingest(config: IngestConfig) -> Ingested:
     )
 
 
-def _images_to_ingest(config: IngestConfig) -> list[ListedImage]:
-    source = files.absolute(config.source)
+def _listed_images(config: IngestConfig, source: str) -> list[ListedImage]:
+    """The source's images, under the filenames that the dataset will have for them."""
     place = files.redacted(source)
-    listed = _list_source(config, source)
-    if not listed:
+    images = _list_source(config, source)
+    if not images:
         raise InputError(f"There are no images at {place}. Give a manifest with rows, or a folder of label folders.")
 
-    read_label = cache(partial(label_of, label_map=dict(pairs(config.label_map))))
-    images = [_as_stored(image, config, read_label, place) for image in listed]
-    filename_counts = Counter(image.filename for image in images)
-    if repeated := [filename for filename, count in filename_counts.items() if count > 1]:
-        raise InputError(f"{place} names {some(repeated, len(repeated))} more than once. Keep one row for each.")
+    images = delivery.with_prefix(images, config.prefix)
+    _require_storable(images, place)
     return images
+
+
+def _as_stored(images: list[ListedImage], config: IngestConfig, dataset: Appender, place: str) -> list[ListedImage]:
+    """The images with the columns that the dataset will have for them."""
+    if config.label:
+        images = delivery.with_default(images, "label", config.label, f"--label {config.label}")
+    for column, value in _constants(config).items():
+        images = delivery.with_default(images, column, value, f"--set {column}={value}")
+    images = delivery.with_labels_read(images, dict(pairs(config.label_map)), dataset.counts("label"), place)
+    return delivery.with_countries_unified(images, dataset.counts("country"))
+
+
+def _constants(config: IngestConfig) -> dict[str, str]:
+    """What `--set` gives, by column."""
+    constants = {}
+    for name, value in pairs(config.set):
+        column = column_name(name)
+        if column == "label":
+            raise InputError(f"--set cannot give the label. Give --label {value}.")
+        if column in packing.RESERVED_COLUMNS:
+            raise InputError(f"--set cannot give {column!r}, which is each image's own. Choose another column.")
+        if column in constants or not value:
+            raise InputError(f"--set needs exactly one value for {column!r}. Give it once, as {column}=VALUE.")
+        constants[column] = value
+    return constants
 
 
 def _list_source(config: IngestConfig, source: str) -> list[ListedImage]:
-    """The images of a manifest, of a public dataset, or of folders that are named for their labels."""
-    place = files.redacted(source)
-    if config.layout not in (None, *_LAYOUTS):
-        raise InputError(f"--layout cannot be {config.layout!r}. It is one of {', '.join(_LAYOUTS)}.")
+    """The images of a manifest, of a public dataset, or of folders that are named for what they hold."""
     if files.stat(source):
         if config.layout:
+            place = files.redacted(source)
             raise InputError(f"--layout describes a folder, but {place} is a file. Give the folder, or no --layout.")
-        return listing.from_manifest(source, config._reading(), labelled=not config.label)
+        manifest = tables.open_source(source, config._reading())
+        tables.name_unused_options(config, [manifest])
+        return listing.from_manifest(manifest, source, labelled=not config.label)
 
-    listed_files = files.list_files(source)
+    tables.name_unused_options(config, [])
     if config.layout in LAYOUTS:
-        return from_layout(config.layout, listed_files, source)
-    images = listing.from_folders(listed_files, config.layout, place)
-    if others := [name for name in listed_files if not listing.is_image(name) and not files.is_hidden(name)]:
-        say(f"Passing over {counted(len(others), 'file')} with no image ending: {some(others, len(others))}")
-    return images
+        return from_layout(config.layout, listing.visible_files(source), source)
+    return _list_folders(config, source)
 
 
-def _as_stored(image: ListedImage, config: IngestConfig, read_label: Callable[[str], str], place: str) -> ListedImage:
-    """The image with the filename, label and country that the dataset will have for it."""
-    written_label = image.columns.get("label") or config.label
-    if not written_label:
-        raise InputError(f"{image.filename!r} has no label in {place}. Give it one, or give --label.")
-    if image.file.size > MOST_BYTES:
-        raise InputError(f"{image.filename!r} in {place} is over the limit of {MOST_BYTES >> 20} MB. Remove it.")
-    try:
-        label = read_label(written_label)
-    except InputError as error:
-        raise InputError(f"At {image.filename!r} in {place}: {error}") from None
-    country = tidy(image.columns.get("country") or UNKNOWN)
+def _list_folders(config: IngestConfig, source: str) -> list[ListedImage]:
+    levels = folders.levels_of(config.layout) if config.layout else None
+    if config.layout and not levels:
+        raise InputError(
+            f"--layout cannot be {config.layout!r}. Give a column for each level of folders, as in label, "
+            f"country/label or _/split/label, or one of {', '.join(LAYOUTS)}."
+        )
+    listed_files = listing.visible_files(source)
+    listing.say_not_images([name for name in listed_files if not listing.is_image(name)])
+    image_files = {name: file for name, file in listed_files.items() if listing.is_image(name)}
+    return folders.from_folders(
+        image_files, levels, source, label=config.label, label_map=dict(pairs(config.label_map))
+    )
 
-    # A prefix becomes a folder, unless it ends in a separator of its own, such as `june-`.
-    separator = "/" if config.prefix[-1:].isalnum() else ""
-    filename = unicodedata.normalize("NFC", config.prefix + separator + image.filename)
-    return replace(image, filename=filename, columns={**image.columns, "label": label, "country": country})
+
+def _require_storable(images: Sequence[ListedImage], place: str) -> None:
+    for image in images:
+        if image.file.size > MOST_BYTES:
+            raise InputError(f"{image.filename!r} in {place} is over the limit of {MOST_BYTES >> 20} MB. Remove it.")
+        try:
+            image.filename.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"The name {image.filename!r} in {place} is not UTF-8. Rename the file.") from None
+    filename_counts = Counter(image.filename for image in images)
+    if repeated := [filename for filename, count in filename_counts.items() if count > 1]:
+        raise InputError(f"{place} names {some(repeated, len(repeated))} more than once. Keep one row for each.")
 
 
 def _write_shards(dataset: Appender, new_shards: Sequence[Sequence[ListedImage]]) -> list[int]:

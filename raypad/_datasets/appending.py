@@ -5,12 +5,16 @@ Shards are numbered, and a number can be written once. Whoever finds the next on
 
 import re
 import threading
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from raypad._datasets import packing, shards
+from raypad._datasets.delivery import country_key
 from raypad._datasets.labels import UNKNOWN
 from raypad._datasets.listing import ListedImage
+from raypad._datasets.packing import DIGEST
+from raypad._images.defects import Defect
 from raypad._images.quads import parse_quad
 from raypad._runtime import files
 from raypad._runtime.console import counted, progress, some
@@ -24,7 +28,10 @@ _Rows = dict[str, dict[str, Any]]
 
 
 class Appender:
-    """Adds images to the dataset at a URI, from any number of threads. `rows` holds all that it is known to have."""
+    """Adds images to the dataset at a URI, from any number of threads.
+
+    `rows` holds all that it is known to have, and `defects` what is wrong with the images that were added here.
+    """
 
     def __init__(self, uri: str) -> None:
         if files.stat(uri):
@@ -34,8 +41,13 @@ class Appender:
         listed = shards.list_shards(uri)
         self._next_number = _next_shard_number(listed)
         self.rows: _Rows = {}
+        self.defects: dict[str, Defect] = {}
         for shard_rows in files.in_threads(lambda name: _rows_of(name, listed[name]), listed):
             self.rows |= shard_rows
+
+    def counts(self, column: str) -> Counter[str]:
+        """How many rows have each value in a column."""
+        return Counter(str(row[column]) for row in self.rows.values() if row.get(column))
 
     def new_among(self, images: Sequence[ListedImage]) -> list[ListedImage]:
         """The images that the dataset lacks. Refuses if any of the others is not exactly as the dataset has it."""
@@ -62,8 +74,10 @@ class Appender:
                     return 0
                 if known:
                     shard = packing.as_shard(images)
-                if self._write_next(shard):
-                    self.rows |= {image.filename: dict(image.columns) for image in images}
+                if self._write_next(shard.data):
+                    for image in images:
+                        self.rows[image.filename] = {**image.columns, DIGEST: shard.digests[image.filename]}
+                    self.defects |= shard.defects
                     return len(images)
 
     def _write_next(self, shard: bytes) -> bool:
@@ -86,12 +100,10 @@ class Appender:
     def _conflict(self, image: ListedImage) -> str | None:
         """If the dataset has this filename with other content: the filename, and what differs."""
         row = self.rows[image.filename]
-        differences = [
-            name for name, value in image.columns.items() if folded(value or "") != folded(_stored_text(row, name))
-        ]
+        differences = [column for column in image.columns if _differs(image, row, column)]
         if image.quad not in (None, parse_quad(row.get("quad"))):
             differences.append("quad")
-        if packing.digest(packing.read_image(image)) != row[packing.DIGEST]:
+        if packing.digest(packing.read_image(image)) != row[DIGEST]:
             differences.append("bytes")
         return f"{image.filename} ({', '.join(differences)})" if differences else None
 
@@ -110,17 +122,22 @@ def _next_shard_number(names: Iterable[str]) -> int:
     return max(numbers, default=-1) + 1
 
 
-def _stored_text(row: Mapping[str, Any], column: str) -> str:
-    if row.get(column) is not None:
-        return str(row[column])
-    return UNKNOWN if column == "country" else ""
+def _differs(image: ListedImage, row: Mapping[str, Any], column: str) -> bool:
+    """A column that the row's shard lacks is no difference, nor is a value that the first release got wrong."""
+    if column not in row:
+        return False
+    given = image.columns[column] or ""
+    stored = "" if row[column] is None else str(row[column])
+    if column == "country":
+        return country_key(given) != country_key(stored or UNKNOWN)
+    return folded(given) != folded(stored) and stored != image.former.get(column)
 
 
 def _rows_of(name: str, file: files.File) -> _Rows:
     """The images are read only from a shard that has no digests of them."""
     shard = shards.inspect(name, file)
     columns = shard.columns({})
-    has_digests = packing.DIGEST in columns
+    has_digests = DIGEST in columns
     all_groups = range(len(shard.groups))
     rows = {}
     for table in shards.read_rows(shard, all_groups, without=columns["image"] if has_digests else None):
@@ -128,6 +145,6 @@ def _rows_of(name: str, file: files.File) -> _Rows:
             row = {column: stored.get(written) for column, written in columns.items()}
             image = row.pop("image")
             if not has_digests:
-                row[packing.DIGEST] = packing.digest(image or b"")
+                row[DIGEST] = packing.digest(image or b"")
             rows[row["filename"]] = row
     return rows

@@ -1,16 +1,13 @@
-"""What there is to ingest: the images of a manifest, or of folders that are named for their labels."""
+"""What there is to ingest: the images that a manifest names, or that a folder holds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 
 from raypad._datasets import tables
-from raypad._datasets.labels import is_bona_fide
 from raypad._datasets.tables.columns import as_text
 from raypad._images.quads import Quad, parse_quad
 from raypad._runtime import files
-from raypad._runtime.console import counted, some
-from raypad._runtime.options import TableReading
+from raypad._runtime.console import counted, say, some
 from raypad.errors import InputError
 
 _IMAGE_ENDINGS = {"jpg", "jpeg", "jfif", "png", "tif", "tiff", "webp", "bmp", "gif", "heic", "heif", "avif", "jp2"}
@@ -18,22 +15,38 @@ _IMAGE_ENDINGS = {"jpg", "jpeg", "jfif", "png", "tif", "tiff", "webp", "bmp", "g
 
 @dataclass(frozen=True)
 class ListedImage:
-    """An image and what is said of it. `columns` has `label`, as it was written."""
+    """An image and what is said of it. `columns` has `label`, as it was written.
+
+    `former` has the wrong values that the first release stored for some columns. A dataset may still hold them.
+    """
 
     filename: str
     file: files.File
     columns: Mapping[str, str | None] = field(default_factory=dict)
     quad: Quad | None = None
+    former: Mapping[str, str] = field(default_factory=dict)
 
 
 def is_image(name: str) -> bool:
     ending = name.rpartition(".")[2].lower()
-    return ending in _IMAGE_ENDINGS and not files.is_hidden(name)
+    return ending in _IMAGE_ENDINGS
 
 
-def from_manifest(uri: str, reading: TableReading, *, labelled: bool) -> list[ListedImage]:
-    """The images that a table names. If `labelled`, it must have a label column."""
-    source = tables.open_source(uri, reading)
+def visible_files(uri: str) -> dict[str, files.File]:
+    """The files of a folder. The user is told of the hidden ones."""
+    listing = files.list_input(uri)
+    if hidden := sorted(listing.passed_over, key=lambda name: not is_image(name)):
+        say(f"Passing over {counted(len(hidden), 'hidden file')}: {some(hidden, len(hidden))}")
+    return listing.files
+
+
+def say_not_images(names: Sequence[str]) -> None:
+    if names:
+        say(f"Passing over {counted(len(names), 'file')} with no image ending: {some(names, len(names))}")
+
+
+def from_manifest(source: tables.Source, uri: str, *, labelled: bool) -> list[ListedImage]:
+    """The images that the table at `uri` names. If `labelled`, it must have a label column."""
     source.require("filename")
     if labelled:
         source.require("label")
@@ -81,43 +94,3 @@ def _find_files(filenames: Sequence[str], manifest_uri: str) -> list[files.File]
             f"{some(missing, len(missing))}. Filenames are relative to the manifest's folder."
         )
     return image_files
-
-
-def from_folders(listed_files: Mapping[str, files.File], layout: str | None, place: str) -> list[ListedImage]:
-    """`layout` is `label` or `country/label`, or None to tell from the names. Deeper folders mean nothing."""
-    folders_by_name = {name: PurePosixPath(name).parts[:-1] for name in listed_files if is_image(name)}
-    layout = layout or _evident_layout(set(folders_by_name.values()), place)
-    roles = layout.split("/")
-    if too_shallow := [name for name, folders in folders_by_name.items() if len(folders) < len(roles)]:
-        expected = "".join(f"<{role}>/" for role in roles)
-        raise InputError(
-            f"In {place}, {some(too_shallow, len(too_shallow))} should lie in {expected} folders. "
-            "Move them, or ingest a manifest."
-        )
-    return [
-        ListedImage(name, listed_files[name], columns=dict(zip(roles, folders, strict=False)))
-        for name, folders in folders_by_name.items()
-    ]
-
-
-def _evident_layout(paths: set[tuple[str, ...]], place: str) -> str:
-    """Labels are at the level of a bona fide folder. With none, they are the innermost, if all paths are as deep."""
-    bona_fide_levels = set()
-    for folders in paths:
-        bona_fide_levels |= {level for level, folder in enumerate(folders) if is_bona_fide(folder)}
-    depths = {len(folders) for folders in paths if folders}
-
-    label_level = None
-    if bona_fide_levels:
-        label_level = min(bona_fide_levels)
-    elif len(depths) <= 1:
-        label_level = max(depths, default=1) - 1
-
-    if label_level == 0:
-        return "label"
-    if label_level == 1:
-        return "country/label"
-    raise InputError(
-        f"Cannot tell which folders of {place} are labels. Give --layout label or --layout country/label, "
-        "or ingest a manifest."
-    )

@@ -4,21 +4,35 @@ import hashlib
 import io
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypad._datasets.listing import ListedImage
 from raypad._datasets.tables import consecutive
+from raypad._images.defects import Defect, defect_of
 from raypad._runtime import files
 from raypad.errors import RunError
 
 # The column that holds each image's `digest`.
 DIGEST = "image_sha256"
+# No folder's name and no constant can stand for these.
+RESERVED_COLUMNS = ("filename", "image", "quad", DIGEST)
 
 _GROUP_ROWS = 64
 _GROUP_BYTES = 16 << 20
 _READING_THREADS = 8
+
+
+@dataclass
+class PackedShard:
+    """A Parquet file, and by filename what was learnt of its images while they were in memory."""
+
+    data: bytes = b""
+    digests: dict[str, str] = field(default_factory=dict)
+    defects: dict[str, Defect] = field(default_factory=dict)
 
 
 def digest(data: bytes | memoryview) -> str:
@@ -50,13 +64,14 @@ def into_shards(images: Sequence[ListedImage], shard_bytes: int) -> list[list[Li
     return [mixed[run.start : run.stop] for run in runs]
 
 
-def as_shard(images: Sequence[ListedImage]) -> bytes:
+def as_shard(images: Sequence[ListedImage]) -> PackedShard:
     """Read the images, and make a Parquet file of them."""
     text_columns = list(dict.fromkeys(name for image in images for name in image.columns if name != DIGEST))
     schema = _schema(text_columns, has_quads=any(image.quad for image in images))
-    shard = io.BytesIO()
+    shard = PackedShard()
+    stream = io.BytesIO()
     with pq.ParquetWriter(
-        shard,
+        stream,
         schema,
         compression="none",  # Images are compressed already.
         use_dictionary=text_columns,
@@ -64,8 +79,14 @@ def as_shard(images: Sequence[ListedImage]) -> bytes:
         write_batch_size=1,  # So that a page can end after any image.
     ) as writer:
         for run in consecutive([(1, image.file.size) for image in images], (_GROUP_ROWS, _GROUP_BYTES)):
-            writer.write_table(_row_group(images[run.start : run.stop], schema))
-    return shard.getvalue()
+            rows = _read_rows(images[run.start : run.stop])
+            writer.write_table(pa.Table.from_pylist(rows, schema))
+            for row in rows:
+                shard.digests[row["filename"]] = row[DIGEST]
+                if defect := defect_of(row["image"]):
+                    shard.defects[row["filename"]] = defect
+    shard.data = stream.getvalue()
+    return shard
 
 
 def _schema(text_columns: Sequence[str], *, has_quads: bool) -> pa.Schema:
@@ -77,10 +98,9 @@ def _schema(text_columns: Sequence[str], *, has_quads: bool) -> pa.Schema:
     return pa.schema(types, metadata={"raypad.format": "1"})
 
 
-def _row_group(images: Sequence[ListedImage], schema: pa.Schema) -> pa.Table:
+def _read_rows(images: Sequence[ListedImage]) -> list[dict[str, Any]]:
     contents = files.in_threads(read_image, images, _READING_THREADS)
-    rows = [
+    return [
         {**image.columns, "filename": image.filename, "image": data, DIGEST: digest(data), "quad": image.quad}
         for image, data in zip(images, contents, strict=True)
     ]
-    return pa.Table.from_pylist(rows, schema)

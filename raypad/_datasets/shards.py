@@ -13,12 +13,16 @@ import pyarrow.parquet as pq
 from raypad._datasets.row_groups import RowGroupReader, is_bytes, is_image_struct
 from raypad._datasets.tables import name_columns, require_columns
 from raypad._runtime import files
+from raypad._runtime.console import counted, say, some
 from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
 # How `Shard.types` names the two types that can hold images. The store remembers these words.
 _BYTES = "bytes"
 _IMAGE_STRUCT = "image"
+
+OWN_FILE_PREFIX = "_raypad"
+_SHARD_ENDINGS = (".parquet", ".parq", ".pq")
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -67,17 +71,34 @@ class Shard:
         return columns
 
 
-def list_shards(uri: str) -> dict[str, files.File]:
-    """The Parquet files under a prefix by their relative names, or the one file that `uri` names."""
+def list_shards(uri: str, *, aloud: bool = True) -> dict[str, files.File]:
+    """The Parquet files under a prefix by their relative names, or the one file that `uri` names.
+
+    If `aloud`, the user is told of the other files there.
+    """
     if file := files.stat(uri):
-        if not uri.lower().endswith(".parquet"):
+        if not uri.lower().endswith(_SHARD_ENDINGS):
             raise InputError(f"{files.redacted(uri)} is not Parquet. Make a dataset of it with `raypad ingest`.")
         return {uri.rpartition("/")[2]: file}
-    return {
-        name: file
-        for name, file in files.list_files(uri).items()
-        if name.lower().endswith(".parquet") and not files.is_hidden(name)
-    }
+
+    listing = files.list_input(uri)
+    listed = {name: file for name, file in listing.files.items() if _is_shard(name)}
+    others = [name for name in (*listing.files, *listing.passed_over) if name not in listed and not _is_own(name)]
+    if others and aloud:
+        say(
+            f"Passing over {counted(len(others), 'file')} in {files.redacted(uri)}, hidden or not named like a shard "
+            f"(*.parquet): {some(others, len(others))}"
+        )
+    return listed
+
+
+def _is_shard(name: str) -> bool:
+    return name.lower().endswith(_SHARD_ENDINGS) and not _is_own(name)
+
+
+def _is_own(name: str) -> bool:
+    """Whether it is a record that raypad keeps beside the shards."""
+    return any(part.startswith(OWN_FILE_PREFIX) for part in name.split("/"))
 
 
 def inspect(name: str, file: files.File) -> Shard:

@@ -104,3 +104,93 @@ def test_a_name_that_the_terminal_cannot_show_is_printed_with_escapes(tmp_path):
     assert ran.code == 0, ran.err
     assert r"M\xe9xico" in ran.out
     assert {row["country"] for row in rows_of(tmp_path / "d").values()} == {"México"}
+
+
+def test_it_says_how_it_read_the_labels(cli, tmp_path):
+    source = folder_of(tmp_path / "in", ["0/a.png", "1/b.png", "1/c.png", "Paper/d.png"])
+    ran = cli("ingest", source, "--out", tmp_path / "d", "--label-map", "paper=print", "--label-map", "papier=print")
+    assert "'1' as attack (2), '0' as bona_fide (1), 'Paper' as print (1)" in ran.err
+    assert "--label-map 1=bona_fide" in ran.err
+    assert "'papier=print' matched no label" in ran.err
+    assert "'paper=print'" not in ran.err
+
+
+def test_a_doubtful_label_is_refused_unless_the_dataset_already_has_it(cli, tmp_path):
+    command = ("ingest", folder_of(tmp_path / "in", ["pristine/a.png"]), "--out", tmp_path / "d")
+    assert cli(*command).refused("'pristine' may mean bona fide")
+    assert cli(*command, "--label-map", "pristine=pristine").code == 0
+    ran = cli(*command)
+    assert ran.code == 0
+    assert "may mean bona fide: 'pristine'" in ran.err
+
+
+def test_a_flat_folder_takes_a_label_and_constant_columns(cli, tmp_path):
+    command = ("ingest", folder_of(tmp_path / "in", ["a.png", "b.png"]), "--out", tmp_path / "d")
+    assert cli(*command).refused("'a.png'", "--label")
+    assert cli(*command, "--label", "Print", "--set", "Source=june", "--set", "country=CHL").code == 0
+    stored = [(row["label"], row["source"], row["country"]) for row in rows_of(tmp_path / "d").values()]
+    assert stored == [("print", "june", "CHL")] * 2
+
+
+@pytest.mark.parametrize("constants", [["label=print"], ["image=x"], ["source="], ["source=a", "Source=b"]])
+def test_a_constant_that_cannot_apply_is_refused(cli, tmp_path, constants):
+    flags = [f"--set={constant}" for constant in constants]
+    assert cli("ingest", folder_of(tmp_path / "in", ["real/a.png"]), "--out", tmp_path / "d", *flags).refused("--set")
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "words"),
+    [
+        (["real/a.png"], ["bona_fide"], "--label print applied to no image"),
+        (["b.png", "real/a.png"], ["print", "bona_fide"], "applied to 1 image with no label; 1 kept"),
+    ],
+)
+def test_a_sources_own_labels_win_over_the_flag_aloud(cli, tmp_path, names, labels, words):
+    ran = cli("ingest", folder_of(tmp_path / "in", names), "--out", tmp_path / "d", "--label", "print")
+    assert words in ran.err
+    assert [rows_of(tmp_path / "d")[name]["label"] for name in names] == labels
+
+
+def test_a_country_typed_in_several_ways_is_one(cli, tmp_path):
+    names = ["México/real/a.png", "México/real/b.png", "mexico/real/c.png", "MÉXICO /print/d.png"]
+    ran = cli("ingest", folder_of(tmp_path / "in", names), "--out", tmp_path / "d")
+    assert "Taking 'MÉXICO', 'mexico' for the country 'México'" in ran.err
+    assert cli("ingest", folder_of(tmp_path / "more", ["MEXICO/real/e.png"]), "--out", tmp_path / "d").code == 0
+    assert [row["country"] for row in rows_of(tmp_path / "d").values()] == ["México"] * 5
+
+
+def test_broken_files_are_named_and_still_ingested(cli, tmp_path):
+    contents = {"real/a.png": grey(1), "real/b.png": b"", "print/c.png": b"", "print/d.jpg": b"<html>"}
+    ran = cli(
+        "ingest", write_files(tmp_path / "in", contents | {"print/e.png": grey(2)[:-20]}), "--out", tmp_path / "d"
+    )
+    assert "(empty): 'print/c.png', 'real/b.png'\n" in ran.err
+    assert "can open): 'print/d.jpg'\n" in ran.err
+    assert "(cut off): 'print/e.png'\n" in ran.err
+    assert "same bytes" not in ran.err
+    assert len(rows_of(tmp_path / "d")) == 5
+
+
+def test_the_same_bytes_under_two_labels_are_named(cli, tmp_path):
+    first = {"real/a.png": grey(1), "print/b.png": grey(1), "real/c.png": grey(2), "real/d.png": grey(2)}
+    ran = cli("ingest", write_files(tmp_path / "in", first), "--out", tmp_path / "d")
+    assert "1 picture: 'real/a.png' (bona_fide) = 'print/b.png' (print)." in ran.err
+    ran = cli("ingest", write_files(tmp_path / "more", {"screen/e.png": grey(2)}), "--out", tmp_path / "d")
+    assert "1 picture: 'real/c.png' (bona_fide) = 'screen/e.png' (screen)." in ran.err
+
+
+def test_every_file_that_is_passed_over_is_counted(cli, tmp_path):
+    source = folder_of(tmp_path / "in", ["real/a.png", "real/.b.png", ".old/c.png", "real/d.dng"])
+    ran = cli("ingest", source, "--out", tmp_path / "d")
+    assert "2 hidden files: '.old/c.png', 'real/.b.png'" in ran.err
+    assert "1 file with no image ending: 'real/d.dng'" in ran.err
+
+
+def test_a_dangling_link_or_a_name_that_is_not_text_is_refused(cli, tmp_path):
+    source = folder_of(tmp_path / "in", ["real/a.png"])
+    (source / "print").symlink_to("unmounted")
+    assert cli("ingest", source, "--out", tmp_path / "d").refused("'print' (a link to nothing)")
+    (source / "print").unlink()
+    (source / "real" / os.fsdecode(b"\xe9.png")).write_bytes(grey(1))
+    assert cli("ingest", source, "--out", tmp_path / "d").refused("not UTF-8")
+    assert not (tmp_path / "d").exists()

@@ -4,7 +4,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.data import grey, write_files
+from tests.support.data import grey, write_files, write_shard
 
 QUAD = [[1, 2], [30, 2], [30, 20], [-1, 20]]
 FLAT_QUAD = [1, 2, 30, 2, 30, 20, -1, 20]
@@ -50,9 +50,18 @@ TREES = {
             "markup/fraud/photo_replacement/ID/id02/a.jpg.json": HOLO,
         },
         {
-            "images/origins/ID/id01_01_01/img_0001.jpg": ("bona_fide", "unknown", "id01_01_01", FLAT_QUAD),
+            "images/origins/ID/id01_01_01/img_0001.jpg": ("bona_fide", "unknown", "id01_01", FLAT_QUAD),
             "images/fraud/photo_replacement/ID/id02/a.jpg": ("photo_replacement", "unknown", "id02", FLAT_QUAD),
             "images/pseudo_holo_copy/passport/psp03/a.jpg": ("pseudo_holo_copy", "unknown", "psp03", None),
+        },
+    ),
+    "idnet": (
+        {"ALB/meta/basic/generated.photos_7.json": "{}"},
+        {
+            "ALB/positive/generated.photos_7.png": ("bona_fide", "ALB", "generated.photos_7", None),
+            "ALB/fraud1_copy_and_move/generated.photos_7.png": ("copy_and_move", "ALB", "generated.photos_7", None),
+            "wv/fraud4_combined/generated.photos_7_fake_1_9.jpg": ("combined", "WV", "generated.photos_7", None),
+            "wv/fraud4_combined/generated_fake_2_9.jpg": ("combined", "WV", "generated_fake_2_9", None),
         },
     ),
     "sidtd": (
@@ -78,6 +87,74 @@ def test_label_country_subject_and_corners(cli, tmp_path, layout):
     rows = ingested(cli, tmp_path / "in", tmp_path / "d", "--layout", layout, "--label", "print")
     described = {name: (row["label"], row["country"], row["subject"], row.get("quad")) for name, row in rows.items()}
     assert described == images
+
+
+# For each layout of videos, the frames of each clip.
+CLIPS = {
+    "midv500": [["01_alb_id/images/CA/CA01_01.tif", "01_alb_id/images/CA/CA01_02.tif"], ["02_aut/images/CA/1.tif"]],
+    "midv2020": [["images/alb_id/03/1.jpg", "images/alb_id/03/2.jpg"], ["images/esp_id/03/1.jpg"]],
+    "dlc2021": [["images/a_id/00.or0001/1.jpg", "images/a_id/00.or0001/2.jpg"], ["images/a_id/00.or0002/1.jpg"]],
+    "midv-holo": [
+        ["images/origins/ID/id01_01_01/1.jpg", "images/origins/ID/id01_01_01/2.jpg"],
+        ["images/origins/ID/id01_01_02/1.jpg"],
+        ["images/fraud/copy_without_holo/ID/id01_01_01/1.jpg"],
+        ["images/fraud/photo_holo_copy/ID/id01_01_01/1.jpg"],
+    ],
+    "sidtd": [
+        ["clips/Images/reals/alb_id_00_frame_01.jpg", "clips/Images/reals/alb_id_00_frame_07.jpg"],
+        ["clips_cropped/Images/reals/alb_id_00_frame_01_template.jpg"],
+        ["clips/Images/fakes/alb_id_00_fake_6_25_frame_01.png"],
+    ],
+}
+
+
+@pytest.mark.parametrize("layout", CLIPS)
+def test_frames_share_a_clip_only_with_their_own_video(cli, tmp_path, layout):
+    write_files(tmp_path / "in", {frame: grey(1) for frames in CLIPS[layout] for frame in frames})
+    rows = ingested(cli, tmp_path / "in", tmp_path / "d", "--layout", layout, "--label", "print")
+    by_clip = {}
+    for filename, row in sorted(rows.items()):
+        by_clip.setdefault(row["clip"], []).append(filename)
+    assert sorted(by_clip.values()) == sorted(CLIPS[layout])
+
+
+@pytest.mark.parametrize(
+    ("layout", "filename", "old_columns", "words"),
+    [
+        (
+            "midv-holo",
+            "images/origins/ID/id01_03_02/1.jpg",
+            {"subject": "id01_03_02", "country": "unknown"},
+            "old subject that an earlier raypad stored for 1 image, such as 'id01_03_02' for 'id01_03'",
+        ),
+        (
+            "sidtd",
+            "clips_cropped/Images/reals/alb_id_00_frame_01.jpg",
+            {"subject": "alb_id_00", "country": "ALB", "source": "clips"},
+            "'clips' for 'clips_cropped'",
+        ),
+    ],
+)
+def test_a_dataset_of_the_first_release_is_accepted_and_its_old_values_named(
+    cli, tmp_path, layout, filename, old_columns, words
+):
+    row = {"filename": filename, "image": grey(1), "label": "bona_fide", **old_columns}
+    write_shard(tmp_path / "d" / "part-000000.parquet", [row])
+    command = ("ingest", write_files(tmp_path / "in", {filename: grey(1)}), "--out", tmp_path / "d", "--layout", layout)
+    ran = cli(*command)
+    assert "Added 0 images" in ran.out, ran.err
+    assert words in ran.err
+    assert "no 'clip' for 1 image" in ran.err
+
+    write_shard(tmp_path / "d" / "part-000000.parquet", [row | {"subject": "someone else"}])
+    assert cli(*command).refused("(subject)")
+
+
+def test_only_files_that_a_layout_did_not_use_are_counted_as_passed_over(cli, tmp_path):
+    others, images = TREES["midv2020"]
+    source = write_files(tmp_path / "in", others | dict.fromkeys(images, grey(1)) | {"clips/video.mp4": ""})
+    ran = cli("ingest", source, "--out", tmp_path / "d", "--layout", "midv2020", "--label", "print")
+    assert "1 file with no image ending: 'clips/video.mp4'" in ran.err
 
 
 @pytest.mark.parametrize("inside", ["", "43_tur_id"])

@@ -6,7 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.data import grey_rows, python_model, write_dataset, write_shard
+from raypad._datasets.shards import list_shards
+from raypad.errors import InputError
+from tests.support.data import grey_rows, python_model, write_dataset, write_files, write_shard
 
 
 def write_hugging_face(folder, rows):
@@ -51,3 +53,18 @@ def test_hugging_face_and_hive_shards_give_the_plain_datasets_rates(cli, tmp_pat
     assert ran.code == 0, ran.err
     plain, *others = [(result["overall"], result["by"]) for result in ran.json["results"]]
     assert others == [plain, plain]
+
+
+def test_every_file_of_a_dataset_is_a_shard_or_counted_or_raypads_own(tmp_path, capsys):
+    names = ["a.parquet", "b.PQ", "c.parquet.bak", ".d.parquet", "_raypad_erased.parquet", "_raypad.json"]
+    write_files(tmp_path, dict.fromkeys(names, ""))
+    assert list(list_shards(str(tmp_path))) == ["a.parquet", "b.PQ"]
+    said = capsys.readouterr().err
+    assert "Passing over 2 files" in said
+    assert said.endswith(": 'c.parquet.bak', '.d.parquet'\n")
+
+
+def test_a_shard_that_is_a_dangling_link_is_refused(tmp_path):
+    (tmp_path / "a.parquet").symlink_to("gone")
+    with pytest.raises(InputError, match=r"'a\.parquet' \(a link to nothing\)"):
+        list_shards(str(tmp_path))

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from raypad._datasets.layouts import fantasyid, midv500, midv2020, midv_holo, sidtd
+from raypad._datasets.layouts import fantasyid, idnet, midv500, midv2020, midv_holo, sidtd
 from raypad._datasets.layouts.tree import LayoutImage, Tree
-from raypad._datasets.listing import ListedImage, is_image
+from raypad._datasets.listing import ListedImage, is_image, say_not_images
 from raypad._runtime import files
 from raypad._runtime.console import counted, say, some
 from raypad.errors import InputError
@@ -26,6 +26,7 @@ LAYOUTS = {
     "midv-holo": Layout(midv_holo.describe, "images/origins/ID/id01_01_01/img_0001.jpg"),
     "sidtd": Layout(sidtd.describe, "templates/Images/reals/alb_id_00.jpg"),
     "fantasyid": Layout(fantasyid.describe, "test/bonafide/scan/french-001.jpg"),
+    "idnet": Layout(idnet.describe, "ALB/positive/generated.photos_v3_0609594.png"),
 }
 
 
@@ -42,7 +43,9 @@ def from_layout(layout_name: str, listed_files: Mapping[str, files.File], uri: s
     unknown = []
     for name, description in zip(names, descriptions, strict=True):
         if description:
-            images.append(ListedImage(name, listed_files[name], description.columns, description.quad))
+            images.append(
+                ListedImage(name, listed_files[name], description.columns, description.quad, description.former)
+            )
         else:
             unknown.append(name)
 
@@ -51,6 +54,7 @@ def from_layout(layout_name: str, listed_files: Mapping[str, files.File], uri: s
             f"No image in {files.redacted(uri)} lies where {layout_name} keeps them, such as {layout.example}. "
             "Check the folder."
         )
+    say_not_images([name for name in listed_files if not is_image(name) and f"{root}/{name}" not in tree.used])
     if unknown:
         say(f"Passing over {counted(len(unknown), 'image')} outside the layout: {some(unknown, len(unknown))}")
     without_corners = sum(image.quad is None for image in images)

@@ -26,9 +26,11 @@ def describe(path: str, tree: Tree) -> LayoutImage | None:
         return None
     document = match["document"]
     columns = {"country": match["country"].upper(), "subject": f"{document}_{match['number']}", "document": document}
+    if match["frame"]:
+        columns["clip"] = f"{document}/{match['item']}"
 
     # A clip has an annotation file of its own. Photos share one for their type of document.
-    annotation_name = f"{document}/{match['item']}" if match["frame"] else document
+    annotation_name = columns.get("clip", document)
     annotation_path = f"{match['root']}annotations/{annotation_name}.json"
     filename = path.rpartition("/")[2]
     return LayoutImage(columns, tree.quad(annotation_path, lambda annotation: _via_corners(annotation, filename)))

@@ -19,6 +19,11 @@ def describe(path: str, tree: Tree) -> LayoutImage | None:
     match = _PATH.fullmatch(path)
     if not match:
         return None
-    columns = {"country": match["country"].upper(), "subject": match["card"], "condition": match["condition"]}
+    columns = {
+        "country": match["country"].upper(),
+        "subject": match["card"],
+        "condition": match["condition"],
+        "clip": f"{match['card']}/{match['condition']}",
+    }
     annotation_path = f"{match['folder']}/ground_truth/{match['condition']}/{match['frame']}.json"
     return LayoutImage(columns, tree.quad(annotation_path, lambda annotation: annotation["quad"]))

@@ -18,6 +18,8 @@ _PATH = re.compile(
     """,
     re.VERBOSE,
 )
+# As in id01_03_02: the type of document, the document, and the clip.
+_CLIP_NAME = re.compile(r"(?P<document>[^_]+_\d+)_\d+")
 
 
 def describe(path: str, tree: Tree) -> LayoutImage | None:
@@ -26,7 +28,13 @@ def describe(path: str, tree: Tree) -> LayoutImage | None:
         return None
     label = "bona_fide" if match["kind"] == "origins" else match["kind"]
     quad = tree.quad(f"{match['root']}markup/{match['image']}.json", _first_corners)
-    return LayoutImage({"label": label, "subject": match["clip"]}, quad)
+    clip_name = _CLIP_NAME.fullmatch(match["clip"])
+    columns = {
+        "label": label,
+        "subject": clip_name["document"] if clip_name else match["clip"],
+        "clip": f"{match['kind']}/{match['clip']}",  # Each kind of fraud uses the originals' names again.
+    }
+    return LayoutImage(columns, quad, former={"subject": match["clip"]})
 
 
 def _first_corners(annotation: Any) -> object:

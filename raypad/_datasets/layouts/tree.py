@@ -11,10 +11,11 @@ from raypad.errors import InputError
 
 
 class LayoutImage(NamedTuple):
-    """`columns` lacks `label` where the dataset gives none."""
+    """`columns` lacks `label` where the dataset gives none. `former` is as in `ListedImage`."""
 
     columns: Mapping[str, str]
     quad: Quad | None = None
+    former: Mapping[str, str] = {}
 
 
 class Tree:
@@ -22,6 +23,7 @@ class Tree:
 
     def __init__(self, listed_files: Mapping[str, files.File]) -> None:
         self._files = listed_files
+        self.used: set[str] = set()
         self._read_json = lru_cache(maxsize=64)(_read_json)  # One file may annotate a whole clip.
 
     def quad(self, annotation_path: str, pick: Callable[[Any], object]) -> Quad | None:
@@ -29,6 +31,7 @@ class Tree:
         file = self._files.get(annotation_path)
         if file is None:
             return None
+        self.used.add(annotation_path)
         try:
             annotation = self._read_json(file.uri)
             return parse_quad(pick(annotation)) if annotation else None

@@ -4,7 +4,7 @@ Callers write `files.read(uri)`, whichever module here a function lives in.
 """
 
 from raypad._runtime.files.faults import ChangedError, DamagedError, s3_faults
-from raypad._runtime.files.listing import File, fingerprint, glob, list_files, stat
+from raypad._runtime.files.listing import File, fingerprint, glob, list_files, list_input, stat
 from raypad._runtime.files.locations import absolute, is_hidden, is_local, output, redacted
 from raypad._runtime.files.reading import as_text, opened, read, read_given, read_text, reading_version
 from raypad._runtime.files.storage import filesystem, in_threads
@@ -25,6 +25,7 @@ __all__ = [
     "is_hidden",
     "is_local",
     "list_files",
+    "list_input",
     "opened",
     "output",
     "read",

@@ -1,6 +1,5 @@
 """Which files there are, and which version of each."""
 
-import errno
 import hashlib
 import json
 import os
@@ -13,11 +12,12 @@ from typing import Any
 from raypad._runtime.files.faults import storage_error
 from raypad._runtime.files.locations import is_hidden, is_local
 from raypad._runtime.files.storage import filesystem, translating_faults
+from raypad._runtime.files.walking import BAD_PATH_ERRNOS, walk
 from raypad.errors import InputError
 
 # What each of fsspec's filesystems calls a file's version, the most telling first.
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
-_BAD_PATH_ERRNOS = (errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,14 @@ class File:
     uri: str
     size: int
     version: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What lies under a prefix, by relative name and in order of name."""
+
+    files: dict[str, File]
+    passed_over: list[str]
 
 
 def fingerprint(*causes: object) -> str:
@@ -53,11 +61,15 @@ def _stat_local(path: str) -> File | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        if error.errno in _BAD_PATH_ERRNOS:
+        if error.errno in BAD_PATH_ERRNOS:
             raise InputError(f"Cannot use {path} ({error.strerror}). Check the path.") from None
         raise storage_error(path, error) from None
     if not S_ISREG(status.st_mode):
         return None
+    return _local_file(path, status)
+
+
+def _local_file(path: str, status: os.stat_result) -> File:
     return File(path, status.st_size, str(status.st_mtime))
 
 
@@ -67,29 +79,42 @@ def _remote_file(uri: str, info: Mapping[str, Any]) -> File:
 
 
 def list_files(prefix: str, *, follow: bool = True) -> dict[str, File]:
-    """Every file under `prefix` by its relative name, in order of name. `follow` enters linked folders."""
-    with suppress(FileNotFoundError), translating_faults(prefix):
-        listed = _list_local(prefix, follow) if is_local(prefix) else _list_remote(prefix)
-        return dict(sorted(listed.items()))
-    return {}
+    """Every file under `prefix` that can be reached, by its relative name and in order. `follow` enters linked folders.
 
-
-def _list_local(prefix: str, follow: bool) -> dict[str, File]:
-    """Unlike fsspec's walk, this can follow linked folders."""
-    name_start = len(prefix.rstrip("/")) + 1
-    listed = {}
-    for folder, _, names in os.walk(prefix, followlinks=follow, onerror=_raise_unless_bad_path):
-        for name in names:
-            path = os.path.join(folder, name)
-            if file := _stat_local(path):
-                listed[path[name_start:]] = file
+    For a place whose every file must count, use `list_input`.
+    """
+    listed, _ = _list(prefix, follow)
     return listed
 
 
-def _raise_unless_bad_path(error: OSError) -> None:
-    """By itself `os.walk` passes over a folder on any error, and a failing disk would make a dataset smaller."""
-    if error.errno not in (errno.ENOENT, errno.ENOTDIR, *_BAD_PATH_ERRNOS):
-        raise error
+def list_input(prefix: str) -> Listing:
+    """A folder that the user gave. Refuses one with a part that cannot be read, unless that part is hidden.
+
+    The hidden names are `passed_over`, for the caller to count aloud.
+    """
+    listed, unusable = _list(prefix, follow=True)
+    problems = [f"{name or '.'!r} ({reason})" for name, reason in sorted(unusable.items()) if not is_hidden(name)]
+    if problems:
+        more = f" and {len(problems) - _MOST_NAMED:,} more" if len(problems) > _MOST_NAMED else ""
+        raise InputError(
+            f"Part of {prefix} cannot be read: {', '.join(problems[:_MOST_NAMED])}{more}. "
+            "Mend the permissions or the link, or move it out of the folder."
+        )
+    return Listing(
+        files={name: file for name, file in listed.items() if not is_hidden(name)},
+        passed_over=sorted(filter(is_hidden, [*listed, *unusable])),
+    )
+
+
+def _list(prefix: str, follow: bool) -> tuple[dict[str, File], dict[str, str]]:
+    """The files, and by name why other entries cannot be used."""
+    with suppress(FileNotFoundError), translating_faults(prefix):
+        if not is_local(prefix):
+            return dict(sorted(_list_remote(prefix).items())), {}
+        found = walk(prefix, follow=follow)
+        listed = {name: _local_file(os.path.join(prefix, name), found.files[name]) for name in sorted(found.files)}
+        return listed, found.unusable
+    return {}, {}
 
 
 def _list_remote(prefix: str) -> dict[str, File]:

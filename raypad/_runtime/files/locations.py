@@ -7,6 +7,7 @@ from raypad.errors import InputError
 
 _CREDENTIALS = re.compile(r"://(?:[^\s/:@]*:\S*|[^\s/]*)@")
 _QUERY_STRING = re.compile(r"(://[^\s?]*)\?\S*")
+_LEFTOVER_FOLDERS = ("__MACOSX", "_temporary", "lost+found")
 
 
 def is_local(uri: str) -> bool:
@@ -44,5 +45,5 @@ def redacted(text: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a relative name is a leftover of an editor, an archiver or an unfinished write."""
-    return any(part.startswith((".", "~$")) or part in ("__MACOSX", "_temporary") for part in name.split("/"))
+    """Whether a relative name is a leftover of an editor, an archiver, a disk check or an unfinished write."""
+    return any(part.startswith((".", "~$")) or part in _LEFTOVER_FOLDERS for part in name.split("/"))
