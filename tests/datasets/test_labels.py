@@ -5,7 +5,7 @@ from raypad.errors import InputError
 
 DOUBTFUL = [
     *("non-spoof", "NonSpoof", "noattack", "not a fake", "untampered", "attack_free", "no_print"),
-    *("pristine", "live_face", "liveface", "positive", "YouTube-real", "RealCard", "real_720p", "clean_images"),
+    *("pristine", "live_face", "liveface", "positive", "YouTube-real", "RealCard", "real_iphone12", "clean_images"),
 ]
 SPECIES = [
     *("not_live", "unreal", "non-genuine", "not_bona_fide", "delivery", "cereal_box", "realistic_mask"),
