@@ -10,7 +10,7 @@ from raypad._reporting import terminal
 from raypad._reporting.terminal.summary import show_run
 from raypad._runtime import files
 from raypad._runtime.console import say
-from raypad._runtime.options import SliceOptions
+from raypad._runtime.options import Options, SliceOptions
 from raypad._store.layout import Store
 from raypad._store.runs import results_json
 from raypad.errors import TrackingError
@@ -59,7 +59,7 @@ def run_and_print_pad(
     run_and_print(compute, show, out=out, json=json)
 
 
-def asks_for_slices(config: SliceOptions) -> bool:
+def asks_for_slices(config: Options) -> bool:
     """Whether the user gave --by or --group. Every run has slices by country without being asked."""
     return bool(config.model_fields_set & {"by", "group"})
 

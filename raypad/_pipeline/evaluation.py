@@ -13,11 +13,11 @@ from raypad._reporting.escaping import as_csv, as_key
 from raypad._reporting.leaderboard import Leaderboard, entries_of, leaderboards_of
 from raypad._reporting.tracking import Tracker
 from raypad._runtime.console import say
-from raypad._runtime.options import RunOptions
+from raypad._runtime.options import Options
 from raypad._store.fingerprints import versions
 from raypad._store.layout import Store
 from raypad._store.runs import StoredRun
-from raypad.results import Change, Comparison, Gate, Run
+from raypad.results import Change, Comparison, CrossValidation, Gate, Run
 
 _CSV_BATCH_ROWS = 10_000
 
@@ -32,9 +32,10 @@ class Evaluation:
     gates: Sequence[Gate]
     logs: Mapping[str, str] = field(default_factory=dict)
     changes: Sequence[Change] = ()
+    crossval: CrossValidation | None = None
 
 
-def run_record(evaluation: Evaluation, config: RunOptions) -> Run:
+def run_record(evaluation: Evaluation, config: Options) -> Run:
     """What `results.json` holds."""
     passed = all(gate.passed for gate in evaluation.gates)
     return Run(
@@ -44,6 +45,7 @@ def run_record(evaluation: Evaluation, config: RunOptions) -> Run:
         results=[reduction.result for reduction in evaluation.reductions],
         comparisons=list(evaluation.comparisons),
         changes=list(evaluation.changes),
+        crossval=evaluation.crossval,
         created=timestamp(),
         versions=versions(),
         config=recorded_config(config),
@@ -52,7 +54,7 @@ def run_record(evaluation: Evaluation, config: RunOptions) -> Run:
 
 def publish(
     evaluation: Evaluation,
-    config: RunOptions,
+    config: Options,
     store: Store | None,
     tracker: Tracker | None,
     parent: str | None = None,

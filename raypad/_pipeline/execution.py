@@ -9,7 +9,7 @@ from raypad._pipeline.plan import Plan
 from raypad._reduction.label_join import LabelJoin
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores, parts_of
-from raypad._reduction.transforms import ScoreTransform, apply_transforms
+from raypad._reduction.transforms import apply_transforms
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.workers import Workers
 from raypad._scoring import stage
@@ -51,7 +51,7 @@ class ScoredPlan:
         partial: bool = False,
     ) -> Scores:
         """The input of the reduce. A `partial` dataset is only some of the shards that `labels` was written for."""
-        transforms: list[ScoreTransform] = []
+        transforms = list(self.plan.transforms)
         if labels:
             shared = partial or self.plan.labels_serve_several_datasets
             transforms.append(LabelJoin(labels=labels, wanted=request.wanted, complete=False, shared=shared))

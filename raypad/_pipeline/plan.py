@@ -9,6 +9,7 @@ from raypad._datasets.tables import Source
 from raypad._models.protocol import Profile
 from raypad._pipeline.options import ModelOptions
 from raypad._reduction.request import Request
+from raypad._reduction.transforms import ScoreTransform
 from raypad._reporting.tracking import Tracker
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
@@ -46,6 +47,7 @@ class Plan:
     bad_models: Mapping[str, str]
     bad_submissions: Mapping[str, str]
     bad_datasets: Mapping[str, str]
+    transforms: Sequence[ScoreTransform] = ()  # for all scores, ahead of those that the options ask for
 
     @property
     def score_store(self) -> ScoreStore:
