@@ -14,7 +14,7 @@ from raypad._datasets.tables.columns import as_filenames
 from raypad._images.decode import UndecodableError, decode
 from raypad._reporting.leaderboard import Entry
 from raypad._runtime.console import counted, say
-from raypad._runtime.options import TableOptions
+from raypad._runtime.options import ColumnOptions
 from raypad.errors import InputError
 
 _SIZE = (240, 240)
@@ -47,9 +47,9 @@ def _worst_filenames(entries: Sequence[Entry], dataset: str) -> set[str]:
 
 def _read_wanted(entry: Entry, wanted: Set[str]) -> Iterator[tuple[str, bytes]]:
     """The wanted images of an entry's dataset, with their filenames."""
-    renames = TableOptions(column=entry.run.config.get("column", ()))._renames()
+    renames = ColumnOptions(column=entry.run.config.get("column", ()))._renames()
     for prefix in entry.result.provenance["dataset"].split(", "):
-        for name, file in shards.list_shards(prefix).items():
+        for name, file in shards.list_shards(prefix, aloud=False).items():
             yield from _read_from_shard(shards.inspect(name, file), renames, wanted)
 
 

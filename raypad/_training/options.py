@@ -5,20 +5,22 @@ from typing import Self
 from pydantic import model_validator
 
 from raypad._models.methods import NAMES
-from raypad._runtime.options import Location, Many, Options, Pair, Share, TableOptions, option
+from raypad._runtime.options import ColumnOptions, Location, Many, Options, Pair, Share, option
 
 # What `--finder` takes in place of a file.
 LEARN_FINDER = "learn"
 
 
-class Recipe(TableOptions):
+class Recipe(ColumnOptions):
     """Which images train, and which validate."""
 
     dataset: Many[Location] = option(..., "[NAME=]DATASET", "Parquet shards to learn from.", min_length=1)
     take: Many[Pair] = option(
         (), "NAME=LABEL[:CLASS]", "Use only these labels of a dataset, each as CLASS if given. * is any other label."
     )
-    where: Many[Pair] = option((), "COLUMN=VALUE", "Keep only these rows. Values of one column are alternatives.")
+    where: Many[Pair] = option(
+        (), "COLUMN[!]=VALUE", "Keep only these rows, or with != all others. Values of one column are alternatives."
+    )
     validation: Share = option(0.15, "SHARE", "Of the subjects, where no `split` column names any.", gt=0, lt=1)
     seed: int = option(0, "N", "Of the split, the order, the augmentations and new weights.", ge=0, lt=2**31)
 

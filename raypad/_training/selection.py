@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from raypad._datasets import shards
-from raypad._datasets.labels import BONA_FIDE, is_bona_fide, label_of
+from raypad._datasets.labels import BONA_FIDE, doubtful_labels_warning, ingested_label_of, is_bona_fide
 from raypad._datasets.tables import require_columns
 from raypad._datasets.tables.where import parse_conditions, row_mask
 from raypad._runtime import files
@@ -62,6 +62,11 @@ class TakenRows:
     units: Sequence[Unit]
     datasets: Sequence[str]
     rows: Sequence[SelectedRow]
+
+    def columns_of(self, datasets: Collection[str]) -> list[str]:
+        """Those that any shard of these datasets has."""
+        units = [unit for unit, dataset in zip(self.units, self.datasets, strict=True) if dataset in datasets]
+        return list(dict.fromkeys(column for unit in units for column in unit.columns))
 
 
 class _Cells(NamedTuple):
@@ -184,16 +189,17 @@ def _texts(table: pa.Table, column: str) -> list[str]:
 
 
 def _take_from_dataset(dataset: str, rows: Iterator[_Cells], take: _Take, recipe: Recipe) -> list[SelectedRow]:
-    label_for = cache(partial(label_of, label_map=dict(pairs(recipe.label_map))))
+    label_map = dict(pairs(recipe.label_map))
+    label_for = cache(partial(ingested_label_of, label_map=label_map))
     selected = []
-    labels_present = set()
+    written_labels = set()
     without_subject = 0
     for cells in rows:
         split = _split_of(cells, dataset)
-        if not cells.label.strip():
+        if not cells.label.strip() and "" not in label_map:
             raise _bad_row(cells, dataset, "no label")
         label = label_for(cells.label)
-        labels_present.add(label)
+        written_labels.add(cells.label)
         class_name = take.get(label, take.get(_ANY_LABEL))
         if class_name is None:
             continue
@@ -205,7 +211,9 @@ def _take_from_dataset(dataset: str, rows: Iterator[_Cells], take: _Take, recipe
             SelectedRow(unit=cells.unit, row=cells.row, class_name=class_name or label, subject=subject, split=split)
         )
 
-    if absent := sorted(take.keys() - labels_present - {_ANY_LABEL}):
+    if warning := doubtful_labels_warning(written_labels, label_map):
+        say(f"{dataset}: {warning}")
+    if absent := sorted(take.keys() - set(map(label_for, written_labels)) - {_ANY_LABEL}):
         say(f"{dataset} has no images labelled {some(absent, len(absent))}, which --take names.")
     if without_subject:
         images = counted(without_subject, "image")
