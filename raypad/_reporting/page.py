@@ -10,7 +10,7 @@ import numpy as np
 import raypad
 from raypad._metrics.curve import Floats
 from raypad._metrics.keys import OVERALL
-from raypad._reporting import changes, formatting, notes, plots, summaries, tables, trends
+from raypad._reporting import changes, folds, formatting, notes, plots, summaries, tables, trends
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad.results import Run
 
@@ -52,6 +52,7 @@ def render(
         _statement_of(runs, entries, statement or {}),
         leaderboards=leaderboards,
         runs=runs,
+        fold_tables=folds.fold_tables(entries),
         axes=axes,
         thumbnails=thumbnails or {},
         public=public,
@@ -59,6 +60,7 @@ def render(
         OVERALL=OVERALL,
         MOST_SLICES=plots.MOST_SLICES,
         changes=changes,
+        folds=folds,
         formatting=formatting,
         notes=notes,
         plots=plots,

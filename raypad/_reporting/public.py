@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from raypad._metrics.keys import ThresholdKey, ThresholdKind
 from raypad._reporting.leaderboard import Entry
 from raypad._runtime.failures import FailureKind
+from raypad.errors import InputError
 from raypad.results import Result, Run, Threshold
 
 _IDENTIFYING_COLUMNS = {"filename", "subject", "quad"}
@@ -50,7 +51,7 @@ def _public_reasons(reasons: Mapping[str, int]) -> dict[str, int]:
 
 
 def _public_signature(signature: str) -> str:
-    if any(re.search(f"[:;]{column}=", signature) for column in _IDENTIFYING_COLUMNS):
+    if any(re.search(f"[:;]{column}!?=", signature) for column in _IDENTIFYING_COLUMNS):
         return _WHERE_IN_SIGNATURE.sub("where:withheld", signature)
     return signature
 
@@ -63,5 +64,7 @@ def _public_threshold(name: str, threshold: Threshold) -> Threshold:
 
 
 def _public_run(run: Run) -> Run:
+    if run.crossval and run.crossval.hold_out in _IDENTIFYING_COLUMNS:
+        raise InputError(f"Each fold of run {run.run} is named for a {run.crossval.hold_out}. Leave out --public.")
     config = {option: value for option, value in run.config.items() if option in _PUBLIC_OPTIONS}
     return run.model_copy(update={"config": config, "gates": [], "changes": [], "results": []})

@@ -9,7 +9,7 @@ from typing import Any
 from raypad._metrics.detail import Detail
 from raypad._reporting.escaping import as_key
 from raypad._reporting.mlflow_client import Measurement, TrackedDataset, TrackedRun, measured_now
-from raypad.results import Gate, Rates, Result, Run, Slice
+from raypad.results import CrossValidation, Gate, Rates, Result, Run, Slice
 
 _Values = Iterator[tuple[str, float | None]]
 
@@ -27,7 +27,16 @@ def tracked_runs(
     if parent is None:
         return [replace(result, artifacts=artifacts) for result in results]
     tags = {"raypad.run": run.run, "raypad.kind": parent, **_gate_tags(run.gates)}
-    return [TrackedRun(f"{parent} {run.run}", tags, artifacts=artifacts, children=results)]
+    tracked = TrackedRun(f"{parent} {run.run}", tags, artifacts=artifacts, children=results)
+    if run.crossval:
+        tracked = replace(tracked, parameters=_options(run), metrics=measured_now(_of_folds(run.crossval)))
+    return [tracked]
+
+
+def _of_folds(crossval: CrossValidation) -> _Values:
+    for rate, spread in crossval.summary.items():
+        for statistic, value in spread:
+            yield f"{statistic}/{rate}", value
 
 
 def _tracked_result(run: Run, result: Result, detail: Detail) -> TrackedRun:
@@ -67,8 +76,12 @@ def _names_by_key(result: Result) -> dict[str, str]:
     return {as_key(name): name for name in sorted(names) if as_key(name) != name}
 
 
+def _options(run: Run) -> dict[str, Any]:
+    return {option: value for option, value in run.config.items() if option not in _OPTIONS_LEFT_OUT}
+
+
 def _parameters(run: Run, result: Result) -> dict[str, Any]:
-    parameters = {option: value for option, value in run.config.items() if option not in _OPTIONS_LEFT_OUT}
+    parameters = _options(run)
     for key, value in result.provenance.items():
         # `model` and `dataset` are taken by their names.
         parameters[f"{key}_location" if key in ("model", "dataset") else key] = value

@@ -1,0 +1,29 @@
+"""Naming a model before it is trained, with no need for torch."""
+
+import hashlib
+import re
+from pathlib import PurePosixPath
+
+from raypad._models.methods import NAMES
+from raypad._runtime import files
+from raypad._training.options import LEARN_FINDER, Schedule
+from raypad._training.selection import Selection
+
+# The options that may name a file, each with the words that it takes in place of one.
+_WORDS_BY_FILE_OPTION = {"method": NAMES, "weights": ("imagenet", "random"), "finder": (LEARN_FINDER,)}
+
+
+def model_title(schedule: Schedule) -> str:
+    """For results. It is fit to be the NAME of a `NAME=FOLDER`."""
+    method = PurePosixPath(files.redacted(schedule.method)).stem if schedule.method else None
+    title = "-".join(part for part in (method, schedule.architecture) if part)
+    return re.sub(r"[^\w.-]", "-", title)
+
+
+def model_fingerprint(schedule: Schedule, selection: Selection, *, seed: int, workers: int) -> str:
+    """It stands for all that shapes the weights. A file counts by its contents."""
+    options = schedule.model_dump(include=set(Schedule.model_fields))
+    for name, words in _WORDS_BY_FILE_OPTION.items():
+        if options[name] and options[name] not in words:
+            options[name] = hashlib.sha256(files.read_given(options[name])).hexdigest()
+    return files.fingerprint(options, selection.fingerprint, seed, workers)
