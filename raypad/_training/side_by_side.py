@@ -73,10 +73,10 @@ def _on_ray(planned: Sequence[PlannedJob], nodes: Sequence[Node], scaling: Scali
 
 
 def cpus_per_job(nodes: Sequence[Node], scaling: Scaling, *, jobs: int) -> int:
-    """The most cores with which as many jobs still fit as would with one core each."""
+    """The most cores, up to a worker's usual share, with which as many jobs fit as would with one core each."""
     least = least_bundle(scaling.device)
     at_once = min(jobs, room_for(least, nodes))
-    most = max(threads_on(node, scaling.device, workers_here=1) for node in nodes)
+    most = max(threads_on(node, scaling.device, workers_here=1) for node in nodes if node.room_for(least))
     return max(cpus for cpus in range(1, most + 1) if room_for({**least, "CPU": cpus}, nodes) >= at_once)
 
 
