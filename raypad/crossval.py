@@ -113,7 +113,9 @@ def _plan_fold(images: FoldImages, taken: TakenRows, config: CrossvalConfig) -> 
         sentences = [f"With {images.held_out!r} held out: {error}", *images.notes, "--fold chooses other values."]
         raise InputError(" ".join(sentences)) from None
 
-    name = model_fingerprint(config, selection, seed=config.seed, workers=config.workers)
+    name = model_fingerprint(
+        config, selection, images=images.training_fingerprint, seed=config.seed, workers=config.workers
+    )
     models = f"{files.output(config.out)}/crossval"
     test_options = _test_options(images, f"{models}/{name}", config)
     tested = dict.fromkeys(image.dataset for image in images.test)
@@ -167,8 +169,7 @@ def _train(folds: Sequence[_PlannedFold], config: CrossvalConfig, cluster: Clust
             fold = untrained[position]
             recorded = recorded_config(config) | {"fold": [fold.images.held_out]}
             job.write(fold.model, trained, config=recorded, mlflow_run=None)
-            for name in files.list_files(fold.checkpoints):
-                files.remove(f"{fold.checkpoints}/{name}")
+            job.remove_checkpoints()
 
 
 def _test(fold: _PlannedFold, run: str, cluster: Cluster) -> Evaluation:

@@ -18,10 +18,14 @@ _MOST_FOLDS = 100
 
 @dataclass(frozen=True)
 class FoldImages:
-    """`training` holds positions among all images, those that will validate included."""
+    """`training` holds positions among all images, those that will validate included.
+
+    `training_fingerprint` stands for what those images hold, wherever they lie.
+    """
 
     held_out: str
     training: Sequence[int]
+    training_fingerprint: str
     test: Sequence[Image]
     notes: Sequence[str]
 
@@ -102,8 +106,14 @@ class _FoldCutter:
         training = [position for position in of_other_subjects if self.images[position].digest not in test_digests]
 
         copies = len(of_other_subjects) - len(training)
-        notes = self._notes(spanning=len(spanning), tested=len(tested), copies=copies)
-        return FoldImages(held_out=value, training=training, test=test, notes=list(notes))
+        contents = [(self.images[position].digest, self.images[position].quad) for position in training]
+        return FoldImages(
+            held_out=value,
+            training=training,
+            training_fingerprint=files.fingerprint(contents),
+            test=test,
+            notes=list(self._notes(test, spanning=len(spanning), tested=len(tested), copies=copies)),
+        )
 
     def _is_shared(self, image: Image) -> bool:
         return self.shares_bona_fide and _is_bona_fide(image)
@@ -130,12 +140,14 @@ class _FoldCutter:
             drawn.update(subjects[: min(wanted, len(subjects) - left_to_train)])
         return drawn
 
-    def _notes(self, *, spanning: int, tested: int, copies: int) -> Iterator[str]:
+    def _notes(self, test: Sequence[Image], *, spanning: int, tested: int, copies: int) -> Iterator[str]:
         if spanning:
             yield (
                 f"{counted(spanning, 'subject')} had images for both sides. "
                 f"Of them, the test took {tested:,} and the training {spanning - tested:,}."
             )
+        if not all(image.has_subject for image in test):
+            yield "There are test images with no subject, so other photos of the same cards may have been trained on."
         if copies:
             yield f"The training left out {counted(copies, 'file')} that the test has too, byte for byte."
         if without_value := sum(not image.value and not self._is_shared(image) for image in self.images):

@@ -42,6 +42,9 @@ class TakenRow(Protocol):
     def subject(self) -> str: ...
 
     @property
+    def has_subject(self) -> bool: ...
+
+    @property
     def is_for_testing_only(self) -> bool: ...
 
 
@@ -55,12 +58,15 @@ class Image(NamedTuple):
     subject: str
     value: str
     is_for_testing_only: bool
+    has_subject: bool = True
+    quad: str = ""
 
 
 class _Cells(NamedTuple):
     filename: str
     digest: str
     value: str
+    quad: str
 
 
 def describe_images(
@@ -93,6 +99,8 @@ def describe_images(
             subject=row.subject,
             value=value,
             is_for_testing_only=row.is_for_testing_only,
+            has_subject=row.has_subject,
+            quad=row_cells.quad,
         )
         for row, row_cells, value in zip(rows, cells, values, strict=True)
     ]
@@ -124,14 +132,18 @@ def _read_cells(unit: Unit, *, column: str) -> list[_Cells]:
             return [""] * len(table)
         return list(as_text(table[unit.columns[name]]).fill_null("").to_pylist())
 
-    digests = [digest(sample.data) for sample in read_samples(unit.shard, unit.groups, unit.columns)]
+    digests = []
+    quads = []
+    for sample in read_samples(unit.shard, unit.groups, unit.columns):
+        digests.append(digest(sample.data))
+        quads.append(str(sample.quad))
     filenames = as_filenames(table[unit.columns["filename"]]).fill_null("").to_pylist()
     try:
         values = texts(column)
     except pa.ArrowException:
         kind = unit.shard.types[unit.columns[column]]
         raise InputError(f"--hold-out cannot be {column!r}, which holds {kind}. Give a column of text.") from None
-    return [_Cells(*cells) for cells in zip(filenames, digests, values, strict=True)]
+    return [_Cells(*cells) for cells in zip(filenames, digests, values, quads, strict=True)]
 
 
 def _spelt_alike(texts: Sequence[str]) -> list[str]:

@@ -1,11 +1,13 @@
 """One training from its first weights to its model folder. A job can be sent to another machine to run there."""
 
+import shutil
 from dataclasses import dataclass
 from typing import Any
 
 from raypad._models import training_record
 from raypad._models.training_record import Epoch, TrainingRecord
 from raypad._reporting.training_log import TrainingLog
+from raypad._runtime import files
 from raypad._store.fingerprints import versions
 from raypad._training.executors.protocol import OnEpochs
 from raypad._training.model_folder import write_model
@@ -58,6 +60,13 @@ class TrainingJob:
             seen=training_record.packed(trained.detector.digests),
         )
         write_model(folder, self.model, weights=trained.detector.weights, finder=trained.finder, record=record)
+
+    def remove_checkpoints(self) -> None:
+        """The whole folder, so it must be this job's alone."""
+        if files.is_local(self.checkpoints):
+            shutil.rmtree(self.checkpoints, ignore_errors=True)
+        for name in files.list_files(self.checkpoints):
+            files.remove(f"{self.checkpoints}/{name}")
 
 
 def prepare_job(schedule: Schedule, selection: Selection, seed: int, checkpoints: str) -> TrainingJob:

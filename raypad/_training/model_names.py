@@ -20,10 +20,14 @@ def model_title(schedule: Schedule) -> str:
     return re.sub(r"[^\w.-]", "-", title)
 
 
-def model_fingerprint(schedule: Schedule, selection: Selection, *, seed: int, workers: int) -> str:
-    """It stands for all that shapes the weights. A file counts by its contents."""
+def model_fingerprint(schedule: Schedule, selection: Selection, *, images: str, seed: int, workers: int) -> str:
+    """It stands for all that shapes the weights. `images` is a fingerprint of the selected images' contents."""
     options = schedule.model_dump(include=set(Schedule.model_fields))
     for name, words in _WORDS_BY_FILE_OPTION.items():
         if options[name] and options[name] not in words:
             options[name] = hashlib.sha256(files.read_given(options[name])).hexdigest()
-    return files.fingerprint(options, selection.fingerprint, seed, workers)
+    sides = [
+        [(example.number, example.target) for examples in side.values() for example in examples]
+        for side in (selection.train, selection.validation)
+    ]
+    return files.fingerprint(options, images, selection.classes, sides, seed, workers)

@@ -193,7 +193,6 @@ def _take_from_dataset(dataset: str, rows: Iterator[_Cells], take: _Take, recipe
     label_for = cache(partial(ingested_label_of, label_map=label_map))
     selected = []
     written_labels = set()
-    without_subject = 0
     for cells in rows:
         split = _split_of(cells, dataset)
         if not cells.label.strip() and "" not in label_map:
@@ -204,18 +203,21 @@ def _take_from_dataset(dataset: str, rows: Iterator[_Cells], take: _Take, recipe
         if class_name is None:
             continue
         subject = folded(cells.subject)
-        if not subject:
-            without_subject += 1
-            subject = f"{dataset}/{cells.filename}"
-        selected.append(
-            SelectedRow(unit=cells.unit, row=cells.row, class_name=class_name or label, subject=subject, split=split)
+        row = SelectedRow(
+            unit=cells.unit,
+            row=cells.row,
+            class_name=class_name or label,
+            subject=subject or f"{dataset}/{cells.filename}",
+            split=split,
+            has_subject=bool(subject),
         )
+        selected.append(row)
 
     if warning := doubtful_labels_warning(written_labels, label_map):
         say(f"{dataset}: {warning}")
     if absent := sorted(take.keys() - set(map(label_for, written_labels)) - {_ANY_LABEL}):
         say(f"{dataset} has no images labelled {some(absent, len(absent))}, which --take names.")
-    if without_subject:
+    if without_subject := sum(not row.has_subject for row in selected):
         images = counted(without_subject, "image")
         say(f"{dataset} has {images} with no subject. Photos of one card may land on both sides.")
     return selected

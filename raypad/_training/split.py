@@ -40,6 +40,7 @@ class SelectedRow(NamedTuple):
     class_name: str
     subject: str
     split: Split
+    has_subject: bool  # If not, the row is a subject of its own.
 
     @property
     def is_for_testing_only(self) -> bool:

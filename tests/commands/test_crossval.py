@@ -44,7 +44,7 @@ def crossval(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_folds_leak_nothing_resume_and_are_summed_up(crossval, cli, tmp_path, monkeypatch):
+def test_folds_leak_nothing_resume_and_are_summed_up(crossval, tmp_path, monkeypatch):
     # The datasets have the same filenames. They share the subjects f to h, and three files under other subjects' names.
     first = cards("abcdefgh", width=20)
     second = cards("FGHijklm", width=21)
@@ -92,11 +92,20 @@ def test_folds_leak_nothing_resume_and_are_summed_up(crossval, cli, tmp_path, mo
         assert fold["rates"]["dev_eer/hter"] == result["overall"]["at"]["dev_eer"]["hter"]
         assert Path(fold["model"]).parent == tmp_path / "store" / "crossval"
 
+    assert len(list((tmp_path / "store" / "crossval").iterdir())) == 2
+
     again = run(*flags)
     assert "Epoch" not in again.err
     assert [result["execution"]["scored"] for result in again.json["results"]] == [0, 0]
     assert list(map(rates_of, again.json["results"])) == list(map(rates_of, results))
     assert "Standard deviation" in run(*flags[:-1]).out
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalTraining, "crop", crop_once)
+        assert "0 trained before" in run(*flags, "--weight-decay", 0).err
+        changed = [row | {"image": grey(1, size=(30, 12 + index))} for index, row in enumerate(first)]
+        crossval(first=changed)
+        assert "0 trained before" in run(*flags).err
 
     stored = load_run(str(tmp_path / "store"))
     (parent,) = tracked_runs(stored.run, stored.details, {}, "crossval")

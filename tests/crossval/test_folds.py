@@ -98,6 +98,13 @@ def test_images_with_no_value_only_train():
     assert cut(chile + unknown) == {"CHL": (unknown, chile, "No fold tests the 6 images with no country.")}
 
 
+def test_test_images_with_no_subject_are_warned_of():
+    nameless = [card._replace(has_subject=False) for card in cards(range(3), "CHL")]
+    folds = cut(nameless + cards(range(3, 6), "MEX"))
+    assert "no subject" in folds["CHL"][2]
+    assert not folds["MEX"][2]
+
+
 def test_a_single_value_or_species_is_refused():
     with pytest.raises(InputError, match="only 'CHL'"):
         cut(cards(range(4), "CHL"))
