@@ -10,14 +10,16 @@ from raypad._datasets.tables.where import parse_conditions
 from raypad._pipeline.evaluation import Evaluation, publish, run_record
 from raypad._pipeline.gates.builtin import failure_gates
 from raypad._reduction import compare
+from raypad._reduction.clips import PerClip
+from raypad._reduction.combining import Development, combine, develop
 from raypad._reduction.in_memory import as_arrow, columns_of_arrays
 from raypad._reduction.label_join import LabelJoin, open_labels, require_filenames
 from raypad._reduction.model_columns import renames_for, without_models
 from raypad._reduction.probabilities import ClassProbabilities
-from raypad._reduction.reduce import Extras, FixedThreshold, Reduction
+from raypad._reduction.reduce import Extras, Reduction
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores, parts_of
-from raypad._reduction.transforms import apply_transforms
+from raypad._reduction.transforms import ScoreTransform, apply_transforms
 from raypad._reporting.figures import format_of
 from raypad._reporting.leaderboard import entries_of, leaderboards_of
 from raypad._reporting.tracking import tracker_for
@@ -65,10 +67,10 @@ def metrics(config: MetricsConfig) -> Run:
     locations = named(config.scores, are_files=True)
     if not locations:
         raise InputError("Give at least one file of scores.")
-    require_models(config.baseline, list(locations), "--baseline")
+    request = request_from(config, list(locations))
+    require_models(config.baseline, [*locations, *request.fused_models], "--baseline")
     if config.plot:
         format_of(config.plot)  # Refuses an unknown format before any work is done.
-    request = request_from(config, list(locations))
     tracker = tracker_for(config, files.output(config.out)) if config.out else None
     inputs = _open_inputs(config, locations, request)
     store = open_store(config.out) if config.out else None
@@ -79,9 +81,9 @@ def metrics(config: MetricsConfig) -> Run:
     extras = Extras(figures=bool(store or config.plot), rows_to=f"{store.run(run_name)}/rows" if store else None)
     with Cluster.from_options(config) as cluster:
         workers = cluster.workers(config.engine, inputs.largest.rows, len(inputs.largest.pieces))
-        carried = _development_thresholds(inputs, compare.for_development(request, config.dev_where), workers)
-        compared = _labelled_scores(inputs, request, workers)
-        reductions = compare.reduce_models(compared, request, workers, extras, carried)
+        development = _develop(inputs, compare.for_development(request, config.dev_where), workers)
+        compared = combine(_labelled_scores(inputs, request, workers), request, development, workers)
+        reductions = compare.reduce_models(compared, request, workers, extras, development.thresholds)
 
     evaluation = _rank_and_check(run_name, reductions, config)
     try:
@@ -96,8 +98,8 @@ def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **optio
     """The rates of an array of `scores` with its `labels`, or of a table with columns `score` and `label`.
 
     A table is a DataFrame, an Arrow table or a dict of columns. `options` are those of `raypad metrics` that
-    say what to compute: by, where, group, species, ap, bpcer, threshold, on_failure, convention, bootstrap, seed,
-    column, label_map and probability. The last names the columns of an array of class probabilities, in order.
+    say what to compute: by, where, group, species, per, ap, bpcer, threshold, on_failure, convention, bootstrap,
+    seed, column, label_map and probability. The last names the columns of an array of class probabilities, in order.
     """
     rate_options = validated(_ScoreOptions, options, "the arguments of rates()")
     request = request_from(rate_options, ["model"])
@@ -107,7 +109,10 @@ def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **optio
     table, columns = as_arrow(given, rate_options, [*request.wanted, *score_columns])
     tables.require_columns([*score_columns, "label"], columns, "The table")
     request.require(columns, "the table")
-    return compare.of_table(table, _parse_direction(higher), request, [probabilities] if probabilities else [])
+    transforms: list[ScoreTransform] = [probabilities] if probabilities else []
+    if request.per:
+        transforms.append(PerClip(request.per, request))
+    return compare.of_table(table, _parse_direction(higher), request, transforms)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,18 +210,16 @@ def _development_locations(config: MetricsConfig, models: list[str]) -> dict[str
     return {model: uris[0] for model, uris in locations.items() if uris}
 
 
-def _development_thresholds(
-    inputs: _Inputs, request: Request, workers: Workers
-) -> dict[str, dict[str, FixedThreshold]]:
-    """By model. Without `--dev-labels`, the development set borrows the table of `--labels`."""
+def _develop(inputs: _Inputs, request: Request, workers: Workers) -> Development:
+    """Without `--dev-labels`, the development set borrows the table of `--labels`."""
     labels = inputs.development_labels or inputs.labels
-    thresholds = {}
+    all_scores = []
     for model, source in inputs.development_scores.items():
         file_name = source.location.rpartition("/")[2]
         scores = _read_scores(source, inputs, request, workers, model=model, dataset=file_name)
         joins = _label_joins(source, labels, request, are_borrowed=inputs.development_labels is None)
-        thresholds[model] = compare.carry(apply_transforms(scores, joins, workers), request, workers)
-    return thresholds
+        all_scores.append(apply_transforms(scores, joins, workers))
+    return develop(all_scores, request, workers)
 
 
 def _labelled_scores(inputs: _Inputs, request: Request, workers: Workers) -> list[Scores]:

@@ -10,12 +10,14 @@ from pydantic import BaseModel, ConfigDict
 __all__ = [
     "AtThreshold",
     "Change",
+    "Clips",
     "Comparison",
     "CrossValidation",
     "Differential",
     "Drift",
     "Execution",
     "Fold",
+    "Fusion",
     "Gate",
     "Images",
     "LabelReading",
@@ -143,7 +145,7 @@ class Differential(_Record):
 
 
 class Images(_Record):
-    """What became of every image."""
+    """What became of every image. With `--per`, all but `whole_frame` and `seen_in_training` count clips."""
 
     total: int  # before any exclusion
     failed: int
@@ -162,6 +164,32 @@ class LabelReading(_Record):
     written: str
     label: str
     count: int
+
+
+class Clips(_Record):
+    """How `--per` made one score of the `frames` that share a value of `column`. The result then counts clips.
+
+    A fused model has no `failed_frames`, since it is made of its members' scores of whole clips.
+    """
+
+    column: str
+    rule: str
+    frames: int
+    failed_frames: int | None
+
+
+class Fusion(_Record):
+    """How `--fuse` made a model. The score of each of `members` is multiplied by its entry in `weights`.
+
+    The rules `mean`, `max` and `min` take that of the products, and have weights of 1 or -1. The rule `fit` takes their
+    sum plus `offset`, and was fitted on `fitted_on` images or clips of the development set.
+    """
+
+    rule: str
+    members: list[str]
+    weights: list[float]
+    offset: float = 0
+    fitted_on: int = 0
 
 
 class Execution(_Record):
@@ -224,6 +252,8 @@ class Result(_Record):
     provenance: dict[str, str] = {}
     images: Images
     labels: list[LabelReading] = []
+    clips: Clips | None = None
+    fusion: Fusion | None = None
     execution: Execution = Execution()
     drift: Drift | None = None
     resampling: Resampling | None = None

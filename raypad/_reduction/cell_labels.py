@@ -1,10 +1,24 @@
 """From what a row's label and species columns hold to the label of its cell."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
 from raypad._datasets.label_words import may_mean_bona_fide
-from raypad._datasets.labels import BONA_FIDE, UNKNOWN, ingested_label_of, plain_label, refuse_doubtful_labels
+from raypad._datasets.labels import (
+    BONA_FIDE,
+    UNKNOWN,
+    ingested_label_of,
+    labels_agree,
+    plain_label,
+    refuse_doubtful_labels,
+)
+from raypad._datasets.tables.columns import encode
 from raypad._runtime.text import folded
 from raypad.errors import InputError
 
@@ -41,3 +55,19 @@ def species_label(written: WrittenLabel, place: str) -> str:
             f"{written.species!r}. Correct them or, if they are real, give --label-map '{written.text}=bona_fide'."
         )
     return written.meaning if species in _NO_SPECIES else species
+
+
+def disagreeing(own: pa.ChunkedArray, given: pa.ChunkedArray, label_map: Mapping[str, str]) -> NDArray[np.bool_]:
+    """Whether each row has a label of its `own`, and is `given` one that means something else."""
+    if own.null_count == len(own) or own.equals(given):
+        return np.zeros(len(own), bool)
+    own_codes, own_labels = encode(own, partial(plain_label, label_map=label_map))
+    given_codes, given_labels = encode(given, partial(plain_label, label_map=label_map))
+    pairs = own_codes.astype(np.int64) * len(given_labels) + given_codes
+    disputed_pairs = []
+    for pair in pc.unique(pairs).to_pylist():
+        own_code, given_code = divmod(pair, len(given_labels))
+        own_label = own_labels[own_code]
+        if own_label and not labels_agree(own_label, given_labels[given_code]):
+            disputed_pairs.append(pair)
+    return np.isin(pairs, disputed_pairs) & np.asarray(own.is_valid(), np.bool_)

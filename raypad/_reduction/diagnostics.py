@@ -30,6 +30,8 @@ def signature(higher: str, provenance: Mapping[str, str], request: Request) -> s
         "join": provenance.get("join"),
         "species": request.species,
         "probabilities": provenance.get("probabilities"),
+        "per": provenance.get("per"),
+        "fuse": provenance.get("fuse"),
         "where": ";".join(map(str, listed(request.where))),
         "label_map": ";".join(f"{text}={label}" for text, label in request.label_map.items()),
         "bootstrap": f"{request.bootstrap},seed={request.seed}" if request.bootstrap else None,
@@ -49,15 +51,18 @@ def why_unranked(tally: Tally) -> str | None:
     return None
 
 
-def image_notes(tally: Tally, failures: pa.Table | None) -> list[str]:
+def image_notes(scores: Scores, tally: Tally, failures: pa.Table | None) -> list[str]:
     """Which images failed, had no card found in them, or trained the model. `failures` lists those with filenames."""
     notes = []
+    unit = "clip" if scores.clips else "image"
     for kind, count in sorted(tally.reasons.items()):
-        notes.append(f"{counted(count, 'image')} failed ({kind}){_name_failures(failures, kind, count)}.")
-    if tally.whole_frames:
-        notes.append(f"No card was found in {counted(tally.whole_frames, 'image')}, so the whole frame was scored.")
-    if tally.seen_in_training:
-        images = counted(tally.seen_in_training, "image")
+        notes.append(f"{counted(count, unit)} failed ({kind}){_name_failures(failures, kind, count)}.")
+    if tally.images.whole_frames:
+        notes.append(
+            f"No card was found in {counted(tally.images.whole_frames, 'image')}, so the whole frame was scored."
+        )
+    if tally.images.seen_in_training:
+        images = counted(tally.images.seen_in_training, "image")
         notes.append(f"{images} of this set trained or validated the model, so its rates flatter it.")
     return notes
 
@@ -82,8 +87,8 @@ def image_counts(scores: Scores, tally: Tally) -> Images:
         total=tally.total.total(),
         failed=tally.failed.total(),
         excluded=tally.total.total() - tally.kept.total(),
-        whole_frame=tally.whole_frames,
-        seen_in_training=tally.seen_in_training,
+        whole_frame=tally.images.whole_frames,
+        seen_in_training=tally.images.seen_in_training,
         unknown=scores.unknown,
         repeated=scores.repeated,
         reasons=dict(sorted(tally.reasons.items())),
@@ -93,8 +98,8 @@ def image_counts(scores: Scores, tally: Tally) -> Images:
 
 def execution(scores: Scores, tally: Tally) -> Execution:
     """What the scoring stage reported, with what the rows themselves say of it."""
-    seconds_per_image = tally.seconds / tally.total.total()
-    decoders = dict(sorted(tally.decoders.items()))
+    seconds_per_image = tally.images.seconds / tally.images.total
+    decoders = dict(sorted(tally.images.decoders.items()))
     return scores.execution.model_copy(update={"seconds_per_image": seconds_per_image or None, "decoders": decoders})
 
 

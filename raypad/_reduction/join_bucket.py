@@ -3,17 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from raypad._datasets import tables
-from raypad._datasets.labels import labels_agree, plain_label
 from raypad._datasets.tables.columns import as_text, encode, repeated_values
 from raypad._datasets.tables.where import Conditions, filter_rows
+from raypad._reduction.cell_labels import disagreeing
 from raypad._reduction.join_keys import key_column, refuse_shared_stems
 from raypad._reduction.scores import unmatched_listing
 from raypad._runtime.console import counted, some
@@ -46,6 +44,7 @@ class JoinSettings:
     takes_filenames: bool  # whether an image goes by the labels' name for it
     label_map: Mapping[str, str]
     where: Conditions
+    clip_column: str | None
 
     @property
     def columns(self) -> list[str]:
@@ -73,7 +72,9 @@ def join_bucket(settings: JoinSettings, *bucket: pa.Table) -> tuple[pa.Table, pa
         refuse_shared_stems(labels, settings.labels_location)
     labelled_keys = labels[key].combine_chunks()
     _require_one_row_each(labelled_keys, settings.labels_location)
-    scores, repeated = _collapse_repeats(scores, key)
+    repeated = scores["filename"][:0]
+    if settings.clip_column != "filename":
+        scores, repeated = _collapse_repeats(scores, key)
 
     # Null where the labels lack the filename.
     label_rows = pc.index_in(scores[key], labelled_keys)
@@ -91,7 +92,7 @@ def join_bucket(settings: JoinSettings, *bucket: pa.Table) -> tuple[pa.Table, pa
     unscored = labels.filter(~is_scored)
     kept = [joined]
     if settings.complete:
-        _require_answerable_conditions(unscored, settings)
+        _require_described(unscored, settings)
         reason = FailureKind.MISSING.reason("the scores have no row")
         kept.append(unscored.append_column("failure", pa.repeat(reason, len(unscored))))
         unscored = unscored[:0]
@@ -100,7 +101,9 @@ def join_bucket(settings: JoinSettings, *bucket: pa.Table) -> tuple[pa.Table, pa
         Mismatch.REPEATED: repeated,
         Mismatch.UNKNOWN: others["filename"].filter(pc.invert(has_own_label)),
         Mismatch.UNUSED: unscored["filename"],
-        Mismatch.RELABELLED: joined["filename"].filter(_disagree(named["label"], joined["label"], settings.label_map)),
+        Mismatch.RELABELLED: joined["filename"].filter(
+            disagreeing(named["label"], joined["label"], settings.label_map)
+        ),
         Mismatch.OWN_LABEL: own_labelled["filename"],
     }
     summary = BucketSummary(
@@ -125,33 +128,21 @@ def _overridden(scores: pa.Table, labels: pa.Table, settings: JoinSettings) -> p
     return pa.table(columns)
 
 
-def _disagree(own: pa.ChunkedArray, given: pa.ChunkedArray, label_map: Mapping[str, str]) -> NDArray[np.bool_]:
-    """Whether each row had a label of its own, and was given one that means something else."""
-    if own.null_count == len(own):
-        return np.zeros(len(own), bool)
-    own_codes, own_labels = encode(own, partial(plain_label, label_map=label_map))
-    given_codes, given_labels = encode(given, partial(plain_label, label_map=label_map))
-    pairs, pair_of_row = np.unique(own_codes.astype(np.int64) * len(given_labels) + given_codes, return_inverse=True)
-    differs = []
-    for pair in pairs.tolist():
-        own_code, given_code = divmod(pair, len(given_labels))
-        own_label = own_labels[own_code]
-        differs.append(bool(own_label) and not labels_agree(own_label, given_labels[given_code]))
-    return np.array(differs)[pair_of_row]
-
-
-def _require_answerable_conditions(unscored: pa.Table, settings: JoinSettings) -> None:
-    """An image with no row in the scores has no value in their columns, so `--where` would drop it unseen."""
-    of_labels = {name: settings.where[name] for name in settings.where if name in settings.label_columns}
-    of_scores = [name for name in settings.where if name not in of_labels and name in settings.score_columns]
+def _require_described(unscored: pa.Table, settings: JoinSettings) -> None:
+    """An image with no row in the scores has no value in their columns, so it would escape `--where` and `--per`."""
+    flags = dict.fromkeys(settings.where, "--where") | {settings.clip_column or "filename": "--per"}
+    described = ["filename", *settings.label_columns]
+    of_scores = [name for name in flags if name in settings.score_columns and name not in described]
     if not of_scores:
         return
-    undecided = filter_rows(unscored, of_labels, settings.label_map)
+    answerable = {name: conditions for name, conditions in settings.where.items() if name in described}
+    undecided = filter_rows(unscored, answerable, settings.label_map)
     if len(undecided):
+        column = of_scores[0]
         raise InputError(
-            f"--where names the column {of_scores[0]!r}, which only {settings.scores_location} has. It has no row for "
-            f"some images of {settings.labels_location}, such as {undecided['filename'][0].as_py()!r}, so nothing "
-            "says whether they count as failed. Add that column to the labels, or keep only the wanted rows there."
+            f"{flags[column]} names the column {column!r}, which only {settings.scores_location} has. It has no row "
+            f"for some images of {settings.labels_location}, such as {undecided['filename'][0].as_py()!r}, so their "
+            "failure could go uncounted. Add that column to the labels, or keep only the wanted rows there."
         )
 
 

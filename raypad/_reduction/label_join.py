@@ -11,6 +11,7 @@ from raypad._datasets.tables.where import Conditions
 from raypad._reduction.buckets import bucket_count
 from raypad._reduction.join_bucket import BucketSummary, JoinSettings, Mismatch, join_bucket
 from raypad._reduction.join_keys import first_rows, scatter_by_key
+from raypad._reduction.repeats import FRAMES_ADVICE
 from raypad._reduction.request import Request
 from raypad._reduction.scores import MODEL_COLUMNS, Part, Scores, parts_of, table_of, unmatched_listing
 from raypad._reduction.tasks import map_parts
@@ -58,6 +59,7 @@ class LabelJoin:
     join: str = "filename"
     label_map: Mapping[str, str] = field(default_factory=dict)
     where: Conditions = field(default_factory=dict)
+    clip_column: str | None = None  # If it is `filename`, a repeated one is no fault.
 
     @classmethod
     def of(cls, labels: tables.Source, request: Request, *, complete: bool, shared: bool) -> Self:
@@ -69,6 +71,7 @@ class LabelJoin:
             join=request.join,
             label_map=request.label_map,
             where=request.where,
+            clip_column=request.per.column if request.per else None,
         )
 
     def apply(self, scores: Scores, workers: Workers) -> Scores:
@@ -119,6 +122,7 @@ class LabelJoin:
             takes_filenames=self.join != "filename" and not scores.ingested,
             label_map=self.label_map,
             where=self.where,
+            clip_column=self.clip_column,
         )
 
     def _scatter(
@@ -175,6 +179,8 @@ def _with_mismatches(
         found = pa.concat_tables([summary.listings[kind] for summary in summaries for kind in kinds])
         filenames = found["filename"].sort()
         notes.append(f"{counted(count, 'filename')} {_MEANINGS[mismatch]}: {some(filenames[:5].to_pylist(), count)}.")
+        if mismatch is Mismatch.REPEATED:
+            notes[-1] += f" {FRAMES_ADVICE}"
         listings.append(unmatched_listing(filenames, mismatch.value))
     return replace(
         scores,

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables.columns import as_text, encode, hashes
 from raypad._datasets.tables.where import Condition
 from raypad._metrics.curve import Floats
@@ -20,13 +19,13 @@ from raypad._metrics.detail import Example
 from raypad._metrics.hashing import HASHES_AT_ONCE, Hashes, mix
 from raypad._reduction.buckets import scatter_hashes
 from raypad._reduction.cell_labels import WrittenLabel
+from raypad._reduction.image_counts import ImageCounts, count_images, count_values
 from raypad._reduction.rows import FAILED, Cell, Rows, RowSelection, select
 from raypad._reduction.runs import SortedRun, sort_run
 from raypad._reduction.scores import Part, table_of
 from raypad._reduction.worst_examples import worst_in_part
 from raypad._runtime import files
 from raypad._runtime.failures import FailureKind
-from raypad._store.score_tables import DECODER_COLUMN
 
 # What a model's `class` column may hold.
 _ACCEPTS = ("0", "0.0")
@@ -58,13 +57,10 @@ class Tally:
     decided_parts: int = 0  # parts whose `class` column holds decisions
     unclear_parts: int = 0  # parts whose `class` column holds something else
     reasons: Counter[str] = field(default_factory=Counter)  # failed images, by kind of failure
-    decoders: Counter[str] = field(default_factory=Counter)
+    images: ImageCounts = field(default_factory=ImageCounts)
     distinct: int = 0  # the length of all runs
     with_subject: int = 0
-    whole_frames: int = 0
-    seen_in_training: int = 0
     images_hash: int = 0  # a sum over filenames and labels, so their order does not count
-    seconds: float = 0
     extremes: list[float] = field(default_factory=list)  # each run's lowest and highest finite score
     samples: list[Floats] = field(default_factory=list)
     failures: list[pa.Table] = field(default_factory=list)
@@ -92,9 +88,13 @@ def prepare(part: Part, selection: RowSelection, options: PartOptions) -> list[A
 
     runs = _sorted_runs(rows, tally.kept)
     _sample_runs(tally, list(runs.values()), options.sample_stride)
-    _tally_optional_columns(tally, rows, options)
+    tally.images = count_images(rows.table, options.seen)
+    if "subject" in table.column_names:
+        tally.with_subject = pc.count(as_text(rows.table["subject"])).as_py()
+    if "class" in table.column_names:
+        _tally_decisions(tally, rows)
     failures = _readable_rows(rows, failed_rows, selection.by)
-    tally.reasons = _count_values(_failure_kinds(failures["failure"]))
+    tally.reasons = count_values(_failure_kinds(failures["failure"]))
 
     hash_buckets = []
     if "filename" in table.column_names:
@@ -141,26 +141,6 @@ def _sample_runs(tally: Tally, runs: Sequence[SortedRun], stride: int) -> None:
     tally.samples = [np.concatenate(samples)]
 
 
-def _tally_optional_columns(tally: Tally, rows: Rows, options: PartOptions) -> None:
-    """A user's table may use one of these names for something else, so a column of another type is passed over."""
-    table = rows.table
-    columns = table.column_names
-    if "subject" in columns:
-        tally.with_subject = pc.count(as_text(table["subject"])).as_py()
-    if "seconds" in columns and pa.types.is_floating(table["seconds"].type):
-        finite_seconds = table["seconds"].filter(pc.is_finite(table["seconds"]))
-        tally.seconds = pc.sum(finite_seconds).as_py() or 0
-    if "whole_frame" in columns and pa.types.is_boolean(table["whole_frame"].type):
-        tally.whole_frames = pc.sum(table["whole_frame"]).as_py() or 0
-    if DECODER_COLUMN in columns:
-        tally.decoders = _count_values(as_text(table[DECODER_COLUMN]))
-    if options.seen is not None:
-        digest_hashes = hashes(as_text(table[DIGEST]))
-        tally.seen_in_training = int(np.isin(digest_hashes, options.seen).sum())
-    if "class" in columns:
-        _tally_decisions(tally, rows)
-
-
 def _tally_decisions(tally: Tally, rows: Rows) -> None:
     codes, decisions = encode(rows.table["class"], str.strip)
     if set(decisions) - {*_ACCEPTS, *_REJECTS, ""}:
@@ -176,11 +156,6 @@ def _tally_decisions(tally: Tally, rows: Rows) -> None:
 def _failure_kinds(reasons: pa.ChunkedArray) -> pa.ChunkedArray:
     """A reason reads `kind: detail`. A user's score file may name kinds that `FailureKind` lacks."""
     return pc.list_element(pc.split_pattern(reasons, ":"), 0)
-
-
-def _count_values(text: pa.Array) -> Counter[str]:
-    counts = pc.value_counts(text.drop_null())
-    return Counter({row["values"]: row["counts"] for row in counts.to_pylist()})
 
 
 def _images_hash(rows: Rows, filename_hashes: Hashes) -> int:

@@ -6,7 +6,7 @@ from raypad._reduction import merge
 from raypad._reduction.buckets import bucket_count
 from raypad._reduction.prepare import PartOptions, Tally, prepare
 from raypad._reduction.repeats import note_repeats
-from raypad._reduction.rows import MOST_CELLS, NoRowsError, RowSelection, too_many_cells
+from raypad._reduction.rows import MOST_CELLS, RowSelection, too_many_cells
 from raypad._reduction.scores import MOST_LISTED, Scores
 from raypad._reduction.tasks import scatter_each, with_progress
 from raypad._runtime.workers import Handle, Workers
@@ -57,19 +57,8 @@ def prepare_parts(
         if len(tally.total) > MOST_CELLS:
             raise too_many_cells(selection.by)
 
-    if not tally.total:
-        raise _no_rows(selection)
-    if repeat_buckets:
+    tally.images = scores.images or tally.images
+    tally.found.update(scores.found or ())
+    if repeat_buckets and tally.total:
         scores = note_repeats(scores, hash_buckets, workers)
     return PreparedScores(scores, runs, tally)
-
-
-def _no_rows(selection: RowSelection) -> NoRowsError:
-    if not selection.where:
-        return NoRowsError(f"{selection.place} has no rows.")
-    conditions = []
-    for column, of_column in selection.where.items():
-        if asked := [repr(condition.value) for condition in of_column if not condition.is_negated]:
-            conditions.append(f"{column} = {' or '.join(asked)}")
-        conditions += [f"{column} != {condition.value!r}" for condition in of_column if condition.is_negated]
-    return NoRowsError(f"{selection.place} has no rows with {' and '.join(conditions)}. Check the condition.")

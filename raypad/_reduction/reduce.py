@@ -24,7 +24,7 @@ from raypad._reduction.prepare import Tally
 from raypad._reduction.reading import PreparedScores, prepare_parts
 from raypad._reduction.request import Request
 from raypad._reduction.resample import GroupSampler, ImageSampler, Sampler
-from raypad._reduction.rows import Cell, RowSelection
+from raypad._reduction.rows import Cell, RowSelection, no_rows
 from raypad._reduction.scores import Scores
 from raypad._reduction.slices import SliceCells, View, cut_slices
 from raypad._reduction.worst_examples import worst_overall
@@ -73,9 +73,11 @@ def reduce_scores(
     excluded: pa.Array | None,
 ) -> Reduction:
     """`carried` thresholds were chosen elsewhere. `excluded` is that of `RowSelection`."""
-    selection = _row_selection(scores, request, excluded)
+    selection = row_selection(scores, request, excluded)
     prepared = prepare_parts(scores, selection, workers, with_examples=extras.figures, rows_to=extras.rows_to)
     tally = prepared.tally
+    if not tally.total:
+        raise no_rows(selection.place, request.where)
     _refuse_doubtful_joined_labels(scores, tally, request)
     cells = sorted(tally.total)
     slices = cut_slices(cells, request, totals=tally.total, kept=tally.kept)
@@ -145,13 +147,13 @@ def not_started(
     return Reduction(result=result, detail=Detail(), operating={}, replicates={})
 
 
-def _row_selection(scores: Scores, request: Request, excluded: pa.Array | None) -> RowSelection:
+def row_selection(scores: Scores, request: Request, excluded: pa.Array | None) -> RowSelection:
     place = scores.place
     if "labels" in scores.provenance:
         place += f" with {scores.provenance['labels']}"
     return RowSelection(
         by=request.by,
-        where=request.where,
+        where=request.where if scores.found is None else {},
         label_map=request.label_map,
         higher=scores.higher,
         excluded=excluded,
@@ -246,7 +248,7 @@ def _result(
     resampling = None
     if evidence.sampler:
         resampling = diagnostics.resampling(request, tally, grouped=_is_grouped(request, tally))
-    notes = [*scores.notes, *diagnostics.image_notes(tally, failures)]
+    notes = [*scores.notes, *diagnostics.image_notes(scores, tally, failures)]
     notes += label_notes.label_notes(tally, request, breakdowns)
     if overall_view and not unranked:
         notes += score_notes.saturation_notes(evidence.merged, overall_view, tally.extremes, scores.higher)
@@ -261,6 +263,8 @@ def _result(
         labels=label_notes.label_readings(tally.labels),
         provenance=dict(scores.provenance),
         images=diagnostics.image_counts(scores, tally),
+        clips=scores.clips,
+        fusion=scores.fusion,
         execution=diagnostics.execution(scores, tally),
         resampling=resampling,
         thresholds=thresholds,

@@ -18,6 +18,7 @@ from raypad._runtime.console import counted, some
 from raypad._runtime.workers import Handle, Workers
 
 _MOST_CONFIRMED = 1000
+FRAMES_ADVICE = "If such rows are frames of one video, give --per filename."
 
 
 class Repeats(NamedTuple):
@@ -46,7 +47,7 @@ def note_repeats(scores: Scores, hash_buckets: Sequence[Sequence[Handle]], worke
     return replace(
         scores,
         repeated=total,
-        notes=(*scores.notes, note),
+        notes=(*scores.notes, f"{note} {FRAMES_ADVICE}"),
         unmatched=unmatched_listing(pa.array(filenames), "repeated"),
     )
 

@@ -4,16 +4,37 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from raypad._datasets.tables.where import Conditions, parse_conditions
 from raypad._metrics.rates import AV_RANK_WEIGHTS, Questions
 from raypad._reduction.scores import MODEL_COLUMNS
-from raypad._runtime.names import per_model
+from raypad._runtime.names import per_model, require_models, split_name
 from raypad._runtime.options import RateOptions, RunOptions, pairs
 from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
 _USED_IF_PRESENT = ("filename", "score", "label", "subject", *MODEL_COLUMNS)
+_CLIP_RULES = ("mean", "median", "max", "min")
+_FUSION_RULES = ("mean", "max", "min", "fit")
+
+
+class ClipRule(NamedTuple):
+    """`--per`, which reads as it is typed."""
+
+    column: str
+    rule: str
+
+    def __str__(self) -> str:
+        return f"{self.column}:{self.rule}"
+
+
+class FusionRule(NamedTuple):
+    """One `--fuse`."""
+
+    name: str
+    members: tuple[str, ...]
+    rule: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +47,8 @@ class Request:
     label_map: Mapping[str, str]
     species: str | None  # the column that names each attack's species
     join: str  # what the rows of `--labels` are matched by
+    per: ClipRule | None
+    fusions: tuple[FusionRule, ...]
     questions: Questions
     thresholds: Mapping[str, tuple[float, ...]]  # by model, on its own scale
     exclude: bool  # whether failed images are dropped, rather than rejected
@@ -43,15 +66,25 @@ class Request:
     @property
     def wanted(self) -> list[str]:
         """The columns worth reading."""
-        return list(dict.fromkeys([*_USED_IF_PRESENT, *self.by, *self.where, *self._species_columns]))
+        named = [name for names in self._columns_by_flag.values() for name in names]
+        return list(dict.fromkeys([*_USED_IF_PRESENT, *named]))
 
     @property
-    def _species_columns(self) -> list[str]:
-        return [self.species] if self.species else []
+    def fused_models(self) -> list[str]:
+        return [fusion.name for fusion in self.fusions]
+
+    @property
+    def _columns_by_flag(self) -> dict[str, Collection[str]]:
+        return {
+            "--by": self.by,
+            "--where": self.where,
+            "--species": [self.species] if self.species else [],
+            "--per": [self.per.column] if self.per else [],
+        }
 
     def require(self, columns: Collection[str], place: str) -> None:
         """Refuse a table that lacks a column which the options name. One with no `country` counts as unknown."""
-        for flag, names in (("--by", self.by), ("--where", self.where), ("--species", self._species_columns)):
+        for flag, names in self._columns_by_flag.items():
             for name in names:
                 if name not in columns and name != "country":
                     known = ", ".join(repr(column) for column in columns)
@@ -59,8 +92,11 @@ class Request:
 
 
 def request_from(options: RateOptions, models: Sequence[str]) -> Request:
+    """`models` are those that have scores of their own."""
+    fusions = _parse_fusions(options.fuse, models) if isinstance(options, RunOptions) else ()
+    all_models = [*models, *(fusion.name for fusion in fusions)]
     thresholds = {}
-    for model, texts in per_model(options.threshold, models, "--threshold").items():
+    for model, texts in per_model(options.threshold, all_models, "--threshold").items():
         thresholds[model] = tuple(_parse_threshold(text) for text in texts)
     questions = Questions(
         aps=tuple(sorted({*AV_RANK_WEIGHTS, *options.ap})),
@@ -75,6 +111,8 @@ def request_from(options: RateOptions, models: Sequence[str]) -> Request:
         label_map=dict(pairs(options.label_map)),
         species=column_name(options.species) if options.species else None,
         join=options.join if isinstance(options, RunOptions) else "filename",
+        per=_parse_per(options.per) if options.per else None,
+        fusions=fusions,
         questions=questions,
         thresholds=thresholds,
         exclude=options.on_failure == "exclude",
@@ -99,6 +137,39 @@ def _parse_groups(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
     for name, country in pairs(texts):
         groups[name] = (*groups.get(name, ()), country)
     return groups
+
+
+def _split_rule(text: str, rules: Sequence[str], flag: str) -> tuple[str, str]:
+    """Take `SUBJECT[:RULE]` apart. The first of the `rules` is the default."""
+    subject, colon, written_rule = text.rpartition(":")
+    if not colon:
+        return text, rules[0]
+    rule = written_rule.strip().lower()
+    if rule not in rules:
+        raise InputError(f"{flag} has no rule {written_rule!r}. After the colon, give one of: {', '.join(rules)}.")
+    return subject, rule
+
+
+def _parse_per(text: str) -> ClipRule:
+    written_column, rule = _split_rule(text, _CLIP_RULES, "--per")
+    column = column_name(written_column)
+    if column in MODEL_COLUMNS:
+        raise InputError(f"--per cannot be {column!r}. Give the column that names each row's clip or transaction.")
+    return ClipRule(column, rule)
+
+
+def _parse_fusions(texts: Sequence[str], models: Sequence[str]) -> tuple[FusionRule, ...]:
+    fusions: dict[str, FusionRule] = {}
+    for name, recipe in pairs(texts):
+        if name in models or name in fusions or split_name(f"{name}=") != (name, ""):
+            raise InputError(f"--fuse cannot make a model named {name!r}. Give it a name of its own, without / or :.")
+        written_members, rule = _split_rule(recipe, _FUSION_RULES, "--fuse")
+        members = tuple(member.strip() for member in written_members.split("+"))
+        require_models(members, models, "--fuse")
+        if len(members) < 2 or len(set(members)) < len(members):
+            raise InputError(f"--fuse {name}={recipe} must name two or more models, each once, as in {name}=a+b.")
+        fusions[name] = FusionRule(name, members, rule)
+    return tuple(fusions.values())
 
 
 def _parse_threshold(text: str) -> float:

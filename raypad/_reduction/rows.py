@@ -72,6 +72,17 @@ class Rows:
         return Counter(dict(zip(self.cells, counts.tolist(), strict=True)))
 
 
+def no_rows(place: str, where: Conditions) -> NoRowsError:
+    if not where:
+        return NoRowsError(f"{place} has no rows.")
+    conditions = []
+    for column, of_column in where.items():
+        if asked := [repr(condition.value) for condition in of_column if not condition.is_negated]:
+            conditions.append(f"{column} = {' or '.join(asked)}")
+        conditions += [f"{column} != {condition.value!r}" for condition in of_column if condition.is_negated]
+    return NoRowsError(f"{place} has no rows with {' and '.join(conditions)}. Check the condition.")
+
+
 def too_many_cells(by: tuple[str, ...]) -> InputError:
     return InputError(
         f"The labels and --by {', '.join(by)} make over {MOST_CELLS:,} combinations. Choose columns with fewer values."

@@ -8,11 +8,13 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from raypad._datasets import tables
+from raypad._datasets.tables.where import Condition
 from raypad._metrics.hashing import Hashes
+from raypad._reduction.image_counts import ImageCounts
 from raypad._runtime.options import Higher
 from raypad._runtime.workers import Handle, InProcess, Workers
 from raypad._store.score_tables import DECODER_COLUMN
-from raypad.results import Execution
+from raypad.results import Clips, Execution, Fusion
 
 # The columns that say what a model did with an image. All others describe the image itself.
 MODEL_COLUMNS = ("score", "failure", "seconds", "class", "whole_frame", DECODER_COLUMN)
@@ -58,6 +60,10 @@ class Scores:
     seen: Hashes | None = None  # the hashed digests of the model's training images
     ingested: bool = False  # whether the rows come from a dataset, whose labels the user cannot simply retype
     check_repeats: bool = False  # whether the reduce is to look for repeated filenames as it reads the rows
+    clips: Clips | None = None  # how the rows were made, if they are clips
+    images: ImageCounts | None = None  # of the frames of those clips
+    found: frozenset[Condition] | None = None  # None until `--where` is applied; then those whose value some row had
+    fusion: Fusion | None = None
 
     @property
     def place(self) -> str:

@@ -1,7 +1,7 @@
 """Steps from scores to scores, which come before the merge. The merge knows none of them.
 
-A new step, such as one score for each clip, is a class with an `apply` method in a file of its own.
-`label_join.LabelJoin` is an example.
+A new step is a class with an `apply` method in a file of its own. `label_join.LabelJoin` is an example.
+`combining` has the steps that come last, and those that take several models.
 """
 
 from collections.abc import Iterable

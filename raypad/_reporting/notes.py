@@ -40,6 +40,17 @@ def _notes_of(result: Result) -> list[str]:
     return [*of_rates, *result.notes, *result.execution.notes]
 
 
+def of_clips(result: Result) -> list[str]:
+    """One sentence on how `--per` made the scores, or none."""
+    clips = result.clips
+    if clips is None:
+        return []
+    return [
+        f"Rates count clips: {counted(clips.frames, 'frame')} make {counted(result.images.total, 'clip')} "
+        f"by {clips.column!r}, each with the {clips.rule} of its frames' scores."
+    ]
+
+
 def of_labels(result: Result) -> list[str]:
     """One sentence on how the labels were read, or none for a result that does not say."""
     phrases: list[str] = []
@@ -51,7 +62,7 @@ def of_labels(result: Result) -> list[str]:
         if phrases:
             phrases.append(f"{written} as {meaning} ({reading.count:,})")
         else:
-            phrases.append(f"{written} read as {meaning} ({counted(reading.count, 'row')})")
+            phrases.append(f"{written} read as {meaning} ({counted(reading.count, 'clip' if result.clips else 'row')})")
     if unnamed := result.labels[_MOST_LABELS_NAMED:]:
         phrases.append(f"and {len(unnamed):,} more")
     return [f"Labels: {', '.join(phrases)}."] if phrases else []
@@ -62,7 +73,7 @@ def notes_beside_ranking(leaderboard: Leaderboard) -> list[tuple[str, str]]:
     notes_by_model = {}
     for entry in leaderboard.entries:
         notes = [note for note in _notes_of(entry.result) if note != entry.result.unranked]
-        notes_by_model[entry.name] = [*of_labels(entry.result), *notes]
+        notes_by_model[entry.name] = [*of_clips(entry.result), *of_labels(entry.result), *notes]
     return sorted(shared_notes(notes_by_model).items())
 
 

@@ -26,7 +26,9 @@ def test_repeats_are_named_wherever_they_lie_and_each_row_counts(tmp_path, monke
     result = result_for(filenames, tmp_path)
     assert result.images.repeated == 2
     assert result.images.total == 23
-    assert result.notes == ["2 filenames repeated, each row counted as an image: '19.jpg', '3.jpg'."]
+    (note,) = result.notes
+    assert note.startswith("2 filenames repeated, each row counted as an image: '19.jpg', '3.jpg'.")
+    assert "--per filename" in note
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The screen that a PAD run ends with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 from raypad._metrics.keys import AV_RANK, OVERALL
@@ -26,7 +26,9 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
     for sentence in summaries.of_what_was_scored(run.results):
         terminal.line(sentence)
     for dataset in datasets:
-        _show_labels([result for result in run.results if result.dataset == dataset], name_dataset=len(datasets) > 1)
+        results = [result for result in run.results if result.dataset == dataset]
+        for sentences_of in (notes.of_clips, notes.of_labels):
+            _show_shared(results, sentences_of, name_dataset=len(datasets) > 1)
     if len(datasets) == 1 or verbose:
         for leaderboard in leaderboards:
             _show_leaderboard(run, leaderboard, verbose=verbose)
@@ -50,9 +52,9 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
         terminal.line("Add --verbose for every species, slice and interval.", "dim")
 
 
-def _show_labels(results: Sequence[Result], *, name_dataset: bool) -> None:
-    """How one dataset's labels were read. Models are named only if they have different ones."""
-    sentences = notes.shared_notes({result.model: notes.of_labels(result) for result in results})
+def _show_shared(results: Sequence[Result], sentences_of: Callable[[Result], list[str]], *, name_dataset: bool) -> None:
+    """What `sentences_of` says of one dataset's results. Models are named only if it differs among them."""
+    sentences = notes.shared_notes({result.model: sentences_of(result) for result in results})
     for sentence, models in sentences.items():
         subjects = [models] if len(sentences) > 1 else []
         if name_dataset:

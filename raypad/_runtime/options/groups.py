@@ -44,6 +44,9 @@ class RateOptions(SliceOptions):
     """Which PAD rates to compute."""
 
     species: str | None = option(None, "COLUMN", "Take each attack's species from this column, beside its label.")
+    per: str | None = option(
+        None, "COLUMN[:RULE]", "One score for each clip or transaction: its rows' mean, or their median, max or min."
+    )
     ap: Many[Annotated[int, Field(ge=1)]] = option((), "N", "Also give BPCER where APCER is at most 1/N.")
     bpcer: Many[Share] = option((), "RATE", "Also give APCER where BPCER is at most RATE, as 0.01 or 1%.")
     on_failure: Literal["reject", "exclude"] = option(
@@ -90,4 +93,9 @@ class RunOptions(RecordOptions, RateOptions):
     )
     dev_labels: Location | None = option(None, "TABLE", "As --labels, for the development set.")
     dev_where: Many[Pair] = option((), "COLUMN[!]=VALUE", "Keep only these rows of the development set.")
+    fuse: Many[Pair] = option(
+        (),
+        "NAME=MODEL+MODEL[:RULE]",
+        "Add a model made of others: their mean, or max, min, or fit for weights from --dev.",
+    )
     baseline: Many[str] = option((), "NAME", "List this model without a rank.")

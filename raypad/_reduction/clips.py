@@ -1,0 +1,199 @@
+"""`--per`: one score for each clip, or transaction, from those of its frames.
+
+Each part gathers its frames into a row for each clip. Rows of one clip then meet in a bucket, by the hash of its name.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raypad._datasets import tables
+from raypad._datasets.tables.columns import as_text
+from raypad._datasets.tables.where import Condition, match_rows
+from raypad._metrics.curve import Counts, Floats
+from raypad._metrics.hashing import Hashes
+from raypad._reduction.buckets import bucket_count, scatter_rows
+from raypad._reduction.clip_columns import MIXED, ClipColumns
+from raypad._reduction.image_counts import ImageCounts, count_images
+from raypad._reduction.request import ClipRule, Request
+from raypad._reduction.scores import Part, Scores, table_of
+from raypad._reduction.tasks import scatter_each
+from raypad._runtime.console import counted
+from raypad._runtime.options import Higher
+from raypad._runtime.workers import Workers
+from raypad.errors import InputError
+from raypad.results import Clips
+
+# The scores of a clip's frames, as a list. Users' columns are in lower case, so none has this name.
+_FRAMES = "Frames"
+
+
+@dataclass(frozen=True)
+class _Settings:
+    per: ClipRule
+    request: Request
+    columns: ClipColumns
+    higher: Higher
+    seen: Hashes | None
+    buckets: int
+
+
+@dataclass(frozen=True)
+class _PartSummary:
+    """Of the frames that `--where` has left."""
+
+    images: ImageCounts
+    failed: int
+    without_clip: int
+    found: list[Condition]
+
+
+@dataclass(frozen=True)
+class PerClip:
+    """The transform that keeps the frames which `--where` asks for, and makes a row of each clip.
+
+    The clip's name becomes its filename.
+    """
+
+    per: ClipRule
+    request: Request
+
+    def apply(self, scores: Scores, workers: Workers) -> Scores:
+        columns = ClipColumns.of(scores, self.request, self.per.column)
+        count = bucket_count(scores.rows)
+        settings = workers.put(_Settings(self.per, self.request, columns, scores.higher, scores.seen, count))
+        scattered = list(scatter_each(workers, 1 + count, _scatter_clips, [[part, settings] for part in scores.parts]))
+        summaries: list[_PartSummary] = [workers.get(summary) for summary, *_ in scattered]
+        buckets = zip(*(pieces for _, *pieces in scattered), strict=True)
+        decided = list(scatter_each(workers, 3, _score_clips, [[settings, *bucket] for bucket in buckets]))
+
+        images = sum((summary.images for summary in summaries), ImageCounts())
+        clips = Clips(
+            column=self.per.column,
+            rule=self.per.rule,
+            frames=images.total,
+            failed_frames=sum(summary.failed for summary in summaries),
+        )
+        without_clip = sum(summary.without_clip for summary in summaries)
+        mixed = sum(workers.get(mixed_count) for _, _, mixed_count in decided)
+        return replace(
+            scores,
+            parts=[table for table, _, _ in decided],
+            columns=["filename", "score", *columns.names],
+            rows=sum(workers.get(clip_count) for _, clip_count, _ in decided),
+            provenance={**scores.provenance, "per": str(self.per)},
+            notes=(*scores.notes, *_notes(clips, without_clip=without_clip, mixed=mixed)),
+            clips=clips,
+            images=images,
+            found=frozenset(condition for summary in summaries for condition in summary.found),
+            seen=None,
+            check_repeats=False,
+        )
+
+
+def _notes(clips: Clips, *, without_clip: int, mixed: int) -> list[str]:
+    notes = []
+    if clips.failed_frames:
+        notes.append(
+            f"{clips.failed_frames:,} of {counted(clips.frames, 'frame')} failed. Each counts as more suspect than any "
+            f"score, so a clip has failed if its {clips.rule} depends on one."
+        )
+    if without_clip:
+        notes.append(f"{counted(without_clip, 'image')} with an empty {clips.column!r}, each counted as a clip.")
+    if mixed:
+        notes.append(f"The frames of {counted(mixed, 'clip')} differ in a column of --by, where they are {MIXED!r}.")
+    return notes
+
+
+def _scatter_clips(part: Part, settings: _Settings) -> list[Any]:
+    """The part's summary, and then its clips in each bucket."""
+    table = table_of(part)
+    mask, found = match_rows(table, settings.request.where, settings.request.label_map)
+    if settings.request.where:
+        table = table.filter(mask)
+    names, without_clip = _clip_names(table, settings)
+
+    scores = table["score"].to_numpy()
+    has_failed = ~np.isfinite(scores)
+    most_suspect = np.inf if settings.higher == "attack" else -np.inf
+    scores = np.where(has_failed, most_suspect, scores)
+    frames = pa.LargeListArray.from_arrays(np.arange(len(table) + 1), scores)
+    clips = _gather(names, frames, table, settings.columns)
+
+    summary = _PartSummary(count_images(table, settings.seen), int(has_failed.sum()), without_clip, found)
+    return [summary, *scatter_rows(clips, settings.buckets)]
+
+
+def _clip_names(table: pa.Table, settings: _Settings) -> tuple[pa.Array, int]:
+    """Of each frame, and how many have none. Such an image is a clip by itself, if it has a filename."""
+    column = settings.per.column
+    if column in table.column_names and pa.types.is_nested(table[column].type):
+        raise InputError(f"A column of {table[column].type} cannot name clips. Choose one of text or numbers.")
+    names = as_text(table[column] if column in table.column_names else pa.nulls(len(table)))
+    without_clip = names.null_count
+    if without_clip and "filename" in table.column_names:
+        names = pc.coalesce(names, as_text(table["filename"]))
+    if names.null_count:
+        raise InputError(
+            f"{settings.columns.place} has rows whose {column!r} is empty, so --per cannot tell their clip. "
+            f"Fill it in, or leave them out with --where '{column}!='."
+        )
+    return names, without_clip
+
+
+def _gather(names: pa.Array, frames: pa.Array, rows: pa.Table, columns: ClipColumns) -> pa.Table:
+    """One row for each name, with the `frames` of all its rows."""
+    encoded = pc.dictionary_encode(names)
+    clip_of_row = encoded.indices.to_numpy()
+    clip_count = len(encoded.dictionary)
+    ordered = frames.take(clip_of_row.argsort())
+    row_bounds = np.concatenate([[0], np.bincount(clip_of_row, minlength=clip_count).cumsum()])
+    gathered = pa.LargeListArray.from_arrays(ordered.offsets.take(row_bounds), ordered.values)
+    described = columns.of_clips(rows, clip_of_row, encoded.dictionary)
+    return pa.table({"filename": encoded.dictionary, _FRAMES: gathered, **described})
+
+
+def _score_clips(settings: _Settings, *bucket: pa.Table) -> tuple[pa.Table, int, int]:
+    """The bucket's clips with their scores, how many they are, and how many have frames in several slices."""
+    rows = tables.concatenate(bucket, bucket[0].column_names)
+    clips = _gather(rows["filename"].combine_chunks(), rows[_FRAMES].combine_chunks(), rows, settings.columns)
+    frames = clips[_FRAMES].combine_chunks()
+    scores = _clip_scores(frames.values.to_numpy(), frames.offsets.to_numpy(), settings.per.rule)
+    clips = clips.drop_columns(_FRAMES).append_column("score", pa.array(scores))
+    return clips, len(clips), settings.columns.count_mixed(clips)
+
+
+def _clip_scores(frames: Floats, bounds: Counts, rule: str) -> Floats:
+    """Clip i has `frames[bounds[i]:bounds[i + 1]]`. Clips of one length are the rows of one matrix."""
+    lengths = np.diff(bounds)
+    scores = np.empty(len(lengths))
+    for clips in _positions_by_value(lengths):
+        matrix = frames[bounds[clips, None] + np.arange(lengths[clips[0]])]
+        # Sorted, a mean does not depend on the order of the rows, even in its last digit.
+        matrix.sort(axis=1)
+        scores[clips] = _apply_rule(matrix, rule)
+    return scores
+
+
+def _positions_by_value(values: Counts) -> Sequence[Counts]:
+    order = values.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(values[order])) + 1
+    return np.split(order, starts) if len(values) else []
+
+
+def _apply_rule(matrix: Floats, rule: str) -> Floats:
+    """To each row, which is in rising order."""
+    length = matrix.shape[1]
+    if rule == "min":
+        return matrix[:, 0]
+    if rule == "max":
+        return matrix[:, -1]
+    if rule == "median":
+        matrix = matrix[:, (length - 1) // 2 : length // 2 + 1]
+    # Rounding must not part clips whose frames all have one score.
+    means: Floats = matrix.mean(axis=1)
+    return means.clip(matrix[:, 0], matrix[:, -1])
