@@ -90,7 +90,6 @@ class PerClip:
             clips=clips,
             images=images,
             found=frozenset(condition for summary in summaries for condition in summary.found),
-            seen=None,
             check_repeats=False,
         )
 

@@ -39,7 +39,7 @@ def prepare_parts(
             most_failures=MOST_LISTED // len(scores.parts),
             with_examples=with_examples,
             rows_to=f"{rows_to}/part-{index:05}.parquet" if rows_to else None,
-            seen=scores.seen,
+            seen=None if scores.images else scores.seen,
             repeat_buckets=repeat_buckets,
         )
         calls.append([part, shared_selection, options])

@@ -268,7 +268,7 @@ def _result(
         execution=diagnostics.execution(scores, tally),
         resampling=resampling,
         thresholds=thresholds,
-        overall=score_notes.with_warning(described[OVERALL].rates, unranked, scores.higher),
+        overall=score_notes.with_warning(described[OVERALL].rates, unranked, scores),
         by=breakdowns,
         differentials={
             breakdown: _differentials(slices.values(), thresholds)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from raypad._reduction.merge import Merged
+from raypad._reduction.scores import Scores
 from raypad._reduction.slices import View
 from raypad._runtime.console import counted, some
 from raypad.results import Slice
@@ -13,15 +14,15 @@ from raypad.results import Slice
 _RANKED_WELL = 0.7
 
 
-def with_warning(overall: Slice, unranked: str | None, higher: str) -> Slice:
+def with_warning(overall: Slice, unranked: str | None, scores: Scores) -> Slice:
     """The slice of all images, led by a note if its scores tell nothing or look reversed."""
-    warning = unranked or _reversal_warning(overall, higher)
+    warning = unranked or _reversal_warning(overall, scores)
     if warning is None:
         return overall
     return overall.model_copy(update={"notes": [warning, *overall.notes]})
 
 
-def _reversal_warning(overall: Slice, higher: str) -> str | None:
+def _reversal_warning(overall: Slice, scores: Scores) -> str | None:
     if overall.pooled is None or overall.pooled.auc >= 0.5:
         return None
     aucs = {species: rates.auc for species, rates in overall.species.items() if rates}
@@ -33,12 +34,24 @@ def _reversal_warning(overall: Slice, higher: str) -> str | None:
             f"{some(missed, len(missed))} less suspect than real cards. Such attacks beat it, unless they are "
             "mislabelled (see --label-map)."
         )
+    if _has_raypads_direction(scores):
+        return (
+            f"AUC is {overall.pooled.auc:.3f}, which is worse than chance. These attacks beat the model, "
+            "unless the labels were read the wrong way round (see --label-map)."
+        )
+    higher = scores.higher
     opposite = "bona_fide" if higher == "attack" else "attack"
     return (
         f"The scores look reversed: AUC is {overall.pooled.auc:.3f} with higher = {higher}. "
         f"If the labels were read the wrong way round, give --label-map. If higher means {opposite}, declare it. "
         "If neither is so, these attacks beat the model."
     )
+
+
+def _has_raypads_direction(scores: Scores) -> bool:
+    """Whether raypad trained the model, fitted its weights or made its scores from class probabilities."""
+    is_fitted = scores.fusion is not None and scores.fusion.rule == "fit"
+    return scores.seen is not None or is_fitted or "probabilities" in scores.provenance
 
 
 def saturation_notes(merged: Merged, view: View, extremes: Sequence[float], higher: str) -> Iterator[str]:
