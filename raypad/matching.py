@@ -6,8 +6,9 @@ from functools import partial
 
 from raypad._datasets import tables
 from raypad._matching import comparisons, outputs
-from raypad._matching.enrolment import failure_to_enrol
+from raypad._matching.enrolment import ENROLMENT_COLUMNS, failure_to_enrol
 from raypad._matching.evaluation import evaluate_matcher
+from raypad._matching.labelling import Labelling
 from raypad._matching.options import MatchOptions
 from raypad._matching.whole_system import read_pad_decisions
 from raypad._pipeline.publishing import publish_run, recorded_config, timestamp
@@ -35,7 +36,7 @@ class MatchingConfig(RecordOptions, MatchOptions):
     """Evaluate a face matcher by ISO/IEC 19795-1. A match is score >= threshold."""
 
     scores: Many[Location] = option(
-        (), "[NAME=]SCORES", "A matcher's table of probe_subject, reference_subject and score."
+        (), "[NAME=]SCORES", "A matcher's table: score, with probe_subject and reference_subject or with label."
     )
     genuine: Location | None = option(None, "FILE", "In place of a table: genuine scores, one to a line.")
     impostor: Location | None = option(None, "FILE", "With it: impostor scores.")
@@ -51,8 +52,13 @@ def matching(config: MatchingConfig) -> MatchingRun:
     score_tables = {model: tables.open_source(location, reading) for model, location in locations.items()}
     lists = [comparisons.open_list(location, reading) for location in (config.genuine, config.impostor) if location]
     request = _request_for(config, models=list(score_tables) or [_MODEL_OF_LISTS])
-    fte = failure_to_enrol(config.enrolment, config._labels_reading()) if config.enrolment else None
-    pad = read_pad_decisions(config.pad, config) if config.pad else None
+    labellings = {model: comparisons.labelling_of(source, config) for model, source in score_tables.items()}
+    enrolment = tables.open_source(config.enrolment, config._labels_reading()) if config.enrolment else None
+    cards = tables.open_source(config.pad, config._labels_reading()) if config.pad else None
+    roles = [*comparisons.columns_read(request), *(ENROLMENT_COLUMNS if enrolment else ())]
+    tables.name_unused_options(config, [*score_tables.values(), *lists, enrolment, cards], roles=roles)
+    fte = failure_to_enrol(enrolment) if enrolment else None
+    pad = read_pad_decisions(cards, config) if cards else None
     tracker = tracker_for(config, files.output(config.out)) if config.out else None
     store = open_store(config.out) if config.out else None
     if tracker:
@@ -61,11 +67,14 @@ def matching(config: MatchingConfig) -> MatchingRun:
     with Cluster.from_options(config) as cluster:
         largest = max([*score_tables.values(), *lists], key=lambda source: source.rows)
         workers = cluster.workers(config.engine, largest.rows, len(largest.pieces))
-        matchers = _read_comparisons(config, score_tables, lists, request, workers)
+        matchers = _read_comparisons(config, score_tables, labellings, lists, request, workers)
         # `--where` was applied in reading, so that every part of the evaluation sees the same rows.
         request = replace(request, where={})
         evaluations = [
-            evaluate_matcher(scores, config, request=request, fte=fte, pad=pad, workers=workers) for scores in matchers
+            evaluate_matcher(
+                scores, labellings.get(scores.model), config, request=request, fte=fte, pad=pad, workers=workers
+            )
+            for scores in matchers
         ]
 
     run = MatchingRun(
@@ -96,7 +105,7 @@ def _require_one_kind_of_input(config: MatchingConfig) -> None:
 
 def _request_for(config: MatchingConfig, models: list[str]) -> Request:
     """What to ask of the reduce: the user's slices and thresholds, and each FMR as a limit on APCER."""
-    # `--label-map` is for the table of `--pad`. The comparisons are labelled by raypad.
+    # The comparisons reach the reduce with labels of raypad's own, to which `--label-map` does not apply.
     slice_options = config.model_dump(include=set(SliceOptions.model_fields) - {"label_map"})
     request = request_from(RateOptions(**slice_options), models)
     # Each limit once: an FMR of 1% is one that the reduce has already.
@@ -107,6 +116,7 @@ def _request_for(config: MatchingConfig, models: list[str]) -> Request:
 def _read_comparisons(
     config: MatchingConfig,
     score_tables: Mapping[str, tables.Source],
+    labellings: Mapping[str, Labelling],
     lists: Sequence[tables.Source],
     request: Request,
     workers: Workers,
@@ -127,7 +137,7 @@ def _read_comparisons(
         return [scores]
     return [
         comparisons.from_table(
-            source, model=model, dataset=config.name, higher=higher, request=request, workers=workers
+            source, labellings[model], model=model, dataset=config.name, higher=higher, request=request, workers=workers
         )
         for model, source in score_tables.items()
     ]

@@ -5,7 +5,9 @@ Rates are shares from 0 to 1, and None where there is nothing to count. Threshol
 
 from typing import Any, Literal
 
-from raypad.results import Gate, Proportion, Resampling, Threshold, _Record
+from pydantic import Field
+
+from raypad.results import Gate, LabelReading, Proportion, Resampling, Threshold, _Record
 
 __all__ = [
     "Identification",
@@ -26,7 +28,8 @@ class MatchErrors(_Record):
 
     The false match and false non-match rates (`fmr`, `fnmr`) are of the comparisons that gave a score. The false
     accept and false reject rates (`far`, `frr`) are of all transactions. Their generalised forms (`gfar`, `gfrr`)
-    allow for people who could not enrol, and need `--enrolment`.
+    allow for people who could not enrol, and need `--enrolment`. The impostor attack presentation match rate
+    (`iapmr`) is of the attacks that gave a score, which `species_matches` counts by their kind.
     """
 
     fmr: float | None
@@ -39,6 +42,9 @@ class MatchErrors(_Record):
     false_non_matches: Proportion
     false_accepts: Proportion
     false_rejects: Proportion
+    iapmr: float | None = None
+    attack_matches: Proportion | None = None
+    species_matches: dict[str, Proportion] = Field(default_factory=dict)
 
 
 class MatchSlice(_Record):
@@ -46,6 +52,7 @@ class MatchSlice(_Record):
 
     `genuine` and `impostor` count the comparisons that gave a score, and `fta` (failure to acquire) is the share that
     gave none. `fnmr_at_fmr` is keyed by FMR, `intervals` by FMR, `eer` or `transaction_eer`, and `at` by threshold.
+    `attacks` counts the presentation attacks that gave a score. They are in no rate but the IAPMR.
     """
 
     genuine: int
@@ -57,6 +64,7 @@ class MatchSlice(_Record):
     intervals: dict[str, tuple[float, float]]
     at: dict[str, MatchErrors]
     notes: list[str]
+    attacks: int = 0
 
 
 class QualityStep(_Record):
@@ -111,8 +119,9 @@ class Zoo(_Record):
 class WholeSystem(_Record):
     """The errors of the card's check (PAD) and the face's check together.
 
-    `unmatched` counts the transactions that are left out because they have no PAD row. An infinite `pad_threshold` is
-    None, and has its sign in `pad_threshold_infinity`.
+    `unmatched` counts the transactions that are left out because they have no PAD row, and `unmatched_cards` the PAD
+    rows that have no transaction. `unscored_cards` are rejected. An infinite `pad_threshold` is None, and has its sign
+    in `pad_threshold_infinity`.
     """
 
     pad_threshold: float | None
@@ -122,10 +131,16 @@ class WholeSystem(_Record):
     species_through: dict[str, Proportion]
     impostors_through: Proportion
     unmatched: int
+    unmatched_cards: int = 0
+    unscored_cards: int = 0
+    card_labels: list[LabelReading] = Field(default_factory=list)
 
 
 class MatchingResult(_Record):
-    """One matcher. `threshold` names the one of `thresholds` that quality, the zoo and the whole system use."""
+    """One matcher. `threshold` names the one of `thresholds` that quality, the zoo and the whole system use.
+
+    `labels` says which were read as `genuine` and which as `impostor`. It is empty where the subjects decided that.
+    """
 
     model: str
     dataset: str
@@ -143,6 +158,7 @@ class MatchingResult(_Record):
     identification: Identification | None
     zoo: Zoo | None
     whole_system: WholeSystem | None
+    labels: list[LabelReading] = Field(default_factory=list)
 
 
 class MatchingRun(_Record):

@@ -10,21 +10,32 @@ import pyarrow.compute as pc
 
 from raypad._datasets import tables
 from raypad._datasets.labels import BONA_FIDE
-from raypad._datasets.tables.columns import as_numbers, as_text
 from raypad._datasets.tables.spreadsheets import Header
 from raypad._datasets.tables.where import Conditions, filter_rows
+from raypad._matching.labelling import (
+    ATTACK_COLUMNS,
+    NAME_COLUMNS,
+    NUMBER_COLUMNS,
+    SPECIES,
+    SUBJECT_COLUMNS,
+    Labelling,
+    pair_meaning,
+    reduce_labels,
+)
+from raypad._matching.options import MatchOptions
 from raypad._metrics.curve import Floats
 from raypad._reduction.request import Request
 from raypad._reduction.rows import FAILED
 from raypad._reduction.scores import Scores, StoredPart, parts_of
 from raypad._runtime import files
-from raypad._runtime.options import Higher, TableReading
+from raypad._runtime.options import Higher, TableReading, pairs
 from raypad._runtime.workers import Handle, Workers
 from raypad.errors import InputError
 
-IMPOSTOR = "impostor"
-_NAME_COLUMNS = ("probe_subject", "reference_subject", "probe", "transaction")
-_NUMBER_COLUMNS = ("quality", "attempt")
+# As the reduce's exclusions, this leaves out the rows that have no score, and no others.
+NO_NAMES = pa.array([], pa.large_string())
+
+_Change = Callable[[pa.Table], pa.Table]
 
 
 def distances_of(table: pa.Table, higher: Higher) -> Floats:
@@ -39,44 +50,68 @@ def is_genuine(table: pa.Table) -> np.ndarray:
     return np.asarray(pc.equal(table["label"], BONA_FIDE).to_numpy())
 
 
+def without_attacks(table: pa.Table) -> pa.Table:
+    return table.filter(table[SPECIES].is_null())
+
+
+def columns_read(request: Request) -> list[str]:
+    """Those of a matcher's table that raypad uses, if it has them."""
+    return ["score", "label", *NAME_COLUMNS, *NUMBER_COLUMNS, *ATTACK_COLUMNS, *request.by, *request.where]
+
+
+def labelling_of(source: tables.Source, options: MatchOptions) -> Labelling:
+    """Labels say which comparisons are genuine if the subjects cannot, or if the options show that they are meant to.
+
+    Otherwise a column `label` may well hold something else, such as the matcher's own decision.
+    """
+    source.require("score")
+    has_subjects = set(SUBJECT_COLUMNS) <= set(source.columns)
+    has_labels = "label" in source.columns
+    if not has_subjects and not has_labels:
+        try:
+            source.require(*SUBJECT_COLUMNS)
+        except InputError as error:
+            raise InputError(f"{error} If a column says same or different, give --column label=COLUMN.") from None
+
+    label_map = {text: label for text, label in pairs(options.label_map) if pair_meaning(label, {})}
+    are_labels_meant = "label" in options._renames().values() or bool(label_map and not options.pad)
+    by_label = has_labels and (are_labels_meant or not has_subjects)
+    source.require(*(["label"] if by_label else SUBJECT_COLUMNS))
+    attack_column = next((name for name in ATTACK_COLUMNS if name in source.columns), None)
+    return Labelling(source.location, by_label=by_label, label_map=label_map, attack_column=attack_column)
+
+
 def from_table(
-    source: tables.Source, *, model: str, dataset: str, higher: Higher, request: Request, workers: Workers
+    source: tables.Source,
+    labelling: Labelling,
+    *,
+    model: str,
+    dataset: str,
+    higher: Higher,
+    request: Request,
+    workers: Workers,
 ) -> Scores:
-    """The comparisons of a table that names both subjects of each. Only rows that meet `--where` are kept."""
-    source.require("probe_subject", "reference_subject", "score")
+    """The comparisons and attacks of a table. Only rows that meet `--where` are kept."""
     request.require(source.columns, source.location)
-    useful_columns = {"score", *_NAME_COLUMNS, *_NUMBER_COLUMNS, *request.by, *request.where}
-    columns = [name for name in source.columns if name in useful_columns]
+    columns = [name for name in source.columns if name in columns_read(request)]
     parts = parts_of(source.pieces, columns, workers)
-    label_rows = partial(_label_by_subjects, request.where, source.location)
+    label_rows = partial(_select_and_label, request.where, labelling)
+    added_columns = ["label"]
+    if set(SUBJECT_COLUMNS) & set(columns):
+        added_columns.append("subject")
     return Scores(
         model=model,
         dataset=dataset,
         higher=higher,
         parts=_apply_to_parts(label_rows, parts, workers),
-        columns=[*columns, "label", "subject"],
+        columns=[*columns, *added_columns],
         rows=source.rows,
         provenance={"scores": source.location, "scores_fingerprint": source.fingerprint},
     )
 
 
-def _label_by_subjects(conditions: Conditions, location: str, table: pa.Table) -> pa.Table:
-    """Select and check the rows, and add the reduce's columns `label` and `subject`."""
-    table = filter_rows(table, conditions, label_map={})
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    for name in _NAME_COLUMNS:
-        if name in columns:
-            columns[name] = as_text(columns[name])
-            if columns[name].null_count:
-                raise InputError(f"{location} has a row with no {name}. Fill in or remove it.")
-    for name in _NUMBER_COLUMNS:
-        if name in columns:
-            columns[name] = as_numbers(columns[name], f"{name!r} in {location}")
-
-    same_subject = pc.equal(columns["probe_subject"], columns["reference_subject"])
-    columns["label"] = _labels(same_subject.to_numpy(zero_copy_only=False))
-    columns["subject"] = columns["probe_subject"]  # The bootstrap resamples these.
-    return pa.table(columns)
+def _select_and_label(conditions: Conditions, labelling: Labelling, table: pa.Table) -> pa.Table:
+    return labelling.apply(filter_rows(table, conditions, labelling.label_map))
 
 
 def open_list(location: str, reading: TableReading) -> tables.Source:
@@ -108,8 +143,12 @@ def from_lists(
 ) -> Scores:
     """The comparisons of two plain lists of scores, which name no subjects."""
     request.require([], "a plain list")
+    if request.where:
+        raise InputError("--where cannot select from --genuine and --impostor. Give one table with a column label.")
     parts = []
     for source, are_genuine in ((genuine, True), (impostor, False)):
+        if not source.rows:
+            raise InputError(f"{source.location} has no scores.")
         unlabelled_parts = parts_of(source.pieces, ["score"], workers)
         parts += _apply_to_parts(partial(_label_alike, are_genuine), unlabelled_parts, workers)
     provenance = {
@@ -128,19 +167,25 @@ def from_lists(
 
 
 def _label_alike(are_genuine: bool, table: pa.Table) -> pa.Table:
-    return table.append_column("label", _labels(np.full(len(table), are_genuine)))
+    return table.append_column("label", reduce_labels(np.full(len(table), are_genuine)))
 
 
-def _labels(genuine: np.ndarray) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(genuine.astype(np.int8), [IMPOSTOR, BONA_FIDE])
+def changed(scores: Scores, change: _Change, workers: Workers) -> Scores:
+    return replace(scores, parts=_apply_to_parts(change, scores.parts, workers))
 
 
-def _apply_to_parts(change: Callable[[pa.Table], pa.Table], parts: Sequence[Handle], workers: Workers) -> list[Handle]:
+def _apply_to_parts(change: _Change, parts: Sequence[Handle], workers: Workers) -> list[Handle]:
     """A part that is in memory is changed now, and one that is still in its files whenever it is read."""
     changed_parts = []
     for part in parts:
-        if isinstance(part, StoredPart):
-            changed_parts.append(replace(part, transform=change))
-        else:
+        if not isinstance(part, StoredPart):
             changed_parts.append(workers.submit(change, part))
+        elif part.transform:
+            changed_parts.append(replace(part, transform=partial(_apply_both, part.transform, change)))
+        else:
+            changed_parts.append(replace(part, transform=change))
     return changed_parts
+
+
+def _apply_both(first: _Change, second: _Change, table: pa.Table) -> pa.Table:
+    return second(first(table))

@@ -2,19 +2,19 @@
 
 from raypad._datasets import tables
 from raypad._datasets.tables.columns import as_text
-from raypad._runtime.options import TableReading
 from raypad._runtime.text import folded
 from raypad.errors import InputError
+
+ENROLMENT_COLUMNS = ("subject", "enrolled")
 
 _YES = ("1", "1.0", "true", "yes")
 _NO = ("0", "0.0", "false", "no")
 
 
-def failure_to_enrol(location: str, reading: TableReading) -> float:
+def failure_to_enrol(source: tables.Source) -> float:
     """From a table of `subject` and `enrolled`. A subject with several rows is enrolled if any of them says so."""
-    source = tables.open_source(location, reading)
-    source.require("subject", "enrolled")
-    table = tables.read(source.pieces, ["subject", "enrolled"])
+    source.require(*ENROLMENT_COLUMNS)
+    table = tables.read(source.pieces, ENROLMENT_COLUMNS)
     subjects = as_text(table["subject"]).to_pylist()
     answers = as_text(table["enrolled"]).to_pylist()
 

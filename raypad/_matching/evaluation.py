@@ -1,14 +1,20 @@
 """Evaluating one matcher: its comparisons, then its transactions, and then everything that needs a threshold."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 import raypad
-from raypad._matching.grouping import partition_by_probe_subject
+from raypad._matching import input_notes
+from raypad._matching.attacks import reduce_attacks
+from raypad._matching.comparisons import NO_NAMES, changed, without_attacks
+from raypad._matching.grouping import partition_by_person
 from raypad._matching.identification import identify
+from raypad._matching.labelling import SUBJECT_COLUMNS, Labelling
 from raypad._matching.options import MatchOptions
 from raypad._matching.quality import quality_trade_off
+from raypad._matching.survey import Survey, survey_rows
 from raypad._matching.thresholds import MatchThreshold
 from raypad._matching.transactions import as_transactions, describe_policy
 from raypad._matching.verification import Verification, threshold_keys
@@ -17,10 +23,12 @@ from raypad._matching.zoo import analyse_users
 from raypad._metrics.detail import Detail
 from raypad._metrics.keys import ThresholdKey, ThresholdKind
 from raypad._metrics.thresholds import describe_threshold, threshold_value
-from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, reduce_scores
+from raypad._reduction.reduce import Extras, FixedThreshold, reduce_scores
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
 from raypad._reporting.leaderboard import main_threshold
+from raypad._runtime.console import some
+from raypad._runtime.options import pairs
 from raypad._runtime.workers import Workers
 from raypad.errors import InputError
 from raypad.matching_results import MatchingResult, QualityStep, WholeSystem, Zoo
@@ -47,7 +55,8 @@ class _Analyses:
 
 
 def evaluate_matcher(
-    scores: Scores,
+    rows: Scores,
+    labelling: Labelling | None,
     options: MatchOptions,
     *,
     request: Request,
@@ -55,24 +64,34 @@ def evaluate_matcher(
     pad: PadDecisions | None,
     workers: Workers,
 ) -> MatcherEvaluation:
-    """Work out all that the columns of `scores` allow."""
-    _require_transactions_if_needed(scores, options, pad)
-    has_transactions = "transaction" in scores.columns
-    has_searches = "probe" in scores.columns
+    """Work out all that the columns of `rows` allow. Plain lists have no `labelling`."""
+    _require_transactions_if_needed(rows, options, pad)
+    survey = survey_rows(rows, workers)
+    _require_comparisons(rows, survey, options)
+    labels = input_notes.label_readings(survey, labelling)
+    notes = input_notes.of_input(survey, labelling)
+    notes += input_notes.of_label_map(dict(pairs(options.label_map)), labels, pad.readings if pad else [])
 
-    comparisons = _reduce_comparisons(scores, request, workers)
+    scores = changed(rows, without_attacks, workers) if survey.species else rows
+    has_transactions = "transaction" in scores.columns
+    has_searches = {"probe", *SUBJECT_COLUMNS} <= set(scores.columns)
+
+    comparisons = reduce_scores(scores, request, workers, extras=Extras(figures=True), carried={}, excluded=NO_NAMES)
+    carried = _thresholds_to_carry(comparisons.result, options)
     thresholds = {
         name: MatchThreshold(threshold_value(comparisons.result, key), scores.higher)
         for name, key in threshold_keys(comparisons.result, options).items()
     }
 
-    partitioned = partition_by_probe_subject(scores, workers) if has_transactions or has_searches else scores
+    partitioned = partition_by_person(scores, workers) if has_transactions or has_searches else scores
     transactions = as_transactions(partitioned, options, workers) if has_transactions else scores
     # Where each comparison is a transaction and has a score, a second reduce would only repeat the first.
     transaction_result = comparisons.result
     if has_transactions or comparisons.result.images.failed:
-        transaction_result = _reduce_transactions(transactions, comparisons.result, options, request, workers)
-    verification = Verification(comparisons.result, transaction_result, options, fte)
+        transaction_result = _reduce_transactions(transactions, carried, request, workers)
+    attacks = reduce_attacks(rows, survey.species, carried, request, workers) if survey.species else None
+    verification = Verification(comparisons.result, comparisons.detail, transaction_result, attacks, options, fte)
+    overall = verification.overall()
 
     identification = None
     if has_searches:
@@ -81,6 +100,9 @@ def evaluate_matcher(
     threshold_name = main_threshold(thresholds)
     analyses = _Analyses()
     if threshold_name:
+        if pad and survey.species:
+            # The whole system meets the attacks too.
+            transactions = as_transactions(partition_by_person(rows, workers), options, workers)
         analyses = _analyse(scores, transactions, thresholds[threshold_name], pad=pad, workers=workers)
 
     policy = describe_policy(options) if has_transactions else "one attempt"
@@ -95,12 +117,13 @@ def evaluate_matcher(
         fte=fte,
         thresholds={name: _as_stored(name, threshold) for name, threshold in thresholds.items()},
         threshold=threshold_name,
-        overall=verification.overall(),
+        overall=overall.model_copy(update={"notes": [*notes, *overall.notes]}),
         by=verification.breakdowns(),
         quality=analyses.quality,
         identification=identification,
         zoo=analyses.zoo,
         whole_system=analyses.whole_system,
+        labels=labels,
     )
     return MatcherEvaluation(result, comparisons.detail, users=analyses.users)
 
@@ -113,20 +136,30 @@ def _require_transactions_if_needed(scores: Scores, options: MatchOptions, pad: 
         )
 
 
-def _reduce_comparisons(scores: Scores, request: Request, workers: Workers) -> Reduction:
-    # An empty list of exclusions leaves out the comparisons that have no score, and no others.
-    no_names = pa.array([], pa.large_string())
-    return reduce_scores(scores, request, workers, extras=Extras(figures=True), carried={}, excluded=no_names)
+def _require_comparisons(rows: Scores, survey: Survey, options: MatchOptions) -> None:
+    if survey.comparisons:
+        return
+    place = rows.provenance["scores"]
+    if options.where:
+        place += f", with --where {' '.join(options.where)},"
+    if not survey.species:
+        raise InputError(f"{place} has no rows.")
+    raise InputError(
+        f"{place} has only attacks ({some(sorted(survey.species), len(survey.species))}). "
+        "Add the genuine and impostor comparisons, with an empty attack type."
+    )
+
+
+def _thresholds_to_carry(comparisons: Result, options: MatchOptions) -> dict[str, FixedThreshold]:
+    """Transactions and attacks are judged at the thresholds of the comparisons."""
+    keys = threshold_keys(comparisons, options).values()
+    return {key: FixedThreshold(threshold_value(comparisons, key), source="") for key in keys}
 
 
 def _reduce_transactions(
-    transactions: Scores, comparisons: Result, options: MatchOptions, request: Request, workers: Workers
+    transactions: Scores, carried: Mapping[str, FixedThreshold], request: Request, workers: Workers
 ) -> Result:
-    """At the thresholds of the comparisons. A transaction with no score counts as rejected."""
-    carried = {
-        key: FixedThreshold(threshold_value(comparisons, key), source="")
-        for key in threshold_keys(comparisons, options).values()
-    }
+    """A transaction with no score counts as rejected."""
     return reduce_scores(transactions, request, workers, extras=Extras(), carried=carried, excluded=None).result
 
 
@@ -134,7 +167,7 @@ def _analyse(
     scores: Scores, transactions: Scores, threshold: MatchThreshold, *, pad: PadDecisions | None, workers: Workers
 ) -> _Analyses:
     analyses = _Analyses()
-    if "probe_subject" in scores.columns:
+    if set(SUBJECT_COLUMNS) <= set(scores.columns):
         zoo_analysis = analyse_users(scores, threshold, workers)
         analyses.zoo = zoo_analysis.zoo
         analyses.users = zoo_analysis.users
@@ -155,6 +188,8 @@ def _signature(scores: Scores, options: MatchOptions, policy: str) -> str:
     parts = [f"raypad:{raypad.__version__}", f"higher:{options.higher}", f"policy:{policy}"]
     if options.where:
         parts.append(f"where:{';'.join(options.where)}")
+    if options.label_map:
+        parts.append(f"label_map:{';'.join(options.label_map)}")
     if options.bootstrap:
         parts.append(f"bootstrap:{options.bootstrap},seed={options.seed}")
     parts.append(f"scores:{scores.provenance['scores_fingerprint'][:12]}")

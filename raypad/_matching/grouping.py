@@ -18,10 +18,11 @@ from raypad._reduction.scores import Scores
 from raypad._runtime.workers import Workers
 
 
-def partition_by_probe_subject(scores: Scores, workers: Workers) -> Scores:
+def partition_by_person(scores: Scores, workers: Workers) -> Scores:
     """The same rows in new parts, so that no transaction or search is split between two. Rows keep their order."""
     buckets = bucket_count(scores.rows)
-    buckets_by_part = [workers.scatter(buckets, scatter_rows, part, buckets, "probe_subject") for part in scores.parts]
+    key = "probe_subject" if "probe_subject" in scores.columns else "transaction"
+    buckets_by_part = [workers.scatter(buckets, scatter_rows, part, buckets, key) for part in scores.parts]
     pieces_by_bucket = zip(*buckets_by_part, strict=True)
     columns = list(dict.fromkeys(scores.columns))
     parts = [workers.submit(_concatenate, columns, *pieces) for pieces in pieces_by_bucket]

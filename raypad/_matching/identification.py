@@ -61,7 +61,7 @@ class _SearchCounts:
 def identify(
     scores: Scores, thresholds: Mapping[str, MatchThreshold], ranks: Sequence[int], workers: Workers
 ) -> Identification | None:
-    """None if no probe was compared with more than one person. `scores` are partitioned by probe subject."""
+    """None if no probe was compared with more than one person. `scores` are partitioned by person."""
     handles = [workers.submit(_count_searches, part, scores.higher, thresholds, ranks) for part in scores.parts]
     counts = _SearchCounts()
     for handle in handles:

@@ -66,8 +66,10 @@ def _slice_metrics(prefix: str, rates: MatchSlice) -> Iterator[_Metric]:
     for fmr, fnmr in rates.fnmr_at_fmr.items():
         yield f"{prefix}fnmr_at_fmr{fmr}", fnmr
     for threshold, errors in rates.at.items():
-        for name in ("fmr", "fnmr", "far", "frr", "gfar", "gfrr"):
+        for name in ("fmr", "fnmr", "far", "frr", "gfar", "gfrr", "iapmr"):
             yield f"{prefix}at/{threshold}/{name}", getattr(errors, name)
+        for species, matches in errors.species_matches.items():
+            yield f"{prefix}at/{threshold}/species/{as_key(species)}/iapmr", matches.errors / matches.total
 
 
 def _identification_metrics(identification: Identification) -> Iterator[_Metric]:

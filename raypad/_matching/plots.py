@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from raypad._datasets.labels import BONA_FIDE
-from raypad._matching.comparisons import IMPOSTOR
 from raypad._matching.evaluation import MatcherEvaluation
+from raypad._matching.labelling import IMPOSTOR
 from raypad._matching.zoo import YAGER_DUNSTONE_CLASSES
 from raypad._metrics.curve import Floats
 from raypad._reporting import plots

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from raypad._matching.thresholds import fmr_title, threshold_title
-from raypad._reporting.formatting import percent, span
+from raypad._reporting.formatting import label_name, percent, span
 from raypad._reporting.leaderboard import informative_breakdowns
 from raypad._reporting.report_table import Field, ReportTable, errors_of
+from raypad._runtime.console import counted
 from raypad.matching_results import Identification, MatchErrors, MatchingResult, MatchSlice, WholeSystem, Zoo
+from raypad.results import LabelReading
 
 _EXAMPLES_PER_CLASS = 6
 
@@ -16,9 +18,27 @@ def overview(results: Sequence[MatchingResult]) -> ReportTable:
     return _verification_table("Verification (%)", [(result.model, result.overall) for result in results])
 
 
+def label_sentences(result: MatchingResult) -> Iterator[str]:
+    """How the labels of the comparisons were read, and those of `--pad`."""
+    if result.labels:
+        yield f"Labels: {_readings(result.labels)}."
+    if result.whole_system and result.whole_system.card_labels:
+        yield f"Labels of --pad: {_readings(result.whole_system.card_labels)}."
+
+
+def _readings(readings: Sequence[LabelReading]) -> str:
+    phrases = []
+    for reading in readings:
+        written = reading.written or "an empty label"
+        phrases.append(f"{written} read as {label_name(reading.label)} ({counted(reading.count, 'row')})")
+    return ", ".join(phrases)
+
+
 def summary(result: MatchingResult, *, with_slices: bool) -> Iterator[ReportTable]:
     """The tables of one matcher that the terminal shows by default."""
     yield _thresholds_table(result)
+    if result.overall.attacks and result.thresholds:
+        yield _attacks_table(result)
     if with_slices:
         yield from _breakdown_tables(result)
     if result.identification:
@@ -30,6 +50,8 @@ def summary(result: MatchingResult, *, with_slices: bool) -> Iterator[ReportTabl
 def details(result: MatchingResult) -> Iterator[ReportTable]:
     """Every table of one matcher."""
     yield _thresholds_table(result)
+    if result.overall.attacks and result.thresholds:
+        yield _attacks_table(result)
     yield from _breakdown_tables(result)
     if result.quality:
         yield _quality_table(result)
@@ -72,12 +94,21 @@ def _thresholds_table(result: MatchingResult) -> ReportTable:
     return ReportTable(f"At each threshold (%; {conditions})", headers, rows, text_columns=2)
 
 
+def _attacks_table(result: MatchingResult) -> ReportTable:
+    species: list[str] = []
+    rows = []
+    for name, errors in result.overall.at.items():
+        species = list(errors.species_matches)  # They are the same at every threshold.
+        by_species = [errors_of(matches) for matches in errors.species_matches.values()]
+        rows.append([Field(threshold_title(name)), errors_of(errors.attack_matches), *by_species])
+    title = f"Attacks that match (IAPMR, %; {counted(result.overall.attacks, 'attack')}, which no other rate counts)"
+    return ReportTable(title, ["Threshold", "all attacks", *species], rows)
+
+
 def _match_rule(result: MatchingResult, threshold_name: str) -> str:
-    value = result.thresholds[threshold_name].value
-    if value is None:
-        return "not finite"
+    threshold = result.thresholds[threshold_name]
     comparison = ">=" if result.higher == "genuine" else "<"
-    return f"score {comparison} {value!r}"
+    return f"score {comparison} {threshold.infinity or threshold.value}"
 
 
 def _error_headers(result: MatchingResult) -> list[str]:
@@ -107,11 +138,18 @@ def _breakdown_tables(result: MatchingResult) -> Iterator[ReportTable]:
     for breakdown, slices in informative_breakdowns(result.by).items():
         yield _verification_table(f"By {breakdown} (%)", list(slices.items()))
         if result.threshold:
+            headers = ["", *_error_headers(result)]
+            if result.overall.attacks:
+                headers.append("IAPMR")
             rows = []
             for value, rates in slices.items():
-                rows.append([Field(value), *_error_fields(result, rates.at[result.threshold])])
+                errors = rates.at[result.threshold]
+                row = [Field(value), *_error_fields(result, errors)]
+                if result.overall.attacks:
+                    row.append(errors_of(errors.attack_matches))
+                rows.append(row)
             title = f"By {breakdown}, {_at_main_threshold(result)} (%)"
-            yield ReportTable(title, ["", *_error_headers(result)], rows)
+            yield ReportTable(title, headers, rows)
 
 
 def _quality_table(result: MatchingResult) -> ReportTable:
@@ -163,6 +201,10 @@ def _whole_system_table(result: MatchingResult, system: WholeSystem) -> ReportTa
     rows.append([Field("Impostors with a bona fide card through both"), errors_of(system.impostors_through)])
     if system.unmatched:
         rows.append([Field("Left out, having no PAD row"), Field(f"{system.unmatched:,}")])
+    if system.unmatched_cards:
+        rows.append([Field("PAD rows left out, having no transaction"), Field(f"{system.unmatched_cards:,}")])
+    if system.unscored_cards:
+        rows.append([Field("PAD rows rejected, having no score"), Field(f"{system.unscored_cards:,}")])
     pad_threshold = system.pad_threshold_infinity or system.pad_threshold
     title = f"The whole system, {_at_main_threshold(result)} and the PAD threshold {pad_threshold} (%)"
     return ReportTable(title, ["", "Rate"], rows)

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from raypad._matching.comparisons import distances_of
+from raypad._matching.comparisons import distances_of, is_genuine
 from raypad._matching.grouping import group_keys, group_sizes, group_starts
+from raypad._matching.labelling import SUBJECT_COLUMNS
 from raypad._matching.options import MatchOptions
 from raypad._reduction.scores import Scores
 from raypad._runtime.options import Higher
@@ -14,7 +15,7 @@ from raypad._runtime.workers import Workers
 
 
 def as_transactions(attempts: Scores, options: MatchOptions, workers: Workers) -> Scores:
-    """One row for each transaction, with the score that decides it. `attempts` are partitioned by probe subject."""
+    """One row for each transaction, with the score that decides it. `attempts` are partitioned by person."""
     parts = [
         workers.submit(_combine_attempts, part, attempts.higher, options.attempts, options.policy)
         for part in attempts.parts
@@ -36,7 +37,10 @@ def _combine_attempts(table: pa.Table, higher: Higher, max_attempts: int | None,
     """
     if not len(table):
         return table
-    keys = group_keys(table, "transaction", "probe_subject", "reference_subject")
+    subject_columns = [name for name in SUBJECT_COLUMNS if name in table.column_names]
+    keys = group_keys(table, "transaction", *subject_columns)
+    # Where the subjects do not already part them, genuine attempts and an impostor's are still not one transaction.
+    keys ^= is_genuine(table).astype(np.uint64)
     if "attempt" in table.column_names:
         order = np.lexsort([table["attempt"].to_numpy(), keys])
     else:

@@ -9,8 +9,12 @@ from functools import cached_property
 
 from raypad._matching.options import MatchOptions
 from raypad._matching.thresholds import fmr_threshold_name
-from raypad._metrics.keys import EER, RateKey, RateKind
+from raypad._metrics.detail import Detail, SliceDetail
+from raypad._metrics.keys import EER, OVERALL, RateKey, RateKind, SliceKey
+from raypad._metrics.ranking import detail_of_slice, rates_of_slice
 from raypad._metrics.thresholds import at_threshold
+from raypad._runtime.console import counted
+from raypad._runtime.text import folded
 from raypad.matching_results import MatchErrors, MatchSlice
 from raypad.results import AtThreshold, Result, Slice
 
@@ -35,36 +39,47 @@ def _rate_keys_by_fmr(options: MatchOptions) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Verification:
-    """Restates two results of the reduce, which have the same thresholds, in the terms of matching."""
+    """Restates results of the reduce, which have the same thresholds, in the terms of matching."""
 
     comparisons: Result
+    detail: Detail  # of the comparisons
     transactions: Result
+    attacks: Result | None
     options: MatchOptions
     fte: float | None
 
     def overall(self) -> MatchSlice:
-        return self._describe(self.comparisons.overall, self.transactions.overall)
+        return self._describe(OVERALL, self.comparisons.overall)
 
     def breakdowns(self) -> dict[str, dict[str, MatchSlice]]:
         described = {}
         for breakdown, slices in self.comparisons.by.items():
-            transaction_slices = self.transactions.by[breakdown]
-            described[breakdown] = {
-                value: self._describe(comparisons, transaction_slices.get(value))
-                for value, comparisons in slices.items()
-            }
+            described[breakdown] = {value: self._describe((breakdown, value), rates) for value, rates in slices.items()}
         return described
+
+    @cached_property
+    def _attack_slices(self) -> dict[SliceKey, Slice]:
+        """By folded value, since the attacks may spell one otherwise than the comparisons."""
+        if self.attacks is None:
+            return {}
+        slices = {OVERALL: self.attacks.overall}
+        for breakdown, by_value in self.attacks.by.items():
+            slices |= {(breakdown, folded(value)): rates for value, rates in by_value.items()}
+        return slices
 
     @cached_property
     def _threshold_keys(self) -> dict[str, str]:
         return threshold_keys(self.comparisons, self.options)
 
-    def _describe(self, comparisons: Slice, transactions: Slice | None) -> MatchSlice:
-        """A transaction is in the slice of its first attempt, so a slice of later attempts has no `transactions`."""
+    def _describe(self, slice_key: SliceKey, comparisons: Slice) -> MatchSlice:
+        breakdown, value = slice_key
+        # A transaction is in the slice of its first attempt, so a slice of later attempts has none.
+        transactions = rates_of_slice(self.transactions, slice_key)
+        attacks = self._attack_slices.get((breakdown, folded(value)))
         errors = {}
         for name, key in self._threshold_keys.items():
             of_transactions = transactions.at[key] if transactions else at_threshold(bona_fide=(0, 0), species={})
-            errors[name] = self._errors(comparisons.at[key], of_transactions)
+            errors[name] = self._errors(comparisons.at[key], of_transactions, attacks.at[key] if attacks else None)
 
         rates = comparisons.pooled
         transaction_rates = transactions.pooled if transactions else None
@@ -89,10 +104,11 @@ class Verification:
             fnmr_at_fmr=fnmr_at_fmr,
             intervals={name: interval for name, interval in intervals.items() if interval},
             at=errors,
-            notes=self._notes(comparisons),
+            notes=self._notes(comparisons, detail_of_slice(self.detail, slice_key)) + _notes_on_attacks(attacks),
+            attacks=attacks.attacks if attacks else 0,
         )
 
-    def _errors(self, comparisons: AtThreshold, transactions: AtThreshold) -> MatchErrors:
+    def _errors(self, comparisons: AtThreshold, transactions: AtThreshold, attacks: AtThreshold | None) -> MatchErrors:
         return MatchErrors(
             fmr=comparisons.apcer,
             fnmr=comparisons.bpcer,
@@ -104,6 +120,9 @@ class Verification:
             false_non_matches=comparisons.bona_fide,
             false_accepts=transactions.attacks,
             false_rejects=transactions.bona_fide,
+            iapmr=attacks.apcer if attacks else None,
+            attack_matches=attacks.attacks if attacks else None,
+            species_matches=attacks.species_counts if attacks else {},
         )
 
     def _generalised_far(self, far: float | None) -> float | None:
@@ -119,7 +138,7 @@ class Verification:
             return None
         return self.fte + (1 - self.fte) * frr
 
-    def _notes(self, comparisons: Slice) -> list[str]:
+    def _notes(self, comparisons: Slice, detail: SliceDetail) -> list[str]:
         rates = comparisons.pooled
         if rates is None:
             return ["No genuine or no impostor comparisons, so no EER."]
@@ -129,7 +148,17 @@ class Verification:
         if unmeasurable_fmrs:
             fmrs = " or ".join(unmeasurable_fmrs)
             notes.append(f"There are only {impostors:,} impostor comparisons, too few to measure an FMR of {fmrs}.")
+        weak_fmrs = [fmr for fmr, key in _rate_keys_by_fmr(self.options).items() if key in detail.extrapolated]
+        if weak_fmrs and rates.intervals:
+            fmrs = " or ".join(weak_fmrs)
+            notes.append(f"Intervals may be too narrow at an FMR of {fmrs}: they need more impostors.")
         if rates.auc < 0.5:
             higher = self.options.higher
             notes.append(f"The scores look reversed: AUC is {rates.auc:.3f} with higher = {higher}. Check --higher.")
         return notes
+
+
+def _notes_on_attacks(attacks: Slice | None) -> list[str]:
+    if attacks and attacks.failed:
+        return [f"The IAPMR leaves out {counted(attacks.failed, 'attack')} with no score."]
+    return []

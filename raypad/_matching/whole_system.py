@@ -19,14 +19,17 @@ from raypad._matching.thresholds import MatchThreshold
 from raypad._metrics.keys import EER
 from raypad._metrics.thresholds import describe_threshold, proportion, threshold_value
 from raypad._reduction.compare import of_table
-from raypad._reduction.rows import RowSelection, select
+from raypad._reduction.label_notes import label_readings
+from raypad._reduction.rows import FAILED, RowSelection, select
 from raypad._reduction.scores import Scores
 from raypad._runtime.console import some
 from raypad._runtime.options import Higher, pairs
 from raypad._runtime.workers import Workers
 from raypad.errors import InputError
 from raypad.matching_results import WholeSystem
-from raypad.results import Proportion
+from raypad.results import LabelReading, Proportion
+
+PAD_COLUMNS = ("transaction", "score", "label")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class PadDecisions:
     labels: list[str]
     passed: np.ndarray
     threshold: float
+    readings: list[LabelReading]
+    unscored: int
 
 
 class _TransactionKind(NamedTuple):
@@ -46,12 +51,13 @@ class _TransactionKind(NamedTuple):
     got_through: bool
 
 
-def read_pad_decisions(location: str, options: MatchOptions) -> PadDecisions:
+def read_pad_decisions(source: tables.Source, options: MatchOptions) -> PadDecisions:
     """Read the table of `--pad`, and decide each of its cards."""
-    source = tables.open_source(location, options._labels_reading())
-    source.require("transaction", "score", "label")
-    table = tables.read(source.pieces, ["transaction", "score", "label"])
-    transactions = as_text(table["transaction"]).fill_null("")
+    source.require(*PAD_COLUMNS)
+    table = tables.read(source.pieces, PAD_COLUMNS)
+    transactions = as_text(table["transaction"])
+    if transactions.null_count:
+        raise InputError(f"{source.location} has a row with no transaction. Fill in or remove it.")
     _refuse_repeats(transactions, source.location)
 
     selection = RowSelection(
@@ -74,6 +80,8 @@ def read_pad_decisions(location: str, options: MatchOptions) -> PadDecisions:
         labels=labels,
         passed=MatchThreshold(threshold, options.pad_higher).accepts(rows.scores),
         threshold=threshold,
+        readings=label_readings(rows.labels),
+        unscored=int(np.sum(rows.scores == FAILED)),
     )
 
 
@@ -96,8 +104,10 @@ def whole_system(transactions: Scores, pad: PadDecisions, threshold: MatchThresh
     handles = [workers.submit(_count_transactions, part, pad_handle, threshold) for part in transactions.parts]
     counts: Counter[_TransactionKind] = Counter()
     without_card = 0
+    is_card_used = np.zeros(len(pad.transactions), bool)
     for handle in handles:
-        part_counts, part_without_card = workers.get(handle)
+        part_counts, part_without_card, pad_rows = workers.get(handle)
+        is_card_used[pad_rows] = True
         counts += part_counts
         without_card += part_without_card
     if without_card and not counts:
@@ -117,6 +127,9 @@ def whole_system(transactions: Scores, pad: PadDecisions, threshold: MatchThresh
         species_through={name: _attacks_through(counts, [name]) for name in species},
         impostors_through=proportion(impostors_through, impostors_through + impostors_stopped),
         unmatched=without_card,
+        unmatched_cards=int(np.sum(~is_card_used)),
+        unscored_cards=pad.unscored,
+        card_labels=pad.readings,
     )
 
 
@@ -128,8 +141,8 @@ def _attacks_through(counts: Counter[_TransactionKind], species: Collection[str]
 
 def _count_transactions(
     table: pa.Table, pad: PadDecisions, threshold: MatchThreshold
-) -> tuple[Counter[_TransactionKind], int]:
-    """The transactions of each kind, and the number that have no PAD row."""
+) -> tuple[Counter[_TransactionKind], int, np.ndarray]:
+    """The transactions of each kind, the number that have no PAD row, and the PAD rows of the others."""
     pad_rows_or_null = pc.index_in(table["transaction"], pad.transactions)
     has_card = pad_rows_or_null.is_valid().to_numpy()
     pad_rows = pad_rows_or_null.drop_null().to_numpy()
@@ -144,4 +157,4 @@ def _count_transactions(
         chosen = (is_own_face == own_face) & (got_through == through)
         for code, count in enumerate(np.bincount(label_codes[chosen]).tolist()):
             counts[_TransactionKind(pad.labels[code], own_face, through)] = count
-    return counts, pad_rows_or_null.null_count
+    return counts, pad_rows_or_null.null_count, pad_rows

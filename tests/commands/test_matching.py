@@ -89,6 +89,18 @@ def test_the_report_shows_each_matcher_and_fits_a_phone(browser, two_matchers, t
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
+def test_the_iapmr_is_logged_by_species(cli, mlflow_server, tmp_path):
+    from mlflow import MlflowClient
+
+    lines = (f"{PLAIN_HEADER},attack_type", "a,a,0.9,", "a,b,0.1,", "a,a,1,print", "a,a,0,screen")
+    tracking = ("--tracking-uri", mlflow_server, "--experiment", "attacked faces")
+    cli("matching", write_lines(tmp_path / "m.csv", *lines), "--out", tmp_path / "store", *tracking)
+    client = MlflowClient(mlflow_server)
+    (run,) = client.search_runs([client.get_experiment_by_name("attacked faces").experiment_id])
+    assert run.data.metrics["at/eer/iapmr"] == 0.5
+    assert run.data.metrics["at/eer/species/print/iapmr"] == 1
+
+
 def test_each_matcher_gets_a_run_in_mlflow(cli, mlflow_server, two_matchers, tmp_path):
     from mlflow import MlflowClient
 

@@ -24,6 +24,8 @@ def _run(config: matching.MatchingConfig, *, json: bool, verbose: bool) -> None:
 def _show(run: MatchingRun, *, verbose: bool, with_slices: bool) -> None:
     for result in run.results:
         terminal.line(f"\n{result.model}: a higher score means {result.higher}", "bold underline")
+        for sentence in report_tables.label_sentences(result):
+            terminal.line(sentence)
         if verbose:
             for table in report_tables.details(result):
                 terminal.show_table(table)
