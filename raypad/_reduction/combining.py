@@ -37,7 +37,7 @@ def develop(all_scores: Sequence[Scores], request: Request, workers: Workers) ->
             selection = row_selection(first, request, excluded=None)
             fitted[rule.name] = fit_fusion(rule, rows, selection, workers, dataset=first.dataset, row_count=first.rows)
             fusion = fitted[rule.name].fusion
-        fused = FusedScores(rule.name, fusion, members, rows).scores(workers)
+        fused = FusedScores(rule, fusion, members, rows).scores(workers)
         thresholds[rule.name] = compare.carry(fused, request, workers)
     return Development(thresholds, fitted)
 
@@ -53,8 +53,9 @@ def combine_like(result: Result, scores_of: Callable[[str], Scores], request: Re
     """The scores of a result's model on other images. `scores_of` gives those of a model that is not fused."""
     if result.fusion is None:
         return _per_clip(scores_of(result.model), request, workers)
-    members = [_per_clip(scores_of(model), request, workers) for model in result.fusion.members]
-    return FusedScores(result.model, result.fusion, members, side_by_side(members, request, workers)).scores(workers)
+    (rule,) = (rule for rule in request.fusions if rule.name == result.model)
+    members = [_per_clip(scores_of(model), request, workers) for model in rule.members]
+    return FusedScores(rule, result.fusion, members, side_by_side(members, request, workers)).scores(workers)
 
 
 def _per_clip(scores: Scores, request: Request, workers: Workers) -> Scores:
@@ -70,15 +71,13 @@ def _fuse(
     rule: FusionRule, members: Sequence[Scores], request: Request, development: Development, workers: Workers
 ) -> Scores:
     if rule.rule == "fit" and rule.name not in development.fitted:
-        raise InputError(
-            f"The weights of {rule.name} are fitted on a development set. Give --dev for {', '.join(rule.members)}."
-        )
+        raise rule.lacks_development()
     rows = side_by_side(members, request, workers)
     if rule.rule != "fit":
-        return FusedScores(rule.name, fixed_fusion(rule, members), members, rows).scores(workers)
+        return FusedScores(rule, fixed_fusion(rule, members), members, rows).scores(workers)
 
     fitted = development.fitted[rule.name]
-    fused = FusedScores(rule.name, fitted.fusion, members, rows).scores(workers)
+    fused = FusedScores(rule, fitted.fusion, members, rows).scores(workers)
     share = fitted.share_fitted(rows, row_selection(fused, request, excluded=None), workers)
     # `--dev` may name one of several datasets, which is then evaluated like the others.
     is_development_set = fused.ingested and fused.dataset == fitted.dataset

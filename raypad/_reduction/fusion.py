@@ -15,7 +15,6 @@ from raypad._reduction.side_by_side import SideBySide, lacking_images, member_sc
 from raypad._reduction.tasks import scatter_each
 from raypad._runtime import files
 from raypad._runtime.failures import FailureKind
-from raypad._runtime.options import Higher
 from raypad._runtime.workers import Workers
 from raypad.results import Fusion
 
@@ -49,7 +48,7 @@ class _Scales(NamedTuple):
 class FusedScores:
     """`fusion` applied to `rows`, which are those of `members`."""
 
-    name: str
+    rule: FusionRule
     fusion: Fusion
     members: Sequence[Scores]
     rows: SideBySide
@@ -61,15 +60,15 @@ class FusedScores:
         scales = _Scales(*(np.sum(field, axis=0) for field in by_field))
         first = self.members[0]
         return Scores(
-            model=self.name,
+            model=self.rule.name,
             dataset=first.dataset,
-            higher=_direction(self.fusion, self.members),
+            higher=self.rule.direction([member.higher for member in self.members]),
             parts=[table for table, _ in outputs],
             columns=[*self.rows.described, "score", "failure"],
             rows=max(member.rows for member in self.members),
             perturbation=first.perturbation,
             provenance=self._provenance(),
-            notes=(_explanation(self.fusion), *_scale_warnings(self.name, self.fusion, scales)),
+            notes=(_explanation(self.fusion), *_scale_warnings(self.rule.name, self.fusion, scales)),
             joined_labels=first.joined_labels,
             ingested=first.ingested,
             clips=first.clips and first.clips.model_copy(update={"failed_frames": None}),
@@ -90,16 +89,10 @@ class FusedScores:
 
 
 def fixed_fusion(rule: FusionRule, members: Sequence[Scores]) -> Fusion:
-    """Members that agree on what a higher score means keep their scale. Otherwise, higher is made to mean attack."""
-    are_alike = len({member.higher for member in members}) == 1
-    weights = [1.0 if are_alike or member.higher == "attack" else -1.0 for member in members]
+    """A member whose direction is not that of the fused score is negated."""
+    higher = rule.direction([member.higher for member in members])
+    weights = [1.0 if member.higher == higher else -1.0 for member in members]
     return Fusion(rule=rule.rule, members=list(rule.members), weights=weights)
-
-
-def _direction(fusion: Fusion, members: Sequence[Scores]) -> Higher:
-    if fusion.rule == "fit" or min(fusion.weights) < 0:
-        return "attack"
-    return members[0].higher
 
 
 def _fuse_part(table: pa.Table, fusion: Fusion, described: Sequence[str]) -> tuple[pa.Table, _Scales]:

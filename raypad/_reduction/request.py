@@ -10,7 +10,7 @@ from raypad._datasets.tables.where import Conditions, parse_conditions
 from raypad._metrics.rates import AV_RANK_WEIGHTS, Questions
 from raypad._reduction.scores import MODEL_COLUMNS
 from raypad._runtime.names import per_model, require_models, split_name
-from raypad._runtime.options import RateOptions, RunOptions, pairs
+from raypad._runtime.options import Higher, RateOptions, RunOptions, pairs
 from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
@@ -35,6 +35,15 @@ class FusionRule(NamedTuple):
     name: str
     members: tuple[str, ...]
     rule: str
+
+    def direction(self, of_members: Sequence[Higher]) -> Higher:
+        """What a higher fused score means. Members that agree on it keep their scale, unless weights are fitted."""
+        return of_members[0] if self.rule != "fit" and len(set(of_members)) == 1 else "attack"
+
+    def lacks_development(self) -> InputError:
+        return InputError(
+            f"The weights of {self.name} are fitted on a development set. Give --dev for {', '.join(self.members)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,9 @@ class Request:
 def request_from(options: RateOptions, models: Sequence[str]) -> Request:
     """`models` are those that have scores of their own."""
     fusions = _parse_fusions(options.fuse, models) if isinstance(options, RunOptions) else ()
+    for fusion in fusions:
+        if fusion.rule == "fit" and not getattr(options, "dev", None):
+            raise fusion.lacks_development()
     all_models = [*models, *(fusion.name for fusion in fusions)]
     thresholds = {}
     for model, texts in per_model(options.threshold, all_models, "--threshold").items():
