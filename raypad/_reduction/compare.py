@@ -43,7 +43,8 @@ def carry(development: Scores, request: Request, workers: Workers) -> dict[str, 
             f"The development set {development.dataset} gives {development.model} no thresholds. "
             "It needs both bona fide images and attacks."
         )
-    source = f"development set {development.dataset} ({images.total:,} images, {images.failed:,} failed)"
+    unit = "clips" if development.clips else "images"
+    source = f"development set {development.dataset} ({images.total:,} {unit}, {images.failed:,} failed)"
     thresholds = {}
     for rate, value in reduction.operating.items():
         thresholds[str(ThresholdKey.development(rate))] = FixedThreshold(value, source)
