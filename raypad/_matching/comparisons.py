@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from raypad._datasets import tables
 from raypad._datasets.labels import BONA_FIDE
-from raypad._datasets.tables.spreadsheets import Header
 from raypad._datasets.tables.where import Conditions, filter_rows
 from raypad._matching.labelling import (
     ATTACK_COLUMNS,
@@ -117,18 +116,22 @@ def _select_and_label(conditions: Conditions, labelling: Labelling, table: pa.Ta
 def open_list(location: str, reading: TableReading) -> tables.Source:
     """Open a table with a column `score`, or a text file with a number on each line and no header."""
     source = tables.open_source(location, reading)
-    if any("score" in piece.columns or not piece.header for piece in source.pieces):
-        source.require("score")
-        return source
-    return replace(source, pieces=tuple(_without_header(piece) for piece in source.pieces))
+    if "score" not in source.columns:
+        source = replace(source, pieces=tuple(_without_header(piece) for piece in source.pieces))
+    source.require("score")
+    return source
 
 
 def _without_header(piece: tables.Piece) -> tables.Piece:
-    """The same file, read as one column of scores from its first line."""
+    """The same file, read as one column of scores from its first line, if it may be that."""
+    header = piece.header
+    if not header or piece.format not in ("text", "excel"):
+        return piece
+    if len(header.names) > 1 and header.delimiter not in (",", None):
+        return piece
     # Text is split at tabs only, so that a decimal comma stays in its number. An Excel sheet has no delimiter.
-    delimiter = "\t" if piece.header and piece.header.delimiter else None
-    header = Header(names=("score",), line=-1, delimiter=delimiter)
-    return replace(piece, columns={"score": "0"}, header=header)
+    header = replace(header, names=("score",), line=-1, delimiter="\t" if header.delimiter else None)
+    return replace(piece, columns={"score": "0"}, header=header, problem="")
 
 
 def from_lists(

@@ -28,11 +28,15 @@ def in_tables(rows: Iterable[Sequence[str]], width: int) -> Iterator[pa.Table]:
 def data_rows(table: pa.Table, names: Sequence[str], wanted: Sequence[str], place: str) -> pa.Table:
     """The `wanted` columns, trimmed, without blank rows and without repeats of the header, which is `names`."""
     table = _without_headers(table, names, place)
-    trimmed = pa.table({name: as_text(table[name]) for name in wanted})
-    if any(column.null_count == 0 for column in trimmed.columns):
-        return trimmed
+    rows = trimmed(table, wanted)
+    if not wanted or any(column.null_count == 0 for column in rows.columns):
+        return rows
     has_any_value = pc.is_valid(pc.coalesce(*map(as_text, table.columns)))
-    return trimmed.filter(has_any_value) if wanted else trimmed
+    return rows.filter(has_any_value)
+
+
+def trimmed(table: pa.Table, wanted: Sequence[str]) -> pa.Table:
+    return pa.table({name: as_text(table[name]) for name in wanted})
 
 
 def _without_headers(table: pa.Table, names: Sequence[str], place: str) -> pa.Table:

@@ -14,6 +14,13 @@ from raypad.errors import InputError
 
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "null", "none", "-"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_WHOLE_FROM_TWO = r"^[+-]?([2-9]|[1-9]\d+)$"
+_INTEGER = re.compile(r"[+-]?\d{1,308}")
+_LEAST_INEXACT_INTEGER = float(2**53)
+
+_TEXT_TYPES = (pa.string(), pa.large_string())
+_PLAIN_TYPES = (pa.null(), pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64())
 
 
 def is_number(cell: str) -> bool:
@@ -70,18 +77,72 @@ def _are_plain_filenames(names: Any) -> bool:
     return bool(first_bytes.min() > ord(" ") and last_bytes.min() > ord(" ") and (first_bytes != ord(".")).all())
 
 
+def as_column(values: Any) -> Any:
+    """Values in memory, in a form that Arrow takes. A network's output of shape (N, 1) is N values."""
+    is_torch_tensor = hasattr(values, "detach")
+    if is_torch_tensor:
+        return values.tolist()
+    if getattr(values, "ndim", 1) > 1:
+        array = np.asarray(values)
+        return array[:, 0] if array.shape[1:] == (1,) else array.tolist()
+    return values
+
+
+def as_plain(column: Any, place: str) -> Any:
+    """Numbers, truth values and text as they are, and any other type as text, if it can be written as such."""
+    column = _without_lists_of_one(column)
+    value_type = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if column.type in _PLAIN_TYPES or value_type in _TEXT_TYPES:
+        return column
+    try:
+        return column.cast(value_type).cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(f"{place} holds {column.type}. It must hold text or a number in each row.") from None
+
+
+def _without_lists_of_one(column: Any) -> Any:
+    """A column whose lists have one item each stands for those items."""
+    if not isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return column
+    has_one_item = pc.equal(pc.list_value_length(column), 1)
+    return pc.list_element(column, 0) if pc.all(has_one_item, min_count=0).as_py() else column
+
+
 def as_numbers(column: Any, place: str) -> Any:
     """float64, with null where a cell is empty."""
+    column = _without_lists_of_one(column)
     column_type = column.type
-    if pa.types.is_floating(column_type) or pa.types.is_integer(column_type) or pa.types.is_boolean(column_type):
-        return column.cast(pa.float64(), safe=False)
-    if pa.types.is_nested(column_type):
+    if pa.types.is_floating(column_type) or pa.types.is_boolean(column_type):
+        return column.cast(pa.float64())
+    if pa.types.is_nested(column_type) or pa.types.is_temporal(column_type):
         raise InputError(f"{place} holds {column_type}. It must hold one number per row.")
-    written = as_text(column)
-    try:
-        return written.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return _lenient_numbers(written, place)
+    if pa.types.is_integer(column_type):
+        written = column
+        numbers = column.cast(pa.float64(), safe=False)
+    else:
+        written = as_text(as_plain(column, place))
+        try:
+            numbers = written.cast(pa.float64())
+        except pa.ArrowInvalid:
+            numbers = _lenient_numbers(written, place)
+    _refuse_merged_integers(written, numbers, place)
+    return numbers
+
+
+def _refuse_merged_integers(written: Any, numbers: Any, place: str) -> None:
+    """Different integers that become one float64 would be a tie that the model never made."""
+    is_large = pc.greater_equal(pc.abs(numbers), _LEAST_INEXACT_INTEGER)
+    if not pc.any(is_large).as_py():
+        return
+    integers: dict[float, int] = {}
+    for text in written.filter(is_large).unique().cast(pa.string()).to_pylist():
+        if _INTEGER.fullmatch(text):
+            first = integers.setdefault(float(text), int(text))
+            if first != int(text):
+                raise InputError(
+                    f"{place} holds {first} and {text}, which are too large to tell apart as 64-bit floats. "
+                    "Subtract one number from all of them, or save their ranks."
+                )
 
 
 def _lenient_numbers(written: Any, place: str) -> Any:
@@ -90,6 +151,7 @@ def _lenient_numbers(written: Any, place: str) -> Any:
     text = pc.if_else(pc.is_in(text, pa.array(_NO_NUMBER)), None, text)
     # Beside numbers with points, a comma could as well separate thousands.
     if not pc.any(pc.match_substring(text, ".")).as_py():
+        _refuse_doubtful_commas(text, place)
         text = pc.replace_substring(text, ",", ".")
     not_numbers = written.filter(pc.invert(pc.match_substring_regex(text, _NUMBER)))
     if len(not_numbers):
@@ -98,6 +160,22 @@ def _lenient_numbers(written: Any, place: str) -> Any:
             "decimal mark and no units or thousands separators, and leave a missing one empty."
         )
     return text.cast(pa.float64())
+
+
+def _refuse_doubtful_commas(text: Any, place: str) -> None:
+    """If every comma could separate thousands, the order of the numbers depends on whether it does."""
+    with_commas = text.filter(pc.match_substring(text, ","))
+    for some_of_them in (with_commas[:100], with_commas):  # The first few settle it for nearly any table.
+        if not pc.all(pc.match_substring_regex(some_of_them, _THOUSANDS)).as_py():
+            return
+    whole_numbers = text.filter(pc.match_substring_regex(text, _WHOLE_FROM_TWO))
+    if len(whole_numbers):
+        doubtful = with_commas[0].as_py()
+        raise InputError(
+            f"{place} holds {doubtful!r} beside {whole_numbers[-1].as_py()!r}. It can be read two ways, as "
+            f"{doubtful.replace(',', '')} or as {doubtful.replace(',', '.')}. "
+            "Write numbers with a decimal point and no thousands separators."
+        )
 
 
 def encode(column: Any, meaning: Callable[[str], str]) -> tuple[NDArray[np.int32], list[str]]:

@@ -6,13 +6,16 @@ from raypad._runtime import files
 from raypad._runtime.console import counted, some
 from raypad.errors import InputError
 
-Format = Literal["parquet", "arrow", "excel", "text"]
+Format = Literal["parquet", "arrow", "excel", "text", "json", "npy"]
 
+JSON_LINES_ENDINGS = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".lst", ".list", ".dat", ".tab", ".scores")
 _ENDINGS: dict[Format, tuple[str, ...]] = {
     "parquet": (".parquet", ".pq", ".parq"),
     "arrow": (".arrow", ".feather", ".ipc"),
     "excel": (".xlsx", ".xlsm"),
+    "json": (".json", ".json.gz", *JSON_LINES_ENDINGS),
+    "npy": (".npy",),
     "text": (*_TEXT_ENDINGS, *(f"{ending}.gz" for ending in _TEXT_ENDINGS)),
 }
 # A file with one of these is a table and nothing else. A .txt or a .json beside it may be a README or settings.

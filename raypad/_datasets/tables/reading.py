@@ -6,8 +6,8 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypad._datasets.tables import delimited, excel
-from raypad._datasets.tables.columns import as_filenames, as_numbers
+from raypad._datasets.tables import arrays, delimited, excel, json_files
+from raypad._datasets.tables.columns import as_filenames, as_numbers, as_plain
 from raypad._datasets.tables.sources import Piece
 from raypad._runtime import files
 
@@ -15,6 +15,13 @@ _BATCH_ROWS = 1 << 20
 _BUFFER_BYTES = 8 << 20
 # These have few distinct values, so they are read faster as dictionaries.
 _REPETITIVE_COLUMNS = ("label", "country")
+# Of the formats whose pieces have a header.
+_READERS = {
+    "text": delimited.read_rows,
+    "excel": excel.read_rows,
+    "json": json_files.read_rows,
+    "npy": arrays.read_rows,
+}
 
 
 def read(pieces: Sequence[Piece], columns: Sequence[str]) -> pa.Table:
@@ -39,34 +46,55 @@ def stream(piece: Piece, wanted: Collection[str]) -> Iterator[pa.Table]:
             if columns[name] not in table.column_names:
                 del present[name]
         renamed = table.select(list(present.values())).rename_columns(list(present))
+        if piece.written:  # The store's own tables are trusted.
+            renamed = _in_plain_types(renamed, files.redacted(piece.file.uri))
         yield typed(renamed, piece.file.uri)
+
+
+def _in_plain_types(table: pa.Table, place: str) -> pa.Table:
+    """A score and a quad may be lists. They have readers of their own."""
+    for index, name in enumerate(table.column_names):
+        if name not in ("score", "quad"):
+            table = table.set_column(index, name, as_plain(table[name], f"{name!r} in {place}"))
+    return table
 
 
 def _stored_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table]:
     if piece.header:
-        read_rows = excel.read_rows if piece.format == "excel" else delimited.read_rows
-        return read_rows(piece.file, piece.header, list(columns.values()))
+        return _READERS[piece.format](piece.file, piece.header, list(columns.values()))
     if piece.format == "arrow":
-        return _arrow_rows(piece)
+        return _arrow_rows(piece, columns)
     return _parquet_rows(piece, columns)
 
 
-def _arrow_rows(piece: Piece) -> Iterator[pa.Table]:
+def _arrow_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table]:
     with files.opened(piece.file) as source:
         arrow = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False))
         batches = range(arrow.num_record_batches) if piece.groups is None else piece.groups
         for batch in batches:
-            yield pa.table(arrow.get_batch(batch))
+            table = pa.table(arrow.get_batch(batch))
+            if piece.written:
+                # Arrow takes a file's offsets on trust, and a damaged one would crash this process.
+                table.select(list(columns.values())).validate(full=True)
+            yield table
 
 
 def _parquet_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table]:
     repetitive = [written for name, written in columns.items() if name in _REPETITIVE_COLUMNS]
     with files.opened(piece.file) as source:
-        parquet = pq.ParquetFile(source, read_dictionary=repetitive, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+        parquet = pq.ParquetFile(
+            source,
+            read_dictionary=repetitive,
+            pre_buffer=False,
+            buffer_size=_BUFFER_BYTES,
+            page_checksum_verification=True,
+        )
         batches = parquet.iter_batches(
             batch_size=_BATCH_ROWS, row_groups=piece.groups, columns=list(columns.values()), use_threads=False
         )
         for batch in batches:
+            if piece.written:
+                batch.validate(full=True)
             yield pa.table(batch)
 
 

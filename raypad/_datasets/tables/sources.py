@@ -7,17 +7,17 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raypad._datasets.tables import delimited, excel
+from raypad._datasets.tables import arrays, delimited, excel, json_files
 from raypad._datasets.tables.formats import Format, format_of, table_files
 from raypad._datasets.tables.grouping import consecutive
 from raypad._datasets.tables.naming import name_columns, require_columns
-from raypad._datasets.tables.spreadsheets import Header
+from raypad._datasets.tables.spreadsheets import Header, remarks_on_own_names
 from raypad._runtime import files
 from raypad._runtime.options import TableReading
 from raypad.errors import InputError
 
 # Of the formats whose files are one piece each.
-_OUTLINES = {"text": delimited.outline, "excel": excel.outline}
+_OUTLINES = {"text": delimited.outline, "excel": excel.outline, "json": json_files.outline, "npy": arrays.outline}
 _MOST_REMARKS = 10
 
 
@@ -94,8 +94,7 @@ def _inspect_file(file: files.File, reading: TableReading, piece_rows: int) -> t
     if reading.sheet and file_format != "excel":
         remarks.append(f"{reading.flag('sheet')} has no effect on {place}, which is no workbook.")
     if file_format not in _OUTLINES:
-        if reading.header:
-            remarks.append(f"{reading.flag('header')} has no effect on {place}, which names its columns itself.")
+        remarks += remarks_on_own_names(reading, place)
         return _columnar_pieces(file, file_format, reading, piece_rows), remarks
 
     outline = _OUTLINES[file_format](file, reading)

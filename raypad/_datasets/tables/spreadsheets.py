@@ -94,6 +94,32 @@ def outline_of(
     return Outline(header.names, rows, header, remarks=_remarks_on_titles(head, line, place))
 
 
+def named_outline(names: Row, rows: int, reading: TableReading, place: str) -> Outline:
+    """The outline of records that carry their own names, as in JSON."""
+    return Outline(names, rows, Header(names, -1, None), remarks=remarks_on_own_names(reading, place))
+
+
+def remarks_on_own_names(reading: TableReading, place: str) -> tuple[str, ...]:
+    if not reading.header:
+        return ()
+    return (f"{reading.flag('header')} has no effect on {place}, which names its columns itself.",)
+
+
+def nameless_outline(
+    first_rows: Sequence[Row], rows: int, reading: TableReading, place: str, *, are_keyed: bool = False
+) -> Outline:
+    """The outline of an array or of JSON without names. A lone value, or one after a key, needs no header."""
+    width = len(first_rows[0])
+    value = "label" if reading.is_labels else "score"
+    implied = ("filename", value) if are_keyed else (value,)
+    if not reading.header and width != len(implied):
+        return Outline((), rows, problem=no_header(first_rows, reading, place))
+    names = reading.header or implied
+    if len(names) != width:
+        raise wrong_width(width, reading, place)
+    return Outline(names, rows, Header(names, -1, None))
+
+
 def usual_width(head: Head) -> int:
     widths = [len(row) for row in head.values()]
     return max(reversed(widths), key=widths.count)
