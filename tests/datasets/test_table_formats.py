@@ -3,7 +3,7 @@
 import gzip
 import json
 import zipfile
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -285,11 +285,11 @@ ODD_COLUMNS = [
     ("label", pa.array([[label] for label in LABELS])),
     ("label", pa.array(np.array([0, 0, 0, 0, 1, 1], np.float16))),
     ("filename", pa.array([name.encode() for name in NAMES], pa.binary(5))),
-    ("country", pa.array([datetime(2024, 5, 1 + row % 2) for row in range(6)])),
+    ("country", pa.array([datetime(2024, 5, 1 + row % 2, tzinfo=UTC) for row in range(6)])),
 ]
 UNUSABLE_COLUMNS = [
     ("score", pa.array([[score, 1] for score in SCORES])),
-    ("score", pa.array([datetime(2024, 5, 1)] * 6)),
+    ("score", pa.array([datetime(2024, 5, 1, tzinfo=UTC)] * 6)),
     ("label", pa.array([{"name": label} for label in LABELS])),
     ("filename", pa.array([b"\xff"] * 6)),
     ("country", pa.array([["CHL", "PAN"]] * 6)),

@@ -60,22 +60,20 @@ def table_files(uri: str) -> tuple[list[files.File], list[str]]:
     if file := files.stat(uri):
         return [file], []
     place = files.redacted(uri)
-    listed = {name: file for name, file in files.list_files(uri).items() if not _is_incidental(name)}
+    listing = files.list_input(uri)
+    listed = {name: file for name, file in listing.files.items() if name.rpartition("/")[2] not in _MARKERS}
     endings = _SURE_ENDINGS
     if not any(name.lower().endswith(endings) for name in listed):
         endings = tuple(ending for format_endings in _ENDINGS.values() for ending in format_endings)
     tables = [file for name, file in listed.items() if name.lower().endswith(endings)]
     others = [name for name in listed if not name.lower().endswith(endings)]
+    others += [name for name in listing.passed_over if name.lower().endswith(endings)]
 
     examples = some(others, len(others))
     if not tables and others:
-        raise InputError(f"{place} holds {examples}, but no file with a table's ending, such as .csv. Give one file.")
+        raise InputError(f"{place} holds {examples}, but no visible table, such as a .csv file. Give one file.")
     if not tables:
         raise InputError(f"There is no CSV, Excel, Parquet or Arrow file at {place}. Check the path.")
     if others:
         return tables, [f"Reading {counted(len(tables), 'table')} in {place}, and passing over {examples}."]
     return tables, []
-
-
-def _is_incidental(name: str) -> bool:
-    return files.is_hidden(name) or name.rpartition("/")[2] in _MARKERS

@@ -82,9 +82,12 @@ def _arrow_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table]:
 def _parquet_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table]:
     repetitive = [written for name, written in columns.items() if name in _REPETITIVE_COLUMNS]
     with files.opened(piece.file) as source:
+        metadata = pq.read_metadata(source)
+        flat_columns = {metadata.schema.column(index).path for index in range(metadata.num_columns)}
         parquet = pq.ParquetFile(
             source,
-            read_dictionary=repetitive,
+            metadata=metadata,
+            read_dictionary=[name for name in repetitive if name in flat_columns],
             pre_buffer=False,
             buffer_size=_BUFFER_BYTES,
             page_checksum_verification=True,
