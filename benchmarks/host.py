@@ -41,7 +41,8 @@ from raypad._scoring.worker_models import Assignment
 from raypad._store.fingerprints import Limits, ResolvedModel
 from raypad._store.layout import open_store
 from raypad._store.plan import Unit, plan_dataset
-from raypad._store.score_tables import ScoreStore
+from raypad._store.score_tables import DECODER_COLUMN, ScoreStore
+from raypad._store.table_folders import read_intact
 from raypad.ingest import IngestConfig, ingest
 from tests.support import servers
 from tests.support.data import python_model, write_files, write_shard
@@ -159,14 +160,14 @@ def foreign_unit(jpegs: Sequence[bytes]) -> Unit:
 
 
 def copies_of(unit: Unit, count: int) -> list[Unit]:
-    """The same object under other names. raypad keeps nothing from one unit to the next, so each is fetched anew."""
-    return [replace(unit, shard=replace(unit.shard, name=f"{number}.parquet")) for number in range(count)]
+    """The same object as other versions. raypad keeps nothing from one unit to the next, so each is fetched anew."""
+    return [replace(unit, stamp=str(number)) for number in range(count)]
 
 
 def measure(units: Sequence[Unit], model: ResolvedModel, relay: DelayingRelay, delay_seconds: float) -> Measurement:
     store = open_store(f"{BUCKET}/stores/{uuid.uuid4().hex}")
     worker = Worker(Assignment(store, {model.fingerprint: model}, strict=True, threads=4), DirectLink())
-    tasks = [[Job(unit, (model.fingerprint,))] for unit in units]
+    tasks = [[Job(unit, (model.fingerprint,), is_unindexed=True)] for unit in units]
 
     relay.delay_seconds.value = delay_seconds
     relay.requests.value = 0
@@ -186,8 +187,8 @@ def measure(units: Sequence[Unit], model: ResolvedModel, relay: DelayingRelay, d
 
 def require_all_decoded(scores: ScoreStore, model: ResolvedModel, images: int) -> None:
     decoders = []
-    for table in scores.tables(model.fingerprint).values():
-        decoders += [outcome.decoder for outcome in scores.read(table)]
+    for table in read_intact(scores.folder(model.fingerprint).tables()):
+        decoders += table[DECODER_COLUMN].to_pylist()
     if decoders != [model.profile.decoder] * images:
         sys.exit("Not every image reached the device's decoder, so the figures would mean nothing.")
 

@@ -14,6 +14,7 @@ from raypad._crossval.images import describe_images
 from raypad._crossval.options import FoldRateOptions
 from raypad._crossval.summary import rates_of, summarise
 from raypad._datasets.labels import BONA_FIDE
+from raypad._pipeline.backlogs import begin
 from raypad._pipeline.evaluation import Evaluation, publish
 from raypad._pipeline.execution import score
 from raypad._pipeline.options import ModelOptions
@@ -177,8 +178,7 @@ def _test(fold: _PlannedFold, run: str, cluster: Cluster) -> Evaluation:
     say(f"Testing on {fold.images.held_out}")
     plan = make_plan(fold.test_options, {fold.images.held_out: fold.test_datasets}, cluster, strict=True)
     plan = replace(plan, run=run, transforms=[KeepTestRows(fold.images)])
-    evaluation, _ = reduce(score(plan, cluster, plan.begin()), cluster)
-    return evaluation
+    return reduce(score(plan, cluster, begin(plan, cluster)))
 
 
 def _record(fold: _PlannedFold, evaluation: Evaluation) -> Fold:

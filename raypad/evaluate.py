@@ -1,5 +1,6 @@
 """`raypad evaluate`: images and models in, exact rates out."""
 
+from raypad._pipeline.backlogs import begin
 from raypad._pipeline.evaluation import publish
 from raypad._pipeline.execution import score
 from raypad._pipeline.options import ModelOptions
@@ -27,9 +28,9 @@ def evaluate(config: EvaluateConfig) -> Run:
         # Freeze the list of shards, cut it into units, and refuse bad input before any work.
         plan = _plan(config, cluster, writable=True)
         # Workers commit one score table per unit and model: a Ray Data actor pool, or local processes for a small job.
-        scored_plan = score(plan, cluster, plan.begin())
+        scored_plan = score(plan, cluster, begin(plan, cluster))
         # A sorted merge of those tables gives the exact rates.
-        evaluation, _ = reduce(scored_plan, cluster)
+        evaluation = reduce(scored_plan)
     # The results first, then the report, then MLflow.
     return publish(evaluation, config, plan.store, plan.tracker)
 
@@ -37,7 +38,7 @@ def evaluate(config: EvaluateConfig) -> Run:
 def dry_run(config: EvaluateConfig) -> list[Pending]:
     """What `evaluate` would score, and why. Nothing is written."""
     with Cluster.from_options(config) as cluster:
-        return pending(_plan(config, cluster, writable=False))
+        return pending(_plan(config, cluster, writable=False), cluster)
 
 
 def _plan(config: EvaluateConfig, cluster: Cluster, *, writable: bool) -> Plan:

@@ -1,10 +1,10 @@
 """`raypad rescore`: look at the datasets, score what is new, and say whether the models still hold."""
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import cast
 
+from raypad._pipeline.backlogs import Backlogs, begin
 from raypad._pipeline.evaluation import Evaluation, publish
 from raypad._pipeline.execution import score
 from raypad._pipeline.gates.rules import GateRule, check_rules, needs_pinned_run
@@ -20,7 +20,6 @@ from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import counted, say
 from raypad._runtime.names import unions
 from raypad._runtime.options import option
-from raypad._scoring.tasks import Backlog
 from raypad.errors import InputError, RunError, TrackingError
 from raypad.results import Execution, Result, Run
 from raypad.sweep import SweepConfig
@@ -60,7 +59,7 @@ def dry_run(config: RescoreConfig) -> list[Pending]:
         plan = _plan(config, cluster, History.for_options(config), writable=False)
         _check_gates(config, plan)
         _pinned_run(config, plan)
-        return pending(plan)
+        return pending(plan, cluster)
 
 
 def _tick(config: RescoreConfig, webhook: str | None) -> Run:
@@ -74,13 +73,13 @@ def _tick(config: RescoreConfig, webhook: str | None) -> Run:
             return last_run
 
         history.store_profile(plan.profile)
-        backlogs = plan.begin(pinned.name if pinned else None)
+        backlogs = begin(plan, cluster, pinned.name if pinned else None)
         _refuse_too_many_new_images(plan, backlogs, config.max_new_images)
         scored_plan = score(plan, cluster, backlogs)
 
         reviewer = Reviewer(plan, history, config.gates, pinned)
-        evaluation, scored_plan = reduce(scored_plan, cluster, reviewer.thresholds)
-        evaluation = reviewer.review(evaluation, scored_plan, plan.workers(cluster))
+        evaluation = reduce(scored_plan, reviewer.thresholds)
+        evaluation = reviewer.review(evaluation, scored_plan)
 
     run = _publish_and_announce(evaluation, plan, webhook)
     # A model that did not start may do so next time, so such a tick is not the last word on its input.
@@ -133,8 +132,8 @@ def _with_all_reused(result: Result) -> Result:
     return result.model_copy(update={"execution": execution})
 
 
-def _refuse_too_many_new_images(plan: Plan, backlogs: Mapping[str, Backlog], limit: int | None) -> None:
-    most_images = max(backlogs[resolved.fingerprint].images.total() for resolved in plan.models.values())
+def _refuse_too_many_new_images(plan: Plan, backlogs: Backlogs, limit: int | None) -> None:
+    most_images = max(backlogs.by_model[resolved.fingerprint].images.total() for resolved in plan.models.values())
     if limit is not None and most_images > limit:
         raise InputError(
             f"A model lacks {counted(most_images, 'image')}, and --max-new-images allows {limit:,}. "

@@ -1,5 +1,6 @@
 """`raypad sweep`: every model on every dataset."""
 
+from raypad._pipeline.backlogs import begin
 from raypad._pipeline.evaluation import publish
 from raypad._pipeline.execution import score
 from raypad._pipeline.options import ModelOptions
@@ -24,8 +25,8 @@ def sweep(config: SweepConfig) -> Run:
     """Only the cells that the store lacks are scored, all datasets through one pool."""
     with Cluster.from_options(config) as cluster:
         plan = make_plan(config, unions(config.dataset), cluster, strict=False)
-        scored_plan = score(plan, cluster, plan.begin())
-        evaluation, _ = reduce(scored_plan, cluster)
+        scored_plan = score(plan, cluster, begin(plan, cluster))
+        evaluation = reduce(scored_plan)
     return publish(evaluation, config, plan.store, plan.tracker, parent="sweep")
 
 
@@ -33,7 +34,7 @@ def dry_run(config: SweepConfig) -> list[Pending]:
     """What `sweep` would score, and why. Nothing is written."""
     with Cluster.from_options(config) as cluster:
         plan = make_plan(config, unions(config.dataset), cluster, strict=False, writable=False)
-        return pending(plan)
+        return pending(plan, cluster)
 
 
 if __name__ == "__main__":

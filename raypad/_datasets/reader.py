@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from raypad._datasets import shards
-from raypad._datasets.packing import DIGEST, digest
 from raypad._datasets.shards import Shard
 from raypad._images.quads import Quad, parse_quad
 from raypad._images.samples import ImageSample
@@ -18,7 +17,7 @@ from raypad._images.samples import ImageSample
 class ImageRows:
     """Consecutive rows of a shard: their images, and a table of all else that the shard says of them.
 
-    `described` keeps the shard's own column names, and has each image's digest in place of its bytes.
+    `described` keeps the shard's own column names.
     The samples share one buffer, which lasts as long as any of them. Each is made when it is asked for, so that
     nothing here keeps its pixels once the caller is done with it.
     """
@@ -57,11 +56,7 @@ def _image_rows(table: pa.Table, columns: Mapping[str, str]) -> ImageRows:
         for image, quad_cell, name in zip(images, quad_cells, names, strict=True)
     )
 
-    described = table.drop_columns(columns["image"])
-    if DIGEST not in columns:
-        digests = pa.array([digest(image) for image in images], pa.string())
-        described = described.append_column(DIGEST, digests)
-    return ImageRows(samples, described)
+    return ImageRows(samples, table.drop_columns(columns["image"]))
 
 
 def _views(column: pa.ChunkedArray) -> list[memoryview]:

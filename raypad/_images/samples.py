@@ -1,5 +1,6 @@
 """Images on their way to a model: decoded once, by the decoder that the profile names."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -70,6 +71,11 @@ class ImageSample:
     def view(self) -> memoryview:
         source = self.source() if callable(self.source) else self.source
         return memoryview(source).cast("B")
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the file, by which the store knows it."""
+        return hashlib.sha256(self.view).hexdigest()
 
     @cached_property
     def header(self) -> ImageHeader:

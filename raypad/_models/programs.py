@@ -84,6 +84,10 @@ class ProgramConfig(ModelConfig):
     command: Command = ()
     environment: str | None = None
 
+    @property
+    def decodes_for_itself(self) -> bool:
+        return True
+
     def check(self, files: Collection[str], place: str) -> None:
         if self.environment:
             require_file(self.environment, files, place)

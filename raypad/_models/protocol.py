@@ -61,6 +61,18 @@ class ModelConfig(Options):
     kind: str
     higher: Higher = "attack"
     batch_size: int | None = Field(None, ge=1)
+    # It means nothing to raypad, but as part of this file it is part of the fingerprint.
+    version: str | None = Field(None, max_length=200)
+
+    @property
+    def uses_quads(self) -> bool:
+        """Whether the corners that come with an image can change its score."""
+        return False
+
+    @property
+    def decodes_for_itself(self) -> bool:
+        """Whether the model gets an image's file, rather than pixels from raypad."""
+        return False
 
     @property
     def revision(self) -> int:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
 
 from raypad._pipeline.execution import ScoredPlan
+from raypad._store.image_rows import POSITION, first_positions
+from raypad._store.lookup import FOUND
 from raypad._store.plan import Dataset
-from raypad._store.score_tables import ScoreStore, ScoreTable
 from raypad.results import Drift, Result
 
 
@@ -15,26 +17,40 @@ def with_drift(result: Result, dataset: Dataset, scored_plan: ScoredPlan) -> Res
     reference_model = scored_plan.plan.reference_models.get(result.model)
     if reference_model is None:
         return result
-    fast = scored_plan.of_model(result.model)
     reference = scored_plan.scored[reference_model.fingerprint]
     if reference.model_status.broken:
         notes = [*result.notes, "Its drift is unknown: reference mode did not start."]
         return result.model_copy(update={"notes": notes})
 
-    score_store = scored_plan.plan.score_store
-    fast_scores = []
-    reference_scores = []
-    for head in dataset.drift_sample:
-        scores_of_whole_unit = _scores(score_store, fast.tables[head.whole.fingerprint])
-        fast_scores.append(scores_of_whole_unit[: head.rows])
-        reference_scores.append(_scores(score_store, reference.tables[head.fingerprint]))
+    fast_scores, reference_scores = _sample(scored_plan, dataset, result.model)
     thresholds = [threshold.value for threshold in result.thresholds.values() if threshold.value is not None]
-    drift = compare(np.concatenate(fast_scores), np.concatenate(reference_scores), thresholds)
-    return result.model_copy(update={"drift": drift})
+    return result.model_copy(update={"drift": compare(fast_scores, reference_scores, thresholds)})
 
 
-def _scores(score_store: ScoreStore, table: ScoreTable) -> np.ndarray:
-    return np.array([outcome.score for outcome in score_store.read(table)], float)
+def _sample(scored_plan: ScoredPlan, dataset: Dataset, model: str) -> tuple[np.ndarray, np.ndarray]:
+    """Both modes' scores of the drawn images. Where reference mode has scored others instead, those stand in."""
+    plan = scored_plan.plan
+    starts = dict(zip((unit.id for unit in dataset.units), first_positions(dataset.units), strict=False))
+    drawn = np.concatenate([starts[head.whole.id] + np.arange(head.rows) for head in dataset.drift_sample])
+
+    fast = scored_plan.stored.complete(plan.models[model], dataset)
+    reference = scored_plan.stored.with_outcomes(plan.reference_models[model], dataset)
+    workers = scored_plan.workers
+    handles = [workers.submit(_scored_in_both, *pair, drawn) for pair in zip(fast, reference, strict=True)]
+    sample = _drawn_first(pa.concat_tables([workers.get(handle) for handle in handles]), drawn)
+    return sample["fast"].to_numpy(), sample["reference"].to_numpy()
+
+
+def _scored_in_both(fast: pa.Table, reference: pa.Table, drawn: np.ndarray) -> pa.Table:
+    both = pa.table({POSITION: fast[POSITION], "fast": fast["score"], "reference": reference["score"]})
+    return _drawn_first(both.filter(reference[FOUND]), drawn)
+
+
+def _drawn_first(rows: pa.Table, drawn: np.ndarray) -> pa.Table:
+    """As many rows as were drawn."""
+    positions = rows[POSITION].to_numpy()
+    order = np.lexsort([positions, ~np.isin(positions, drawn)])
+    return rows.take(order[: len(drawn)])
 
 
 def compare(fast: np.ndarray, reference: np.ndarray, thresholds: Iterable[float]) -> Drift:

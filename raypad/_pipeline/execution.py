@@ -1,22 +1,27 @@
-"""Scoring what a plan lacks, and handing the store's tables to the reduce."""
+"""Scoring what a plan lacks, and handing the store's scores to the reduce."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
 
 from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables import Source
+from raypad._pipeline.backlogs import Backlogs
 from raypad._pipeline.plan import Plan
+from raypad._pipeline.stored_scores import StoredScores
 from raypad._reduction.label_join import LabelJoin
 from raypad._reduction.request import Request
-from raypad._reduction.scores import Scores, parts_of
-from raypad._reduction.transforms import apply_transforms
+from raypad._reduction.scores import Scores
+from raypad._reduction.transforms import ScoreTransform, apply_transforms
 from raypad._runtime.cluster import Cluster
-from raypad._runtime.workers import Workers
+from raypad._runtime.workers import Handle, Workers
 from raypad._scoring import stage
 from raypad._scoring.stage import Scored
-from raypad._scoring.tasks import Backlog
 from raypad._store.fingerprints import library_changes
+from raypad._store.image_index import IMAGE
 from raypad._store.plan import Dataset
+from raypad._store.score_tables import OUTCOME_TYPES
 from raypad.errors import InputError
 from raypad.results import Execution
 
@@ -25,12 +30,18 @@ from raypad.results import Execution
 class ScoredPlan:
     """A plan whose scores are in the store.
 
-    `backlogs` holds what there was to score, and `scored` how that went. Both are by model fingerprint.
+    `backlogs` holds what there was to score, and `scored` how that went, by model fingerprint.
     """
 
     plan: Plan
-    backlogs: Mapping[str, Backlog]
+    backlogs: Backlogs
     scored: Mapping[str, Scored]
+    stored: StoredScores
+
+    @property
+    def workers(self) -> Workers:
+        """Those that hold the scores, and so do the reduce."""
+        return self.stored.workers
 
     @property
     def every_model_started(self) -> bool:
@@ -46,16 +57,14 @@ class ScoredPlan:
         dataset: Dataset,
         request: Request,
         labels: Source | None,
-        workers: Workers,
-        *,
-        partial: bool = False,
+        only: Sequence[Handle] | None = None,
     ) -> Scores:
-        """The input of the reduce. A `partial` dataset is only some of the shards that `labels` was written for."""
-        transforms = list(self.plan.transforms)
+        """The input of the reduce. `only` says, for each bucket of the dataset's rows, which of them to take."""
+        transforms: list[ScoreTransform] = list(self.plan.transforms)
         if labels:
-            shared = partial or self.plan.labels_serve_several_datasets
+            shared = only is not None or self.plan.labels_serve_several_datasets
             transforms.append(LabelJoin(labels=labels, wanted=request.wanted, complete=False, shared=shared))
-        scores = apply_transforms(self._stored_scores(model, dataset, request, workers), transforms, workers)
+        scores = apply_transforms(self._stored_scores(model, dataset, request, only), transforms, self.workers)
         if labels and scores.repeated:
             raise InputError(
                 f"--labels cannot tell apart filenames that the prefixes of {dataset.name} share. "
@@ -63,34 +72,33 @@ class ScoredPlan:
             )
         return scores
 
-    def _stored_scores(self, model: str, dataset: Dataset, request: Request, workers: Workers) -> Scores:
-        tables = self.of_model(model).tables
-        score_store = self.plan.score_store
-        pieces = [score_store.piece(tables[unit.fingerprint], unit) for unit in dataset.units]
-        columns = [name for name in request.wanted if any(name in piece.columns for piece in pieces)]
-
-        opened = self.plan.models[model].model
-        training_images = None
-        if opened.training:
-            # Their digests tell which of the images the model was trained on.
-            training_images = opened.training.seen_hashes()
+    def _stored_scores(self, model: str, dataset: Dataset, request: Request, only: Sequence[Handle] | None) -> Scores:
+        resolved = self.plan.models[model]
+        available = [*self.stored.rows(dataset).columns, *OUTCOME_TYPES]
+        columns = [name for name in request.wanted if name in available and name != DIGEST]
+        training = resolved.model.training
+        # The digests tell which of the images the model was trained on.
+        if training or DIGEST in request.wanted:
             columns.append(DIGEST)
+
+        buckets = self.stored.complete(resolved, dataset)
+        masks = [None] * len(buckets) if only is None else only
         return Scores(
             model=model,
             dataset=dataset.name,
-            higher=opened.config.higher,
-            parts=parts_of(pieces, columns, workers),
+            higher=resolved.model.config.higher,
+            parts=[self.workers.submit(_as_part, *pair, columns) for pair in zip(buckets, masks, strict=True)],
             columns=columns,
             rows=dataset.rows,
             provenance=self.provenance(model, dataset),
             execution=self._execution(model, dataset),
-            seen=training_images,
+            seen=training.seen_hashes() if training else None,
             ingested=True,
         )
 
     def provenance(self, model: str, dataset: Dataset) -> dict[str, str]:
         """Where a result came from. Of a model that could not be opened, nothing is known."""
-        provenance = {"dataset": dataset.location, "dataset_fingerprint": dataset.fingerprint}
+        provenance = {"dataset": dataset.location, "dataset_fingerprint": self.stored.fingerprint(dataset)}
         resolved = self.plan.models.get(model)
         if resolved is None:
             return provenance
@@ -100,15 +108,18 @@ class ScoredPlan:
         provenance |= resolved.profile.stated()
         if not resolved.model.trusted:
             provenance["sandbox"] = "bubblewrap" if resolved.limits.confined else "none"
+        elif resolved.model.config.version:  # A stranger's words reach only its own log.
+            provenance["model_version"] = resolved.model.config.version
         if resolved.model.training and resolved.model.training.mlflow_run:
             provenance["training_run"] = resolved.model.training.mlflow_run
         return provenance
 
     def _execution(self, model: str, dataset: Dataset) -> Execution:
+        """An image that several datasets have counts as scored in the first, and as reused in the others."""
         resolved = self.plan.models[model]
         scored = self.of_model(model)
-        images_by_unit = self.backlogs[resolved.fingerprint].images
-        newly_scored = sum(images_by_unit[unit.fingerprint] for unit in dataset.units)
+        images_by_unit = self.backlogs.by_model[resolved.fingerprint].images
+        newly_scored = sum(images_by_unit[unit.id] for unit in self.plan.own_units(dataset)) if images_by_unit else 0
         reused = dataset.rows - newly_scored
 
         notes = list(scored.model_status.notes)
@@ -131,7 +142,12 @@ class ScoredPlan:
         )
 
 
-def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> ScoredPlan:
+def _as_part(bucket: pa.Table, mask: pa.ChunkedArray | None, columns: Sequence[str]) -> pa.Table:
+    part = pa.table({name: bucket[IMAGE if name == DIGEST else name] for name in columns})
+    return part if mask is None else part.filter(mask)
+
+
+def score(plan: Plan, cluster: Cluster, backlogs: Backlogs) -> ScoredPlan:
     """Score the `backlogs`, and commit the scores to the store."""
     if plan.tracker:
         plan.tracker.prepare()  # MLflow is slow to start, so it does that meanwhile.
@@ -140,33 +156,9 @@ def score(plan: Plan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> Scor
         plan.store,
         models=plan.models_by_fingerprint,
         units=[*plan.drift_sample, *plan.units],
-        backlogs=backlogs,
+        backlogs=backlogs.by_model,
         options=plan.options,
         strict=plan.strict,
         hidden=plan.hidden_paths,
     )
-    return ScoredPlan(plan, backlogs, scored)
-
-
-def damaged_backlogs(scored_plan: ScoredPlan) -> dict[str, Backlog] | None:
-    """Drop the plan's damaged tables, and give what that leaves to score. None if no table was damaged."""
-    backlogs = scored_plan.plan.backlogs(audit=True)
-    for model, backlog in backlogs.items():
-        # A model that did not start lacks its tables anyway.
-        if backlog.images and not scored_plan.scored[model].model_status.broken:
-            return backlogs
-    return None
-
-
-def score_again(first: ScoredPlan, cluster: Cluster, backlogs: Mapping[str, Backlog]) -> ScoredPlan:
-    """Score more of the same plan. The images and the seconds of both rounds count."""
-    second = score(first.plan, cluster, backlogs)
-    all_backlogs = {
-        model: replace(backlog, images=backlog.images | first.backlogs[model].images)
-        for model, backlog in backlogs.items()
-    }
-    all_scored = {
-        model: replace(scored, seconds=scored.seconds + first.scored[model].seconds)
-        for model, scored in second.scored.items()
-    }
-    return ScoredPlan(first.plan, all_backlogs, all_scored)
+    return ScoredPlan(plan, backlogs, scored, StoredScores(plan, cluster))

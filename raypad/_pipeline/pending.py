@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from raypad._pipeline.backlogs import find_backlogs
 from raypad._pipeline.plan import Plan
+from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import counted
 from raypad._scoring.tasks import Backlog
 from raypad._store.fingerprints import why_unknown
@@ -21,20 +23,20 @@ class Pending:
     reason: str
 
 
-def pending(plan: Plan) -> list[Pending]:
+def pending(plan: Plan, cluster: Cluster) -> list[Pending]:
     """One entry for each model on each dataset, the development set included."""
-    backlogs = plan.backlogs()
+    backlogs = find_backlogs(plan, cluster)
     datasets = {dataset.name: dataset for dataset in plan.all_datasets}
     entries = []
     for name, resolved in plan.models.items():
-        backlog = backlogs[resolved.fingerprint]
+        backlog = backlogs.by_model[resolved.fingerprint]
         model_reason = why_unknown(plan.store, resolved)
         for dataset in datasets.values():
-            units = [unit for unit in dataset.units if backlog.images[unit.fingerprint]]
+            units = [unit for unit in plan.own_units(dataset) if backlog.images[unit.id]]
             entry = Pending(
                 model=name,
                 dataset=dataset.name,
-                images=sum(backlog.images[unit.fingerprint] for unit in units),
+                images=sum(backlog.images[unit.id] for unit in units),
                 total=dataset.rows,
                 reason=model_reason or _why_units_are_pending(units, backlog),
             )
@@ -44,9 +46,9 @@ def pending(plan: Plan) -> list[Pending]:
 
 def _why_units_are_pending(units: Sequence[Unit], backlog: Backlog) -> str:
     reasons = []
-    unscored_shards = {unit.shard.file.uri for unit in units if unit.fingerprint not in backlog.tables}
+    unscored_shards = {unit.shard.file.uri for unit in units if unit.id not in backlog.retried}
     if unscored_shards:
         reasons.append(f"{counted(len(unscored_shards), 'shard')} new, replaced or unfinished")
-    if any(unit.fingerprint in backlog.tables for unit in units):
+    if any(unit.id in backlog.retried for unit in units):
         reasons.append("failed images are tried again")
     return " and ".join(reasons) or "all are in the store"

@@ -8,19 +8,18 @@ from functools import cached_property
 from raypad._datasets.tables import Source
 from raypad._models.protocol import Profile
 from raypad._pipeline.options import ModelOptions
+from raypad._reduction.compare import for_development
 from raypad._reduction.request import Request
 from raypad._reduction.transforms import ScoreTransform
 from raypad._reporting.tracking import Tracker
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import say
-from raypad._runtime.workers import Workers
-from raypad._scoring.tasks import Backlog, backlog
+from raypad._runtime.workers import InProcess, Workers
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store
 from raypad._store.plan import Dataset, Unit
 from raypad._store.score_tables import ScoreStore
-from raypad._store.usage import record_usage
 from raypad.errors import InputError
 
 
@@ -69,8 +68,31 @@ class Plan:
     @cached_property
     def units(self) -> list[Unit]:
         """Each unit once, however many datasets share it."""
-        by_fingerprint = {unit.fingerprint: unit for dataset in self.all_datasets for unit in dataset.units}
-        return list(by_fingerprint.values())
+        by_id = {unit.id: unit for dataset in self.all_datasets for unit in dataset.units}
+        return list(by_id.values())
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(unit.rows for unit in self.units)
+
+    @cached_property
+    def first_dataset_of(self) -> dict[str, int]:
+        """By unit id, the position in `all_datasets` of the first that has the unit."""
+        positions: dict[str, int] = {}
+        for position, dataset in enumerate(self.all_datasets):
+            for unit in dataset.units:
+                positions.setdefault(unit.id, position)
+        return positions
+
+    def own_units(self, dataset: Dataset) -> list[Unit]:
+        """The dataset's units, without those that an earlier dataset has."""
+        position = [other.name for other in self.all_datasets].index(dataset.name)
+        return [unit for unit in dataset.units if self.first_dataset_of[unit.id] == position]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Those that the reduce may ask of a dataset or of the development set."""
+        return [*self.request.wanted, *for_development(self.request, self.options.dev_where).wanted]
 
     @property
     def hidden_paths(self) -> list[str]:
@@ -113,43 +135,20 @@ class Plan:
             self.bad_datasets,
         )
 
-    def workers(self, cluster: Cluster) -> Workers:
-        """Where a reduce of this size runs."""
-        most_rows = max(dataset.rows for dataset in self.datasets)
-        table_count = len(self.units) * len(self.models)
-        return cluster.workers(self.options.engine, most_rows, table_count)
-
-    def begin(self, pinned: str | None = None) -> dict[str, Backlog]:
-        """Claim the run's tables against pruning, then see which of them are missing."""
-        record_usage(
-            self.store,
-            self.run,
-            models=self.models_by_fingerprint,
-            units=[*self.units, *self.drift_sample],
-            datasets=self.datasets,
-            pinned=pinned,
-        )
-        return self.backlogs()
-
-    def backlogs(self, *, audit: bool = False) -> dict[str, Backlog]:
-        """What is left to score, by model fingerprint. An `audit` reads every table, and drops the damaged ones."""
-        retry = self.options.retry_failed and not audit
-        work = [(resolved, self.units) for resolved in self.models.values()]
-        work += [(resolved, self.drift_sample) for resolved in self.reference_models.values()]
-        return {
-            resolved.fingerprint: backlog(self.store, resolved, units, audit=audit, retry=retry)
-            for resolved, units in work
-        }
+    def store_workers(self, cluster: Cluster, *, rows: int = 0, table_count: int = 0) -> Workers:
+        """For looking through the store before any scoring. That takes Ray only if it is too much for one process."""
+        if "local" in (self.options.engine, self.options.executor):
+            return InProcess()
+        return cluster.workers("auto", max(rows, self.rows), table_count)
 
 
 @contextmanager
-def skip_if_unusable(name: str, reasons: dict[str, str], store: Store, *, strict: bool) -> Iterator[None]:
+def skip_if_unusable(name: str, reasons: dict[str, str], *, strict: bool) -> Iterator[None]:
     """Unless `strict`, bad input ends only this block: the user is told, and `reasons` gets the reason under `name`."""
     try:
         yield
     except InputError as error:
-        # A damaged score table is no fault of the input, and is mended further up.
-        if strict or ScoreStore(store).is_table_damage(error):
+        if strict:
             raise
         say(f"Leaving out {name}. {error}")
         reasons[name] = str(error)

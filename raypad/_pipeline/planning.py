@@ -11,7 +11,7 @@ from raypad._pipeline.options import ModelOptions
 from raypad._pipeline.plan import Plan, skip_if_unusable
 from raypad._reduction.compare import for_development
 from raypad._reduction.label_join import open_labels
-from raypad._reduction.repeats import repeated_filenames
+from raypad._reduction.repeats import Repeats, repeated_filenames
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import parts_of
 from raypad._reporting.tracking import tracker_for
@@ -22,10 +22,13 @@ from raypad._runtime.names import expanded, named, per_model, require_models
 from raypad._runtime.workers import InProcess, Workers
 from raypad._scoring.profiles import settle_profile
 from raypad._store.fingerprints import ResolvedModel, remembered_digest
+from raypad._store.image_index import ImageIndex, unknown_units
+from raypad._store.image_rows import load_rows
 from raypad._store.layout import Store, open_store
 from raypad._store.plan import Dataset, Unit, WasReadBefore, plan_dataset
 from raypad._store.runs import new_run_name
 from raypad._store.score_tables import stored_column_name
+from raypad._store.table_folders import retrying
 from raypad.errors import InputError
 
 # Each dataset's prefixes, by its name.
@@ -64,6 +67,7 @@ def make_plan(
     if not datasets:
         raise InputError("None of the datasets can be used, for the reasons above.")
     development = planner.plan_development(locations, request, dev_labels or labels)
+    _name_unused_options(options, request, [*datasets, development], [labels, dev_labels])
 
     profile = settle_profile(options, cluster, stored_profile)
     return Plan(
@@ -133,9 +137,9 @@ def _open_models(folders: Mapping[str, _ModelFolder], store: Store, *, strict: b
     for name, folder in folders.items():
         # One team's bad folder does not stop a competition. A wrong path is the organiser's own mistake.
         if folder.is_submission and len(folders) > 1 and _exists(folder.uri):
-            guard = skip_if_unusable(name, opened.bad_submissions, store, strict=False)
+            guard = skip_if_unusable(name, opened.bad_submissions, strict=False)
         else:
-            guard = skip_if_unusable(name, opened.bad_models, store, strict=strict)
+            guard = skip_if_unusable(name, opened.bad_models, strict=strict)
         with guard:
             opened.models[name] = open_model(
                 name, folder.uri, digest, trusted=not folder.is_submission, described=folder.config_file
@@ -170,7 +174,7 @@ class _DatasetPlanner:
         datasets = []
         bad_datasets: dict[str, str] = {}
         for name, uris in locations.items():
-            with skip_if_unusable(name, bad_datasets, self.store, strict=strict):
+            with skip_if_unusable(name, bad_datasets, strict=strict):
                 datasets.append(self._plan(name, uris, request, labels))
         return datasets, bad_datasets
 
@@ -195,19 +199,16 @@ class _DatasetPlanner:
     def _refuse_repeated_filenames(self, uri: str, units: Sequence[Unit]) -> None:
         """The store remembers a prefix that passed, until its shards change."""
         # Filenames that raypad makes up, or takes from a folder's name, are not in the shard.
-        unit_by_shard = {unit.shard.name: unit for unit in units if unit.columns["filename"] in unit.shard.types}
-        if not unit_by_shard:
+        units = [unit for unit in units if unit.columns["filename"] in unit.shard.types]
+        if not units:
             return
         location = files.redacted(uri)
-        state = files.fingerprint([(unit.fingerprint, unit.columns["filename"]) for unit in units])
+        state = files.fingerprint([(unit.id, unit.columns["filename"]) for unit in units])
         memo = self.store.recall("unique", location)
         if memo and memo.get("state") == state:
             return
 
-        pieces = [_whole_shard(unit) for unit in unit_by_shard.values()]
-        rows = sum(piece.rows for piece in pieces)
-        workers = self._workers(rows, len(pieces))
-        count, names = repeated_filenames(parts_of(pieces, ["filename"], workers), rows, workers)
+        count, names = retrying(partial(self._repeated_filenames, units))
         if count:
             raise InputError(
                 f"{location} has {counted(count, 'filename')} more than once: {some(names, count)}. "
@@ -215,11 +216,31 @@ class _DatasetPlanner:
             )
         self.store.remember("unique", location, record={"state": state})
 
+    def _repeated_filenames(self, units: Sequence[Unit]) -> Repeats:
+        """Only the shards that the index lacks are opened."""
+        index = ImageIndex(self.store).tables()
+        unknown_shards = {unit.shard.name: unit for unit in unknown_units(units, index)}
+        known = [unit for unit in units if unit.shard.name not in unknown_shards]
+        rows = sum(unit.rows for unit in units)
+        workers = self._workers(rows, len(unknown_shards))
+        parts = parts_of([_whole_shard(unit) for unit in unknown_shards.values()], ["filename"], workers)
+        if known:
+            parts += load_rows(known, ["filename"], index, workers).buckets
+        return repeated_filenames(parts, rows, workers)
+
     def _workers(self, rows: int, shard_count: int) -> Workers:
         """Planning needs no Ray and no worker node, unless there are too many filenames for one process."""
         if self.options.engine == "local" or self.options.executor == "local":
             return InProcess()
         return self.cluster.workers("auto", rows, shard_count)
+
+
+def _name_unused_options(
+    options: ModelOptions, request: Request, datasets: Sequence[Dataset | None], labels: Sequence[tables.Source | None]
+) -> None:
+    shards = [unit.shard for dataset in datasets if dataset for unit in dataset.units]
+    written = {name for shard in shards for name in (*shard.types, *shard.partitions)}
+    tables.name_unused_options(options, labels, roles=[*request.wanted, "image", "quad"], other_columns=written)
 
 
 def _require_columns(dataset: Dataset, request: Request, labels: tables.Source | None) -> None:

@@ -8,15 +8,11 @@ from raypad._metrics.keys import ThresholdKey
 from raypad._models.training_record import TrainingRecord
 from raypad._pipeline.drift import with_drift
 from raypad._pipeline.evaluation import Evaluation
-from raypad._pipeline.execution import ScoredPlan, damaged_backlogs, score_again
+from raypad._pipeline.execution import ScoredPlan
 from raypad._pipeline.gates.builtin import drift_gates, failure_gates, unusable_gates
 from raypad._pipeline.plan import Plan, skip_if_unusable
 from raypad._reduction import compare
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, not_started
-from raypad._runtime import files
-from raypad._runtime.cluster import Cluster
-from raypad._runtime.console import say
-from raypad._runtime.workers import Workers
 from raypad._store.plan import Dataset
 from raypad.errors import InputError
 from raypad.results import Gate
@@ -27,31 +23,16 @@ Thresholds = Mapping[str, FixedThreshold]
 ExtraThresholds = Callable[[str, str], Thresholds]
 
 
-def reduce(
-    scored_plan: ScoredPlan, cluster: Cluster, extra_thresholds: ExtraThresholds | None = None
-) -> tuple[Evaluation, ScoredPlan]:
-    """Also gives the scores that were used, which are new ones if some tables turned out to be damaged."""
-    try:
-        return _reduce(scored_plan, cluster, extra_thresholds), scored_plan
-    except files.DamagedError:
-        backlogs = damaged_backlogs(scored_plan)
-        if backlogs is None:
-            raise
-    say("Some score tables are damaged. Scoring their units again.")
-    scored_plan = score_again(scored_plan, cluster, backlogs)
-    return _reduce(scored_plan, cluster, extra_thresholds), scored_plan
-
-
-def _reduce(scored_plan: ScoredPlan, cluster: Cluster, extra_thresholds: ExtraThresholds | None) -> Evaluation:
+def reduce(scored_plan: ScoredPlan, extra_thresholds: ExtraThresholds | None = None) -> Evaluation:
     plan = scored_plan.plan
     absent_models = _absent_models(scored_plan)
-    reducer = _DatasetReducer(scored_plan, absent_models, plan.workers(cluster), extra_thresholds)
+    reducer = _DatasetReducer(scored_plan, absent_models, extra_thresholds)
     dev_thresholds = reducer.development_thresholds()
 
     reductions: list[Reduction] = []
     bad_datasets = dict(plan.bad_datasets)
     for dataset in plan.datasets:
-        with skip_if_unusable(dataset.name, bad_datasets, plan.store, strict=plan.strict):
+        with skip_if_unusable(dataset.name, bad_datasets, strict=plan.strict):
             reductions += reducer.reduce(dataset, dev_thresholds)
     if not reductions:
         raise InputError("None of the datasets can be used, for the reasons above.")
@@ -85,7 +66,6 @@ class _DatasetReducer:
 
     scored_plan: ScoredPlan
     absent_models: Mapping[str, str]
-    workers: Workers
     extra_thresholds: ExtraThresholds | None
     labelled_rows: int = 0
 
@@ -109,19 +89,17 @@ class _DatasetReducer:
         labels = plan.dev_labels or plan.labels
         thresholds: dict[str, Thresholds] = {}
         for model in self.models:
-            scores = self.scored_plan.scores(model, plan.development, request, labels, self.workers)
+            scores = self.scored_plan.scores(model, plan.development, request, labels)
             if plan.dev_labels is None:
                 self.labelled_rows += scores.labelled
-            thresholds[model] = compare.carry(scores, request, self.workers)
+            thresholds[model] = compare.carry(scores, request, self.scored_plan.workers)
         return thresholds
 
     def reduce(self, dataset: Dataset, dev_thresholds: Mapping[str, Thresholds]) -> list[Reduction]:
         """One reduction for each model, the absent ones included."""
         plan = self.plan
         self._require_readable(dataset)
-        all_scores = [
-            self.scored_plan.scores(model, dataset, plan.request, plan.labels, self.workers) for model in self.models
-        ]
+        all_scores = [self.scored_plan.scores(model, dataset, plan.request, plan.labels) for model in self.models]
         self.labelled_rows += sum(scores.labelled for scores in all_scores)
 
         thresholds = {model: dict(dev_thresholds[model]) for model in self.models}
@@ -131,7 +109,7 @@ class _DatasetReducer:
         extras = Extras(figures=True, rows_to=f"{plan.store.run(plan.run)}/rows")
 
         reductions = []
-        for reduction in compare.reduce_models(all_scores, plan.request, self.workers, extras, thresholds):
+        for reduction in compare.reduce_models(all_scores, plan.request, self.scored_plan.workers, extras, thresholds):
             result = with_drift(reduction.result, dataset, self.scored_plan)
             reductions.append(replace(reduction, result=result))
         for model, reason in self.absent_models.items():
@@ -149,11 +127,11 @@ class _DatasetReducer:
 
     def _require_readable(self, dataset: Dataset) -> None:
         """A shard whose footer is sound may have turned out to be damaged when it was scored."""
-        reasons_by_unit: dict[str, str] = {}
+        reasons_by_unit = dict(self.scored_plan.backlogs.unreadable)
         for scored in self.scored_plan.scored.values():
             reasons_by_unit |= scored.model_status.unreadable
         for unit in (*dataset.units, *dataset.drift_sample):
-            if reason := reasons_by_unit.get(unit.fingerprint):
+            if reason := reasons_by_unit.get(unit.id):
                 raise InputError(reason)
 
 

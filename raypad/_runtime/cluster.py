@@ -69,6 +69,13 @@ class Cluster:
         self.wait_for([{"CPU": 1}], "task")
         return OnRay()
 
+    def readers(self, executor: ExecutorChoice) -> Workers:
+        """For tasks that read images and run no model. One machine's threads do that as fast as its Ray would."""
+        if executor == "local" or self.is_fixed:
+            return InProcess()
+        self.wait_for([{"CPU": 1}], "task")
+        return OnRay()
+
     @property
     def is_fixed(self) -> bool:
         """Whether this machine is all that there is. How far a joined cluster can grow, Ray does not tell."""

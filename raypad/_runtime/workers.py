@@ -2,11 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from raypad._runtime.files import in_threads
 from raypad.errors import InputError, RunError
 
 Handle = Any
+
+_T = TypeVar("_T")
+
+# Each thread may hold a table of a million rows, or the images of a unit.
+_THREADS = 4
 
 
 class Workers(Protocol):
@@ -37,6 +43,28 @@ class InProcess:
 
     def get(self, handle: Handle) -> Any:
         return handle
+
+
+def each_value(workers: Workers, function: Callable[..., _T], items: Sequence[Any], *arguments: object) -> Iterator[_T]:
+    """`function(item, *arguments)` for each item, side by side. In this process that means in threads."""
+    if isinstance(workers, InProcess):
+        return in_threads(lambda item: function(item, *arguments), items, _THREADS)
+    handles = [workers.submit(function, item, *arguments) for item in items]
+    return map(workers.get, handles)
+
+
+def values_of_each(workers: Workers, function: Callable[..., _T], items: Sequence[Any], *arguments: object) -> list[_T]:
+    """`each_value`, once all calls have ended."""
+    return list(each_value(workers, function, items, *arguments))
+
+
+def handles_of_each(
+    workers: Workers, count: int, function: Callable[..., Sequence[Any]], items: Sequence[Any], *arguments: object
+) -> list[list[Handle]]:
+    """The same for a function that returns `count` values, which stay with the workers."""
+    if isinstance(workers, InProcess):
+        return [list(values) for values in each_value(workers, function, items, *arguments)]
+    return [workers.scatter(count, function, item, *arguments) for item in items]
 
 
 def _call(function: Callable[..., Any], *arguments: object) -> Any:

@@ -49,7 +49,7 @@ class Attempt(NamedTuple):
 
 
 class Coordinator:
-    """Lives in the driver, or in a Ray actor beside it. A `unit` is a fingerprint."""
+    """Lives in the driver, or in a Ray actor beside it. A `unit` is an id."""
 
     def __init__(self) -> None:
         self._open_attempts: Counter[str] = Counter()

@@ -30,10 +30,8 @@ class ShuffledBatches:
 
     def add(self, unit: UnitScores) -> None:
         """A unit that cannot be read to its end is left out whole."""
-        images = []
-        for row, sample in enumerate(unit.samples()):
-            if unit.lacks(self._model, row):
-                images.append(_WaitingImage(self._spooled(sample), unit, row))
+        samples = [self._spooled(sample) for sample in unit.samples()]
+        images = [_WaitingImage(sample, unit, row) for sample, row in zip(samples, unit.wanted_rows, strict=True)]
         self._spool.flush()
         self._waiting += images
         self._units.append(unit)

@@ -1,4 +1,4 @@
-"""The scoring stage as the driver sees it: run a pool for what is missing, and check that it all arrived."""
+"""The scoring stage as the driver sees it: run a pool for what is missing."""
 
 import time
 from collections import defaultdict
@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from raypad._datasets.tables import consecutive
-from raypad._runtime import files, ray_private
+from raypad._runtime import ray_private
 from raypad._runtime.cluster import Cluster, Executor
 from raypad._runtime.console import counted, progress, say
 from raypad._runtime.nodes import this_machine
@@ -20,8 +20,6 @@ from raypad._store import fingerprints
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store
 from raypad._store.plan import Unit, UnitHead
-from raypad._store.score_tables import ScoreStore, ScoreTable
-from raypad.errors import RunError
 
 _WEIGHTS_AT_ONCE = 2 << 30
 # From this many scores on, Ray's start is a small part of a job.
@@ -30,9 +28,8 @@ _LARGE_JOB_SCORES = 10_000
 
 @dataclass(frozen=True)
 class Scored:
-    """One model after the stage: a table for every unit, unless it is broken."""
+    """How scoring went for one model."""
 
-    tables: Mapping[str, ScoreTable]
     seconds: float
     model_status: ModelStatus
     throughput: Throughput = field(default_factory=Throughput)
@@ -50,7 +47,7 @@ def score(
     hidden: Sequence[str],
 ) -> dict[str, Scored]:
     """Models are keyed by fingerprint. Those that fit together share each read, and the others take turns."""
-    scored = {model: Scored(backlog.tables, 0, ModelStatus()) for model, backlog in backlogs.items()}
+    scored = {model: Scored(0, ModelStatus()) for model in backlogs}
     waiting = {model: models[model] for model, backlog in backlogs.items() if backlog.images}
     if not waiting:
         return scored
@@ -68,10 +65,9 @@ def score(
         started = time.monotonic()
         report = _run_pool(executor, cluster, assignment, tasks, options)
         seconds = time.monotonic() - started
-        for model, resolved in turn.items():
+        for model in turn:
             status = report.statuses.get(model, ModelStatus())
-            scored[model] = Scored(ScoreStore(store).tables(model), seconds, status, report.throughput)
-            _require_complete(scored[model], backlogs[model], resolved.model.name, store)
+            scored[model] = Scored(seconds, status, report.throughput)
     return scored
 
 
@@ -94,7 +90,7 @@ def _turns(waiting: Mapping[str, ResolvedModel], models_at_once: int) -> list[di
 def _run_pool(
     executor: Executor, cluster: Cluster, assignment: Assignment, tasks: Sequence[Task], options: ScoringOptions
 ) -> PoolReport:
-    images = sum(job.unit.rows for task in tasks for job in task)
+    images = sum(job.images for task in tasks for job in task)
     size = _size_pool(executor, cluster, assignment.first_model, options, tasks=len(tasks), images=images)
     with ExitStack() as stack:
         if executor == "ray":
@@ -125,9 +121,9 @@ def _size_pool(
 
 
 def _announcement(executor: Executor, assignment: Assignment, tasks: Sequence[Task], size: PoolSize) -> str:
-    units = [job.unit for task in tasks for job in task]
-    sampled = sum(unit.rows for unit in units if isinstance(unit, UnitHead))
-    images = sum(unit.rows for unit in units) - sampled
+    jobs = [job for task in tasks for job in task]
+    sampled = sum(job.images for job in jobs if isinstance(job.unit, UnitHead))
+    images = sum(job.images for job in jobs) - sampled
     work = []
     if images:
         work.append(counted(images, "image"))
@@ -139,14 +135,3 @@ def _announcement(executor: Executor, assignment: Assignment, tasks: Sequence[Ta
     if size.most > size.initial:
         workers += f", and up to {size.most:,} if the cluster grows"
     return f"Scoring {' and '.join(work)} with {', '.join(names)} on {workers}"
-
-
-def _require_complete(scored: Scored, backlog: Backlog, name: str, store: Store) -> None:
-    """Completeness rests on the plan and the store, not on the executor's word."""
-    wanted = backlog.images.keys() | backlog.tables.keys()
-    missing = wanted - scored.tables.keys() - scored.model_status.unreadable.keys()
-    if missing and not scored.model_status.broken:
-        raise RunError(
-            f"{len(missing):,} score tables of {name} did not reach {files.redacted(store.uri)}. "
-            "Check that every node shares it, then run again."
-        )

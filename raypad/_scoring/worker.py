@@ -1,6 +1,5 @@
 """The worker: it reads units, scores them and commits their tables. Both executors run it, and it knows neither."""
 
-import socket
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -43,7 +42,7 @@ class Worker:
         self._supervising = threading.Lock()
 
     def run(self, task: Task) -> None:
-        self._require_store()
+        self._assignment.store.require_visible()
         try:
             if self._assignment.first_model.model.is_isolated:
                 self._score_shuffled(task)
@@ -53,14 +52,6 @@ class Worker:
         except (MemoryError, OSError) as error:  # Such as a full scratch disk. A model's own errors never get here.
             remedy = "Check its memory and its temporary folder, then run again."
             raise MachineError.on_this_node(f"failed ({one_line(error)})", remedy) from None
-
-    def _require_store(self) -> None:
-        store = self._assignment.store
-        if files.is_local(store.uri) and not files.stat(store.marker):
-            raise InputError(
-                f"The node {socket.gethostname()} cannot see {store.uri}. Use object storage, or a path that all "
-                "nodes share."
-            )
 
     def _score_with_one_read(self, job: Job) -> None:
         with self._attempt(job) as attempt, self._unless_damaged(job), ExitStack() as children:
@@ -72,13 +63,12 @@ class Worker:
             done = 0
             read = batches(unit.samples(), _DECODED_AT_ONCE[profile.device])
             for samples in self._engine.stopwatch.waiting_for("read", read):
-                by_row = dict(enumerate(samples, start=done))
+                by_row = dict(zip(unit.wanted_rows[done:], samples, strict=False))
                 if not attempt.deaths:  # Children decode for themselves.
-                    needed = [by_row[row] for row in by_row if any(unit.lacks(model, row) for model in scorers)]
-                    self._engine.decode(needed, profile)
+                    self._engine.decode(samples, profile)
                 scorers = self._score_batch(unit, by_row, scorers)
                 done += len(samples)
-                self._coordinator.tell(Coordinator.advance, job.unit.fingerprint, done)
+                self._coordinator.tell(Coordinator.advance, job.unit.id, done)
             for model in scorers:
                 unit.commit(model)
 
@@ -127,7 +117,7 @@ class Worker:
 
     def _feed(self, isolated: IsolatedModel, model: str, task: Task) -> None:
         stopwatch = self._engine.stopwatch
-        first_unit = task[0].unit.fingerprint
+        first_unit = task[0].unit.id
         with closing(ShuffledBatches(model)) as shuffled:
             for job in task:
                 with self._unless_damaged(job), stopwatch.timing("read"):
@@ -135,19 +125,19 @@ class Worker:
             for done in stopwatch.waiting_for("model", shuffled.score(isolated)):
                 self._coordinator.tell(Coordinator.advance, first_unit, done)
             shuffled.commit()
-        self._coordinator.tell(Coordinator.advance, first_unit, sum(job.unit.rows for job in task))
+        self._coordinator.tell(Coordinator.advance, first_unit, sum(job.images for job in task))
 
     @contextmanager
     def _attempt(self, job: Job) -> Iterator[Attempt]:
         """The coordinator counts an attempt that begins and never ends as a death."""
-        attempt = self._coordinator.ask(Coordinator.begin, job.unit.fingerprint)
+        attempt = self._coordinator.ask(Coordinator.begin, job.unit.id)
         if attempt.deaths > _MOST_DEATHS:
             raise RunError(
                 f"Workers died {attempt.deaths} times on {job.unit.shard.name}, even with the models in a child "
                 "process. Check the nodes' memory, then run again."
             )
         yield attempt
-        self._coordinator.ask(Coordinator.end, job.unit.fingerprint, self._engine.stopwatch.take())
+        self._coordinator.ask(Coordinator.end, job.unit.id, self._engine.stopwatch.take())
 
     @contextmanager
     def _unless_damaged(self, job: Job) -> Iterator[None]:
@@ -157,7 +147,7 @@ class Worker:
         except files.DamagedError as error:
             if self._assignment.strict or error.uri != job.unit.shard.file.uri:
                 raise
-            news = ModelStatus(unreadable={job.unit.fingerprint: str(error)})
+            news = ModelStatus(unreadable={job.unit.id: str(error)})
             for model in job.models:
                 self._coordinator.ask(Coordinator.update_status, model, news)
 

@@ -4,7 +4,7 @@ import platform
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 
 import raypad
@@ -53,9 +53,14 @@ class ResolvedModel:
             causes["gpu_decoding_version"] = _GPU_DECODING_VERSION
         return causes | self.model.config.own_causes(self.profile)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return files.fingerprint(self.causes)
+
+    @property
+    def uses_quads(self) -> bool:
+        """Whether an image's corners are part of its score's key. A stranger's model is given none."""
+        return self.model.trusted and self.model.config.uses_quads
 
     @property
     def reference(self) -> "ResolvedModel":
@@ -65,7 +70,7 @@ class ResolvedModel:
 
 def remembered_digest(store: Store, file: files.File) -> str:
     """A remote file is downloaded once per version. A local one is cheap to read, and its time easy to fake."""
-    if files.is_local(file.uri):
+    if files.is_local(file.uri) or not file.version:
         return content_digest(file)
     key = (files.redacted(file.uri), file.size, file.version)
     record = store.recall("digests", *key)

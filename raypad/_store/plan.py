@@ -1,7 +1,10 @@
 """A dataset as a run sees it: its list of shards, frozen and cut into units."""
 
+import os
+import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import permutations
 
@@ -13,8 +16,7 @@ from raypad._runtime.console import say
 from raypad._store.layout import Store
 from raypad.errors import InputError, RunError
 
-# Row groups are gathered into a unit up to these sizes. They shape every unit's fingerprint, so changing them
-# scores everything again.
+# Row groups are gathered into a unit up to these sizes. Format 1 named its score tables by units of these very sizes.
 _UNIT_ROWS = 256
 _UNIT_BYTES = 64 << 20
 # A larger row group is a unit by itself, up to this size.
@@ -23,37 +25,57 @@ _MOST_UNIT_ROWS = 2_000_000
 _DRIFT_SAMPLE_ROWS = 512
 _DRIFT_SAMPLE_UNITS = 16
 
+# The kind of memo that holds what the footers of a prefix's shards say.
+FOOTERS = "footers"
+
 # Says whether an earlier run read a shard at this location.
 WasReadBefore = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
 class Unit:
-    """Row groups of one shard: what is scored, committed and reused as a whole.
+    """Row groups of one shard: what a worker reads at a time, and commits the scores of.
 
-    `columns` gives the shard's name for each column, by raypad's name for it.
+    `columns` gives the shard's name for each column, by raypad's name for it. `stamp` is that of `_stamp`.
     """
 
     shard: Shard
     groups: tuple[int, ...]
     columns: Mapping[str, str]
+    stamp: str = field(default="", kw_only=True)
 
     @cached_property
     def rows(self) -> int:
         return sum(rows for rows, _ in self._group_sizes)
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(size for _, size in self._group_sizes)
+
+    @cached_property
+    def id(self) -> str:
+        """Names these rows of this version of this file. Units with one id have the same rows."""
+        shard = self.shard
+        version = (files.redacted(shard.file.uri), shard.file.size, shard.file.version, self.stamp)
+        from_name = (shard.partitions, shard.name if shard.makes_filenames else None)
+        return files.fingerprint(version, from_name, self.groups, self._scored_columns)
+
     @cached_property
     def fingerprint(self) -> str:
-        scored_columns = (self.columns["image"], self.columns.get("quad"))
+        """The same for a copy that keeps names and times. It is no proof that two units have the same rows."""
         return files.fingerprint(
             self.shard.name,
             self.shard.file.size,
             self.shard.file.version,
             self.groups,
-            # These tell apart shards of two datasets that share a name, a size and a time.
             self._group_sizes,
-            scored_columns,
+            self._scored_columns,
         )
+
+    @property
+    def _scored_columns(self) -> tuple[str, str | None]:
+        return self.columns["image"], self.columns.get("quad")
 
     @property
     def _group_sizes(self) -> list[Sequence[int]]:
@@ -69,11 +91,15 @@ class UnitHead(Unit):
 
     @cached_property
     def whole(self) -> Unit:
-        return Unit(self.shard, self.groups, self.columns)
+        return Unit(self.shard, self.groups, self.columns, stamp=self.stamp)
 
     @cached_property
     def rows(self) -> int:
         return min(self.row_limit, self.whole.rows)
+
+    @cached_property
+    def id(self) -> str:
+        return files.fingerprint(self.whole.id, self.rows)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -103,14 +129,15 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        return files.fingerprint([unit.fingerprint for unit in self.units])
+        """Of these versions of these files."""
+        return files.fingerprint([unit.id for unit in self.units])
 
     @cached_property
     def drift_sample(self) -> list[UnitHead]:
         """The images that reference mode scores too. Drawn by fingerprint, they change little as the dataset grows."""
         drawn = sorted(self.units, key=lambda unit: unit.fingerprint)[:_DRIFT_SAMPLE_UNITS]
         return [
-            UnitHead(unit.shard, unit.groups, unit.columns, row_limit=_DRIFT_SAMPLE_ROWS // len(drawn))
+            UnitHead(unit.shard, unit.groups, unit.columns, _DRIFT_SAMPLE_ROWS // len(drawn), stamp=unit.stamp)
             for unit in drawn
         ]
 
@@ -132,8 +159,8 @@ def plan_dataset(
     prefixes: dict[str, list[Unit]] = {}
     for uri in uris:
         units = []
-        for shard in _shards_at(uri, store, was_read_before):
-            units += _units_of(shard, renames)
+        for shard, stamp in _shards_at(uri, store, was_read_before):
+            units += units_of(shard, renames, stamp)
         prefixes[uri] = units
         if units:
             continue
@@ -151,10 +178,11 @@ def plan_dataset(
     return Dataset(name, prefixes)
 
 
-def _shards_at(uri: str, store: Store | None, was_read_before: WasReadBefore | None) -> list[Shard]:
-    """In order of name. Only the footers of shards that are new to the store are read."""
+def _shards_at(uri: str, store: Store | None, was_read_before: WasReadBefore | None) -> list[tuple[Shard, str]]:
+    """With their stamps, in order of name. Only the footers of shards that are new to the store are read."""
     listing = shards.list_shards(uri)
-    known = _recall_shards(store, uri, listing) if store else {}
+    stamps = {name: _stamp(file) for name, file in listing.items()}
+    known = _recall_shards(store, uri, listing, stamps) if store else {}
 
     new_names = [name for name in listing if name not in known]
     inspected = files.in_threads(partial(_inspect, listing=listing, was_read_before=was_read_before), new_names)
@@ -162,26 +190,41 @@ def _shards_at(uri: str, store: Store | None, was_read_before: WasReadBefore | N
 
     by_name = known | new
     if store and new:
-        _remember_shards(store, uri, by_name)
-    return [by_name[name] for name in listing if name in by_name]
+        _remember_shards(store, uri, by_name, stamps)
+    return [(by_name[name], stamps[name]) for name in listing if name in by_name]
 
 
-def _recall_shards(store: Store, uri: str, listing: Mapping[str, files.File]) -> dict[str, Shard]:
+def _stamp(file: files.File) -> str:
+    """What tells two versions of a file apart where its size and its `version` do not.
+
+    Archives and `cp -p` set a local file's time as they please, but nobody can set the time of its last change.
+    Where storage gives no version, every look at a file counts as a new one.
+    """
+    if files.is_local(file.uri):
+        with suppress(FileNotFoundError):  # Reading it will say so.
+            return str(os.stat(file.uri).st_ctime_ns)
+    return "" if file.version else secrets.token_hex(8)
+
+
+def _recall_shards(
+    store: Store, uri: str, listing: Mapping[str, files.File], stamps: Mapping[str, str]
+) -> dict[str, Shard]:
     """Those of the listed shards that have not changed since the store saw them."""
-    memo = store.recall("shards", files.redacted(uri)) or {}
+    memo = store.recall(FOOTERS, files.redacted(uri)) or {}
     recalled = {}
-    for name, (size, version, groups, types) in memo.get("shards", {}).items():
+    for name, (size, version, stamp, groups, types) in memo.get("shards", {}).items():
         file = listing.get(name)
-        if file and file.size == size and file.version == version:
+        if file and (file.size, file.version, stamps[name]) == (size, version, stamp):
             recalled[name] = Shard(name, file, groups, types)
     return recalled
 
 
-def _remember_shards(store: Store, uri: str, by_name: Mapping[str, Shard]) -> None:
+def _remember_shards(store: Store, uri: str, by_name: Mapping[str, Shard], stamps: Mapping[str, str]) -> None:
     entries = {
-        name: [shard.file.size, shard.file.version, shard.groups, shard.types] for name, shard in by_name.items()
+        name: [shard.file.size, shard.file.version, stamps[name], shard.groups, shard.types]
+        for name, shard in by_name.items()
     }
-    store.remember("shards", files.redacted(uri), record={"shards": entries})
+    store.remember(FOOTERS, files.redacted(uri), record={"shards": entries})
 
 
 def _inspect(name: str, *, listing: Mapping[str, files.File], was_read_before: WasReadBefore | None) -> Shard | None:
@@ -199,10 +242,10 @@ def _inspect(name: str, *, listing: Mapping[str, files.File], was_read_before: W
     return None
 
 
-def _units_of(shard: Shard, renames: Mapping[str, str]) -> list[Unit]:
+def units_of(shard: Shard, renames: Mapping[str, str], stamp: str = "") -> list[Unit]:
     columns = shard.columns(renames)
     group_ranges = consecutive(shard.groups, (_UNIT_ROWS, _UNIT_BYTES))
-    units = [Unit(shard, tuple(groups), columns) for groups in group_ranges]
+    units = [Unit(shard, tuple(groups), columns, stamp=stamp) for groups in group_ranges]
     if any(unit.rows > _MOST_UNIT_ROWS for unit in units):
         raise InputError(
             f"{files.redacted(shard.file.uri)} has a row group of over {_MOST_UNIT_ROWS:,} rows. "

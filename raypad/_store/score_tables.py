@@ -1,170 +1,119 @@
-"""Score tables: what one model made of each image of one unit.
+"""Score tables: what one model made of some images, which are known by their content.
 
-`ScoreStore` is the only code that knows how tables lie in files. Every worker uses it, so this module imports
-nothing heavy.
+Every worker uses this module, so it imports nothing heavy.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from raypad._datasets.packing import DIGEST
-from raypad._datasets.tables import Piece
 from raypad._models.protocol import Outcome
-from raypad._runtime import files
 from raypad._runtime.text import column_name
-from raypad._store.layout import FORMAT, Store, read_record, write_record
-from raypad._store.plan import Unit
+from raypad._runtime.workers import Workers, values_of_each
+from raypad._store.image_index import IMAGE, QUAD, ImageIndex
+from raypad._store.layout import Store, read_record, write_record
+from raypad._store.table_folders import StoredTable, TableFolder, mergeable_batches, read_intact
 
-# raypad's names for a dataset's columns are in lower case, so none can be this one. Older tables lack it.
+# raypad's names for a dataset's columns are in lower case, so none can be this one.
 DECODER_COLUMN = "raypad.Decoder"
 
-# In the order of Outcome's fields. The decoder comes after them.
-_OUTCOME_TYPES = {
+# In the order of Outcome's fields.
+OUTCOME_TYPES = {
     "score": pa.float64(),
     "failure": pa.string(),
     "seconds": pa.float64(),
     "class": pa.int8(),
     "whole_frame": pa.bool_(),
+    DECODER_COLUMN: pa.string(),
 }
-_FOLDER = "scores"
-_SUFFIX = ".arrow"
+SCHEMA = pa.schema({IMAGE: pa.string(), QUAD: pa.string(), **OUTCOME_TYPES})
+
+SCORES = "scores"
+# This kind has a whole unit's rows of the index too, in one more column. That spares a worker a second write.
+SCORES_WITH_ROWS = "unit"
+INDEX_COLUMN = "raypad.Index"
+
+FOLDER = "scores"
 _MODEL_RECORD = "model.json"
 
 
 def stored_column_name(name: str) -> str:
-    """What a dataset's column is called in a score table: the same, unless the table has such a column of its own."""
-    if column_name(name) in _OUTCOME_TYPES or name == DECODER_COLUMN:
+    """What a dataset's column is called beside scores: the same, unless an outcome has such a column."""
+    if column_name(name) in OUTCOME_TYPES:
         return f"dataset_{name}"
     return name
 
 
 @dataclass(frozen=True)
-class ScoreTable:
-    """One version of a stored table. It is a handle: only `ScoreStore` looks inside."""
-
-    _file: files.File
-
-    @property
-    def size(self) -> int:
-        """In bytes."""
-        return self._file.size
-
-
-@dataclass(frozen=True)
-class ModelInventory:
-    """What a store holds for one model. The counts include its record and the leftovers of unfinished writes."""
-
-    tables: Mapping[str, ScoreTable]
-    file_count: int
-    size: int
-
-
-@dataclass(frozen=True)
 class ScoreStore:
-    """The score tables of a store. A `model` is a model's fingerprint, and tables are keyed by their unit's."""
+    """The score tables of a store. A `model` is a model's fingerprint."""
 
     store: Store
 
-    def tables(self, model: str) -> dict[str, ScoreTable]:
-        """The tables that the store has now."""
-        return _tables_among(files.list_files(self._folder(model)))
+    def folder(self, model: str) -> TableFolder:
+        return TableFolder(f"{self.store.uri}/{FOLDER}/{model}", self.store.writable)
 
-    def commit(
-        self, model: str, unit: Unit, columns: pa.Table, outcomes: Sequence[Outcome], *, replace: bool = False
-    ) -> None:
-        """Store a table whole or not at all. Without `replace`, the first writer's table stays.
+    def commit(self, model: str, rows: pa.Table, outcomes: Mapping[int, Outcome], *, with_rows: bool = False) -> None:
+        """Store the outcomes of some of a unit's `rows` of the index, by position, whole or not at all.
 
-        `columns` are the unit's own, with the image's digest in place of the image.
+        `with_rows` is for a unit that the index lacks, all of whose rows have an outcome.
         """
-        names = [*_OUTCOME_TYPES, DECODER_COLUMN]
-        types = [*_OUTCOME_TYPES.values(), pa.string()]
-        values_by_field = zip(*outcomes, strict=True)
-        arrays = [pa.array(values, kind) for values, kind in zip(values_by_field, types, strict=True)]
+        positions = sorted(outcomes)
+        values_by_field = zip(*(outcomes[position] for position in positions), strict=True)
+        arrays = [pa.array(values, kind) for values, kind in zip(values_by_field, OUTCOME_TYPES.values(), strict=True)]
+        table = pa.table([rows[IMAGE].take(positions), rows[QUAD].take(positions), *arrays], schema=SCHEMA)
+        if with_rows:
+            self.folder(model).add(SCORES_WITH_ROWS, table.append_column(INDEX_COLUMN, rows.to_struct_array()))
+        else:
+            self.folder(model).add(SCORES, table)
 
-        names += [stored_column_name(name) for name in columns.column_names]
-        arrays += columns.columns
-        table = pa.table(arrays, names, metadata={"raypad.format": str(FORMAT)}).combine_chunks()
+    def compact(self, model: str, tables: Sequence[StoredTable], workers: Workers) -> bool:
+        """Merge these tables where that is due, and give the index the rows that any carries. Says whether it was."""
+        if not self.store.writable:
+            return False
+        with_rows = [table for table in tables if table.kind == SCORES_WITH_ROWS]
+        values_of_each(workers, partial(self._take_apart, model), mergeable_batches(with_rows))
+        plain = [table for table in tables if table.kind == SCORES]
+        return self.folder(model).compact(plain, merge_scores, workers) or bool(with_rows)
 
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_file(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-            writer.write_table(table)
-        uri = f"{self._folder(model)}/{unit.fingerprint}{_SUFFIX}"
-        files.write(uri, sink.getvalue().to_pybytes(), replace=replace)
-
-    def read(self, table: ScoreTable) -> list[Outcome]:
-        """One outcome for each row of the unit. A table that cannot be read raises `files.DamagedError`."""
-        with files.opened(table._file) as stream:
-            rows = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
-        names = list(_OUTCOME_TYPES)
-        if DECODER_COLUMN in rows.column_names:
-            names.append(DECODER_COLUMN)
-        values_by_field = [rows[name].to_pylist() for name in names]
-        return [Outcome(*values) for values in zip(*values_by_field, strict=True)]
-
-    def read_if_intact(self, table: ScoreTable) -> list[Outcome] | None:
-        """`read`, but None for a damaged table."""
-        with suppress(files.DamagedError):
-            return self.read(table)
-        return None
-
-    def piece(self, table: ScoreTable, unit: Unit) -> Piece:
-        """The table as the reduce reads it, with the unit's columns under raypad's names for them."""
-        columns = {DIGEST: DIGEST}
-        for name, name_in_shard in unit.columns.items():
-            if name != "image":
-                columns[stored_column_name(name)] = stored_column_name(name_in_shard)
-        for name in _OUTCOME_TYPES:
-            columns[name] = name
-        columns[DECODER_COLUMN] = DECODER_COLUMN
-        return Piece(table._file, "arrow", unit.rows, columns, optional=frozenset([DECODER_COLUMN]))
-
-    def drop(self, table: ScoreTable) -> None:
-        """Remove a table, unless this is a dry run."""
-        if self.store.writable:
-            files.remove(table._file.uri)
-
-    def is_table_damage(self, error: Exception) -> bool:
-        """Whether an error is about a damaged table, which scoring its unit again would mend."""
-        return isinstance(error, files.DamagedError) and error.uri.startswith(f"{self.store.uri}/{_FOLDER}/")
+    def _take_apart(self, model: str, batch: Sequence[StoredTable]) -> None:
+        if tables := read_intact(batch):
+            ImageIndex(self.store).add([pa.Table.from_struct_array(table[INDEX_COLUMN]) for table in tables])
+            self.folder(model).replace(batch, SCORES, merge_scores(tables))
 
     def model_record(self, model: str) -> dict[str, Any] | None:
         """What `record_model` stored, or None if this model has never been run."""
-        return read_record(f"{self._folder(model)}/{_MODEL_RECORD}")
+        return read_record(f"{self.folder(model).uri}/{_MODEL_RECORD}")
 
     def record_model(self, model: str, record: dict[str, Any]) -> None:
         """Say which model a fingerprint stands for. The first writer's record stays."""
-        write_record(f"{self._folder(model)}/{_MODEL_RECORD}", record, replace=False)
-
-    def inventory(self, listing: Mapping[str, files.File]) -> tuple[dict[str, ModelInventory], dict[str, files.File]]:
-        """Sort a listing of the whole store into each model's share, and the files that belong to no model."""
-        files_by_model: defaultdict[str, dict[str, files.File]] = defaultdict(dict)
-        other_files = {}
-        for path, file in listing.items():
-            match path.split("/", 2):
-                case [folder, model, name] if folder == _FOLDER:
-                    files_by_model[model][name] = file
-                case _:
-                    other_files[path] = file
-        models = {
-            model: ModelInventory(
-                tables=_tables_among(model_files),
-                file_count=len(model_files),
-                size=sum(file.size for file in model_files.values()),
-            )
-            for model, model_files in files_by_model.items()
-        }
-        return models, other_files
-
-    def _folder(self, model: str) -> str:
-        return f"{self.store.uri}/{_FOLDER}/{model}"
+        write_record(f"{self.folder(model).uri}/{_MODEL_RECORD}", record, replace=False)
 
 
-def _tables_among(model_files: Mapping[str, files.File]) -> dict[str, ScoreTable]:
-    return {
-        name.removesuffix(_SUFFIX): ScoreTable(file) for name, file in model_files.items() if name.endswith(_SUFFIX)
-    }
+def best_first(tables: Sequence[pa.Table]) -> pa.Table:
+    """The rows of tables that are given newest first. Of several rows of one image, the first is the one that counts.
+
+    A score comes before a failure, and a later failure before an earlier. Two scores, which differ at most by
+    rounding, come in an order that does not depend on which tables hold them.
+    """
+    joined = pa.concat_tables([SCHEMA.empty_table(), *(table.select(SCHEMA.names) for table in tables)])
+    return joined.take(pc.sort_indices(joined["score"]))  # The sort is stable, and puts nulls last.
+
+
+def keys_of(table: pa.Table, *, with_quads: bool) -> pa.ChunkedArray:
+    """What a score is found by."""
+    if with_quads:
+        return pc.binary_join_element_wise(table[IMAGE], table[QUAD], "")
+    return table[IMAGE]
+
+
+def merge_scores(tables: Sequence[pa.Table]) -> pa.Table:
+    ordered = best_first(tables)
+    keys = keys_of(ordered, with_quads=True)
+    is_first = pc.index_in(keys, keys).to_numpy() == np.arange(len(ordered))
+    return ordered.filter(is_first)

@@ -1,7 +1,7 @@
-"""Which shards and score tables a run uses. It records this before it looks for them, so that pruning spares them."""
+"""Which models and units a run uses. It records this before it looks for their scores, so that pruning spares them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 
 from raypad._runtime import files
 from raypad._store.layout import Store, read_record, write_record
@@ -10,12 +10,16 @@ from raypad._store.plan import Dataset, Unit
 
 @dataclass(frozen=True)
 class Usage:
-    """`models` and `units` are fingerprints. `shards` gives, for each dataset, its shards' versions by location."""
+    """`models` are fingerprints, and `units` ids. `shards` gives, for each dataset, its shards' versions by location.
+
+    `units_by_dataset` is None for a run of format 1, whose `units` are fingerprints.
+    """
 
     models: Sequence[str]
     units: Sequence[str]
     shards: Mapping[str, Mapping[str, str]]
     pinned: str | None
+    units_by_dataset: Mapping[str, Sequence[str]] | None = None
 
 
 def shard_version(unit: Unit) -> tuple[str, str]:
@@ -38,11 +42,17 @@ def record_usage(
     datasets: Sequence[Dataset],
     pinned: str | None,
 ) -> None:
+    """It adds to what the run has recorded already, as each fold of a cross-validation does."""
+    earlier = usage_of(store.uri, run) or Usage(models=[], units=[], shards={}, pinned=None)
     usage = Usage(
-        models=sorted(models),
-        units=[unit.fingerprint for unit in units],
-        shards={dataset.name: shard_versions(dataset) for dataset in datasets},
+        models=sorted({*earlier.models, *models}),
+        units=list(dict.fromkeys([*earlier.units, *(unit.id for unit in units)])),
+        shards={**earlier.shards, **{dataset.name: shard_versions(dataset) for dataset in datasets}},
         pinned=pinned,
+        units_by_dataset={
+            **(earlier.units_by_dataset or {}),
+            **{dataset.name: [unit.id for unit in dataset.units] for dataset in datasets},
+        },
     )
     write_record(f"{store.uri}/plans/{run}.json", asdict(usage))
 
@@ -52,7 +62,7 @@ def usage_of(store: str, run: str) -> Usage | None:
     record = read_record(f"{store}/plans/{run}.json")
     if record is None:
         return None
-    return Usage(models=record["models"], units=record["units"], shards=record["shards"], pinned=record["pinned"])
+    return Usage(**{field.name: record[field.name] for field in fields(Usage) if field.name in record})
 
 
 def planned_runs(store: str) -> list[str]:

@@ -19,7 +19,7 @@ def first_run(tmp_path_factory):
 
 @pytest.fixture
 def scored(first_run, tmp_path):
-    """A copy of the first run's folder. The shards keep their times, which are their versions."""
+    """A copy of the first run's folder."""
     return shutil.copytree(first_run[0], tmp_path / "copy")
 
 

@@ -20,6 +20,7 @@ from raypad.rescore import RescoreConfig, rescore
 from raypad.results import Run
 from tests.support.commands import Ran, command, rates_of, run_apart
 from tests.support.data import grey, grey_rows, python_model, write_dataset, write_shard
+from tests.support.evaluating import stored_scores
 from tests.support.servers import kill_tree, wait_until
 
 
@@ -43,10 +44,8 @@ def webhook():
 
 
 def attacks(label, level, count, country="PER"):
-    return [
-        {"filename": f"{label}{level}-{number}.png", "image": grey(level), "label": label, "country": country}
-        for number in range(count)
-    ]
+    names = [f"{label}{level}-{number}.png" for number in range(count)]
+    return [{"filename": name, "image": grey(level, name=name), "label": label, "country": country} for name in names]
 
 
 # Six of these eight pass for bona fide.
@@ -198,8 +197,8 @@ class Watch:
         config_file.write_text(yaml.safe_dump({"pinned": self.first, "gates": [gate]}))
         return (*self.tick, "--config", config_file)
 
-    def table_count(self):
-        return len(list(self.folder.glob("store/scores/*/*.arrow")))
+    def score_count(self):
+        return len(stored_scores(self.folder))
 
 
 def rescore_in(folder, **options):
@@ -208,7 +207,7 @@ def rescore_in(folder, **options):
 
 
 def restore(snapshot, folder):
-    """To the same path and with the same times, since that is how a store knows a shard."""
+    """To the same path, so that runs name the same shards."""
     shutil.rmtree(folder)
     shutil.copytree(snapshot, folder)
 
@@ -311,18 +310,18 @@ def test_a_changed_model_is_named_and_not_held_to_the_previous_runs_thresholds(w
 
 
 @pytest.mark.slow
-def test_pruning_keeps_the_pinned_runs_tables(cli, worse_watch):
+def test_pruning_keeps_the_pinned_runs_scores(cli, worse_watch):
     assert cli("store", worse_watch.folder / "store", "--keep", 1, "--prune").code == 0
-    assert worse_watch.table_count() == 5
+    assert worse_watch.score_count() == 60 + 360
 
 
 @pytest.mark.slow
-def test_pruning_keeps_an_unfinished_runs_tables(cli, worse_watch):
+def test_pruning_keeps_an_unfinished_runs_scores(cli, worse_watch):
     store = worse_watch.folder / "store"
     assert cli(*worse_watch.tick).code == 0  # This run pins nothing.
     (store / "runs" / worse_watch.first / "results.json").unlink()  # As if it still ran.
     assert cli("store", store, "--keep", 1, "--prune").code == 0
-    assert worse_watch.table_count() == 5
+    assert worse_watch.score_count() == 60 + 360
 
 
 @pytest.mark.slow
@@ -330,10 +329,10 @@ def test_pruning_removes_only_what_the_kept_runs_do_not_use_and_only_when_asked(
     last = cli(*worse_watch.tick, "--json").result
     show_sizes = ("store", worse_watch.folder / "store", "--keep", 1)
     assert "--prune" in cli(*show_sizes).out
-    assert worse_watch.table_count() == 5
+    assert worse_watch.score_count() == 60 + 360
 
     assert cli(*show_sizes, "--prune").code == 0
-    assert worse_watch.table_count() == 3
+    assert worse_watch.score_count() == 360
     again = cli(*worse_watch.tick, "--json", "--seed", 1).result
     assert again["execution"]["scored"] == 0
     assert rates_of(again) == rates_of(last)

@@ -55,8 +55,8 @@ def test_images_come_in_order_with_their_other_columns_and_digests(tmp_path):
     assert [sample.data for sample in samples] == images
     assert [sample.name for sample in samples] == [row["filename"] for row in rows]
     assert [sample.quad for sample in samples[:3]] == [(0, 0, 4, 0, 4, 3, 0, 3), None, None]
-    assert list(described[0]) == ["filename", "label", "country", "quad", "image_sha256"]
-    assert [row["image_sha256"] for row in described] == [hashlib.sha256(image).hexdigest() for image in images]
+    assert list(described[0]) == ["filename", "label", "country", "quad"]
+    assert [sample.digest for sample in samples] == [hashlib.sha256(image).hexdigest() for image in images]
 
 
 def test_the_reader_keeps_no_image_that_it_has_given(tmp_path):

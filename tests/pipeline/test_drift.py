@@ -62,11 +62,11 @@ def test_the_sample_is_scored_once_and_survives_pruning(cli, evaluate, tmp_path)
 
 
 @pytest.mark.slow
-def test_reference_mode_scores_everything_again_and_has_no_drift(evaluate):
+def test_reference_mode_scores_all_but_the_sample_again_and_has_no_drift(evaluate):
     fast = evaluate("--json").json["results"]
     reference = evaluate("--json", "--mode", "reference").json["results"]
     assert [result["drift"] for result in reference] == [None, None]
-    assert [result["execution"]["scored"] for result in reference] == [600, 600]
+    assert [result["execution"]["scored"] for result in reference] == [600 - 510] * 2
     assert reference[0]["signature"] != fast[0]["signature"]
     shares = reference[0]["execution"]["time_shares"]
     assert shares.keys() == {"read", "decode", "model"}

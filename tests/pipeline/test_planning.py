@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from raypad._models.protocol import Profile
+from raypad._pipeline.backlogs import begin
 from raypad._pipeline.execution import score
 from raypad._pipeline.planning import make_plan
 from raypad._pipeline.reducing import reduce
@@ -67,6 +68,6 @@ def test_a_dataset_that_the_reduce_leaves_out_does_not_change_the_plan(tmp_path)
     )
     with Cluster.from_options(config) as cluster:
         plan = make_plan(config, locations, cluster, strict=False)
-        evaluation, _ = reduce(score(plan, cluster, plan.begin()), cluster)
+        evaluation = reduce(score(plan, cluster, begin(plan, cluster)))
     assert [gate.dataset for gate in evaluation.gates if not gate.passed] == ["elsewhere"]
     assert plan.bad_datasets == {}

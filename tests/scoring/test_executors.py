@@ -5,9 +5,9 @@ import socket
 import subprocess
 import sys
 
-import pyarrow as pa
 import pytest
 
+from raypad._store.image_index import IMAGE
 from tests.support import servers
 from tests.support.commands import command, rates_of
 from tests.support.data import grey, grey_rows, python_model, stored_rows, write_dataset, write_files
@@ -19,6 +19,7 @@ from tests.support.evaluating import (
     run_folder,
     score_tables,
     scored_and_reused,
+    stored_scores,
 )
 from tests.support.submissions import script
 
@@ -98,11 +99,9 @@ class TestRay(Guarantees):
     executor = "ray"
 
 
-def tables_without_timings(folder):
-    return {
-        table.relative_to(folder): pa.ipc.open_file(table).read_all().drop_columns("seconds")
-        for table in score_tables(folder)
-    }
+def scores_without_timings(folder):
+    rows = [row | {"seconds": None} for row in stored_scores(folder)]
+    return sorted(rows, key=lambda row: row[IMAGE])
 
 
 def test_a_killed_run_resumes_on_the_other_executor_and_both_give_the_same_store(cli, cluster, tmp_path):
@@ -119,12 +118,12 @@ def test_a_killed_run_resumes_on_the_other_executor_and_both_give_the_same_store
     assert "Executor: ray, since there is a cluster to use" in on_ray.err
     assert 0 < on_ray.result["execution"]["reused"] < 60
     assert rates_of(on_ray.result) == expected_rates(rows)
-    mostly_by_ray = tables_without_timings(tmp_path)
+    mostly_by_ray = scores_without_timings(tmp_path)
 
-    for table in score_tables(tmp_path)[1:]:
+    for table in score_tables(tmp_path):
         table.unlink()
-    assert scored_and_reused(cli(*arguments(tmp_path, "--executor", "local")).result) == (54, 6)
-    assert tables_without_timings(tmp_path) == mostly_by_ray
+    assert scored_and_reused(cli(*arguments(tmp_path, "--executor", "local")).result) == (60, 0)
+    assert scores_without_timings(tmp_path) == mostly_by_ray
 
 
 def test_a_small_job_says_that_it_runs_locally_and_never_imports_ray(tmp_path):

@@ -9,7 +9,7 @@ def test_the_longest_units_are_handed_out_first(tmp_path):
     for rows in (2, 5, 3):
         write_shard(tmp_path / f"{rows}.parquet", grey_rows(rows, prefix=f"{rows}-"))
     units = plan_dataset("d", [str(tmp_path)], {}, None).units
-    nothing_scored = Backlog(Counter({unit.fingerprint: unit.rows for unit in units}), tables={})
+    nothing_scored = Backlog(Counter({unit.id: unit.rows for unit in units}))
 
     tasks = shared_tasks(units, {"model": nothing_scored})
 

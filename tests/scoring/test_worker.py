@@ -5,14 +5,15 @@ import tempfile
 import pytest
 
 from raypad._images import samples
+from raypad._pipeline.backlogs import find_backlogs
 from raypad._pipeline.planning import make_plan
 from raypad._runtime.cluster import Cluster
-from raypad._scoring import unit_scores
 from raypad._scoring.coordinator import Coordinator
 from raypad._scoring.probe import MachineError
 from raypad._scoring.tasks import shared_tasks
 from raypad._scoring.worker import Worker
 from raypad._scoring.worker_models import Assignment
+from raypad._store import image_index
 from raypad.evaluate import EvaluateConfig
 from tests.support.data import grey_rows, python_model, write_dataset
 
@@ -35,10 +36,14 @@ def plan(tmp_path):
     return make_plan(config, {"d": [dataset]}, Cluster(None), strict=True)
 
 
+def backlogs(plan):
+    return find_backlogs(plan, Cluster(None)).by_model
+
+
 def score(plan):
     models = {resolved.fingerprint: resolved for resolved in plan.models.values()}
     worker = Worker(Assignment(plan.store, models, strict=True), DirectLink())
-    for task in shared_tasks(plan.units, plan.backlogs()):
+    for task in shared_tasks(plan.units, backlogs(plan)):
         worker.run(task)
 
 
@@ -55,11 +60,11 @@ def counted_calls(monkeypatch, module, name):
 
 
 def test_three_models_share_one_read_and_one_decode(plan, monkeypatch):
-    reads = counted_calls(monkeypatch, unit_scores, "read_images")
+    reads = counted_calls(monkeypatch, image_index, "read_images")
     decodes = counted_calls(monkeypatch, samples, "decode")
     score(plan)
     assert (len(reads), len(decodes)) == (2, 20)
-    assert [len(backlog.tables) for backlog in plan.backlogs().values()] == [2, 2, 2]
+    assert [backlog.images.total() for backlog in backlogs(plan).values()] == [0, 0, 0]
 
 
 def test_a_full_scratch_disk_is_the_nodes_fault(plan, monkeypatch):

@@ -1,13 +1,14 @@
 """Small datasets and models. An image is a flat grey whose level is the score that `python_model` gives it."""
 
 import csv
+import hashlib
 import io
 import textwrap
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from raypad._runtime import files
 from raypad._store.runs import rows_name
@@ -16,10 +17,13 @@ LABELS = ("bona_fide", "print", "bona_fide", "screen")
 COUNTRIES = ("CHL", "MEX", "PAN")
 
 
-def grey(level, size=(16, 12), kind="PNG"):
-    """The file of a flat grey image."""
+def grey(level, size=(16, 12), kind="PNG", name=None):
+    """The file of a flat grey image. A `name` goes into a PNG's text, so that the store can tell it from others."""
     buffer = io.BytesIO()
-    Image.new("RGB", size, (level, level, level)).save(buffer, kind)
+    text = PngImagePlugin.PngInfo()
+    if name:
+        text.add_text("id", hashlib.sha256(name.encode()).hexdigest()[:12])
+    Image.new("RGB", size, (level, level, level)).save(buffer, kind, pnginfo=text)
     return buffer.getvalue()
 
 
@@ -37,7 +41,7 @@ def grey_rows(count, seed=0, prefix="", labels=LABELS):
         rows.append(
             {
                 "filename": f"{prefix}{index:04}.png",
-                "image": grey(level),
+                "image": grey(level, name=f"{prefix}{index}, seed {seed}"),
                 "label": label,
                 "level": level,
                 "country": COUNTRIES[index % len(COUNTRIES)],

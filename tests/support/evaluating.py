@@ -2,6 +2,8 @@
 
 import csv
 
+from pyarrow import feather
+
 from raypad.metrics import rates
 from tests.support.commands import rates_of
 
@@ -34,3 +36,8 @@ def failure_kinds(folder, ran):
 
 def score_tables(folder):
     return sorted((folder / "store").glob("scores/*/*.arrow"))
+
+
+def stored_scores(folder):
+    """The rows of all score tables."""
+    return [row for table in score_tables(folder) for row in feather.read_table(table).to_pylist()]

@@ -36,6 +36,10 @@ class NetworkConfig(ModelConfig):
     def revision(self) -> int:
         return 1 if self.finder else 0
 
+    @property
+    def uses_quads(self) -> bool:
+        return self.align
+
     def check(self, files: Collection[str], place: str) -> None:
         require_file(self.weights, files, place)
         if self.finder:

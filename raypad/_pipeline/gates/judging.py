@@ -19,10 +19,14 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class SplitResult:
-    """A result on the `old` shards, which the pinned run saw, and on the `new` ones. A part with no rows is None."""
+    """A result on the `old` images, which the pinned run saw, and on the `new` ones. A part with no rows is None.
+
+    `obstacle` says why there are no such results, if that is not for want of new images.
+    """
 
     old: Result | None = None
     new: Result | None = None
+    obstacle: str | None = None
 
 
 class _Scope(Enum):
@@ -34,58 +38,77 @@ class _Scope(Enum):
 
 
 @dataclass(frozen=True)
-class _SlicePair:
-    """A slice as it is now, and the slice of the pinned run that it is held to. `title` goes into the gate's name."""
+class _Slices:
+    """One slice: of the `whole` dataset, of the images that a gate is about, and of the pinned run.
+
+    `title` goes into the gate's name. If the slice `is_new` since the pinned run, `pinned` is all of that run.
+    """
 
     title: str
+    whole: Slice | None
     current: Slice | None
     pinned: Slice | None
+    is_new: bool
 
 
 def judge(rule: GateRule, result: Result, pinned: Result | None, split: SplitResult) -> Iterator[Gate]:
     """One gate for each slice and each species that the rule names."""
     caveat = _caveat(rule, result, pinned)
     for scope, scoped_result in _scopes(rule, result, split).items():
-        for pair in _slices(rule, scoped_result, pinned):
-            for species in _species(rule, pair.current):
-                value = _rate(pair.current, rule.rate, species, threshold_of(rule))
-                if value is None and _may_lack_rate(rule, scope, pair.current, species):
+        if scoped_result is None:
+            obstacle = split.obstacle or "none of those images is left. Pin a new run"
+            yield _impossible_gate(rule, result, name=_name(rule, None) + scope.value, obstacle=obstacle)
+            continue
+        # What the rule names is looked for in the whole dataset, so that a misspelt name cannot pass as nothing new.
+        for slices in _slices(rule, result, scoped_result, pinned):
+            for species in _species(rule, slices.whole):
+                value = _rate(slices.current, rule.rate, species, threshold_of(rule))
+                if value is None and _may_lack_rate(rule, scope, slices, species):
                     continue
                 yield _gate(
                     rule,
                     result,
-                    name=_name(rule, species) + pair.title + scope.value,
+                    name=_name(rule, species) + slices.title + scope.value,
                     value=value,
-                    pinned_value=_pinned_rate(rule, pair.pinned, species),
+                    pinned_value=_pinned_rate(rule, slices.pinned, species),
                     caveat=caveat,
                 )
 
 
-def _scopes(rule: GateRule, result: Result, split: SplitResult) -> dict[_Scope, Result]:
+def _scopes(rule: GateRule, result: Result, split: SplitResult) -> dict[_Scope, Result | None]:
+    """None stands for images that the rule must be checked on, and cannot be."""
+    may_have_new_images = bool(split.new or split.obstacle)
     if rule.images == "new":
-        return {_Scope.NEW: split.new} if split.new else {}
-    scopes = {_Scope.ALL: result}
-    if rule.worse_by is not None and split.new and split.old:
+        return {_Scope.NEW: split.new} if may_have_new_images else {}
+    scopes: dict[_Scope, Result | None] = {_Scope.ALL: result}
+    if rule.worse_by is not None and may_have_new_images:
         # Easy new attacks lower a pooled rate, and would hide that the model got worse on the old ones.
         scopes[_Scope.OLD] = split.old
     return scopes
 
 
-def _slices(rule: GateRule, result: Result, pinned: Result | None) -> Iterator[_SlicePair]:
+def _slices(rule: GateRule, whole: Result, part: Result, pinned: Result | None) -> Iterator[_Slices]:
     pinned_overall = pinned.overall if pinned else None
     if rule.slice is None:
-        yield _SlicePair("", result.overall, pinned_overall)
+        yield _Slices("", whole=whole.overall, current=part.overall, pinned=pinned_overall, is_new=False)
         return
 
     ((column, wanted),) = pairs([rule.slice])
-    slices = result.by.get(folded(column), {})
+    whole_slices = whole.by.get(folded(column), {})
+    part_slices = part.by.get(folded(column), {})
     pinned_slices = pinned.by.get(folded(column), {}) if pinned else {}
-    values = list(slices) if wanted == _EACH and slices else [wanted]
+    values = list(whole_slices) if wanted == _EACH and whole_slices else [wanted]
     for value in values:
-        name = _spelling_in(slices, value)
-        # A slice that is new since the pinned run is held to that run's overall rate.
-        pinned_slice = pinned_slices.get(_spelling_in(pinned_slices, value), pinned_overall)
-        yield _SlicePair(f" in {column} {name}", slices.get(name), pinned_slice)
+        name = _spelling_in(whole_slices, value)
+        pinned_slice = pinned_slices.get(_spelling_in(pinned_slices, value))
+        yield _Slices(
+            f" in {column} {name}",
+            whole=whole_slices.get(name),
+            current=part_slices.get(_spelling_in(part_slices, value)),
+            # A slice that is new since the pinned run is held to that run's overall rate.
+            pinned=pinned_slice or pinned_overall,
+            is_new=pinned_slice is None,
+        )
 
 
 def _spelling_in(slices: Mapping[str, Slice], value: str) -> str:
@@ -107,16 +130,23 @@ def _species(rule: GateRule, current: Slice | None) -> list[str | None]:
     return [_WORST]
 
 
-def _may_lack_rate(rule: GateRule, scope: _Scope, current: Slice | None, species: str | None) -> bool:
+def _may_lack_rate(rule: GateRule, scope: _Scope, slices: _Slices, species: str | None) -> bool:
     """Whether a null rate only means that a part of the dataset has no such images, which fails nothing."""
+    is_named = species not in (None, _WORST)
     if scope is _Scope.ALL:
         return False
-    if scope is _Scope.OLD or current is None:
+    if scope is _Scope.OLD:
+        had_none = slices.is_new or (is_named and slices.pinned is not None and species not in slices.pinned.species)
+        return had_none or _pinned_rate(rule, slices.pinned, species) is None
+
+    if slices.whole is None or (is_named and rule.slice is None and species not in slices.whole.species):
+        return False
+    if slices.current is None or (is_named and species not in slices.current.species):
         return True
-    if species not in (None, _WORST) and species not in current.species:
-        return True
-    images = current.bona_fide if rule.rate == "bpcer" else current.attacks
-    return images == 0
+    if rule.rate == "bpcer":
+        return slices.current.bona_fide == 0
+    # Every other rate needs both classes, and new images of just one leave it unanswered.
+    return rule.rate == "apcer" and slices.current.attacks == 0
 
 
 def _rate(of_slice: Slice | None, rate: str, species: str | None, threshold: ThresholdKey | None) -> float | None:
@@ -179,6 +209,18 @@ def _caveat(rule: GateRule, result: Result, pinned: Result | None) -> str:
     return f" The model has changed since, and its BPCER at this threshold is {percent(at_threshold.bpcer)}%."
 
 
+def _impossible_gate(rule: GateRule, result: Result, *, name: str, obstacle: str) -> Gate:
+    return Gate(
+        name=name,
+        model=result.model,
+        dataset=result.dataset,
+        value=None,
+        limit=rule.max or 0,
+        passed=False,
+        message=f"{name} cannot be evaluated: {obstacle}.",
+    )
+
+
 def _gate(
     rule: GateRule, result: Result, *, name: str, value: float | None, pinned_value: float | None, caveat: str
 ) -> Gate:
@@ -190,7 +232,7 @@ def _gate(
 
     passed = False
     if value is None:
-        message = f"{name} has no value: the images or the threshold that it needs are missing."
+        message = f"{name} cannot be evaluated: the images or the threshold that it needs are missing."
     elif limit is None:
         message = f"{name} is {percent(value)}%, but the pinned run has no such rate."
     else:

@@ -66,7 +66,7 @@ def uses_pinned_threshold(rule: GateRule) -> bool:
 
 
 def needs_old_and_new_images(rule: GateRule) -> bool:
-    """Whether the rule tells the shards that the pinned run saw from those that came later."""
+    """Whether the rule tells the images that the pinned run saw from those that came later."""
     return rule.worse_by is not None or rule.images == "new"
 
 

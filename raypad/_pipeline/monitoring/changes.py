@@ -1,16 +1,11 @@
 """What changed since the previous run: shards, species, countries and rates."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from raypad._pipeline.execution import ScoredPlan
 from raypad._pipeline.monitoring.past_runs import PastRun
-from raypad._reduction.compare import reduce_models
-from raypad._reduction.reduce import Extras, FixedThreshold
-from raypad._reduction.rows import NoRowsError
+from raypad._pipeline.monitoring.splitting import Splitter
 from raypad._reporting.formatting import HEADLINE
-from raypad._runtime.workers import Workers
 from raypad._store.plan import Dataset
 from raypad._store.usage import shard_versions
 from raypad.results import AtThreshold, Change, Movement, Result
@@ -26,27 +21,7 @@ class _RatePath(NamedTuple):
     rate: str
 
 
-def result_on_part(
-    scored_plan: ScoredPlan, model: str, part: Dataset, thresholds: Mapping[str, FixedThreshold], workers: Workers
-) -> Result | None:
-    """A model's rates on some of a dataset's shards, or None if they have no rows.
-
-    `thresholds` take the place of any of the same name that would be fitted to the part.
-    """
-    if not part.units:
-        return None
-    request = replace(scored_plan.plan.request, bootstrap=0)
-    scores = scored_plan.scores(model, part, request, scored_plan.plan.labels, workers, partial=True)
-    try:
-        (reduction,) = reduce_models([scores], request, workers, Extras(), {model: thresholds})
-    except NoRowsError:
-        return None
-    return reduction.result
-
-
-def change_since(
-    previous_run: PastRun, result: Result, dataset: Dataset, scored_plan: ScoredPlan, workers: Workers
-) -> Change | None:
+def change_since(previous_run: PastRun, result: Result, dataset: Dataset, splitter: Splitter) -> Change | None:
     """None if the previous run did not have this model on this dataset."""
     previous = previous_run.result(result.model, result.dataset)
     if previous is None:
@@ -55,7 +30,7 @@ def change_since(
     model_changed = previous.provenance.get("model_fingerprint") != result.provenance.get("model_fingerprint")
     new_images = {}
     if not model_changed:  # Another model's thresholds mean nothing on this one's scale.
-        new_images = _new_images_at_old_thresholds(previous_run, result.model, dataset, scored_plan, workers)
+        new_images = _new_images_at_old_thresholds(previous_run, result.model, dataset, splitter)
 
     old_shards = previous_run.usage.shards[dataset.name]
     shards = shard_versions(dataset)
@@ -77,12 +52,11 @@ def change_since(
 
 
 def _new_images_at_old_thresholds(
-    previous_run: PastRun, model: str, dataset: Dataset, scored_plan: ScoredPlan, workers: Workers
+    previous_run: PastRun, model: str, dataset: Dataset, splitter: Splitter
 ) -> dict[str, AtThreshold]:
     thresholds = previous_run.thresholds(model, dataset.name)
-    if not thresholds:
-        return {}
-    result = result_on_part(scored_plan, model, previous_run.new_part(dataset), thresholds, workers)
+    split = splitter.split(dataset, previous_run) if thresholds else None
+    result = splitter.result_on(split.new, model, thresholds) if split else None
     if result is None:
         return {}
     return {name: result.overall.at[name] for name in thresholds}

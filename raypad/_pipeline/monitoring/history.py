@@ -1,5 +1,6 @@
 """A store's record of earlier ticks. A tick is recorded once its run is stored, tracked and announced."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +17,9 @@ from raypad._store.usage import usage_of
 from raypad.results import Result, Run
 
 # Runs that differ in one of these count other images, or count them otherwise, so their rates do not compare.
-_RATE_DEFINING_OPTIONS = {"where", "label_map", "column", "convention", "on_failure"}
+_RATE_DEFINING_OPTIONS = ("where", "label_map", "column", "convention", "on_failure")
+# So do these, where they are given.
+_LATER_RATE_DEFINING_OPTIONS = ("labels_column", "species", "per")
 # These change how a tick runs, and nothing that it finds.
 _INCIDENTAL_OPTIONS = {
     "actors",
@@ -29,12 +32,28 @@ _INCIDENTAL_OPTIONS = {
     "node_timeout",
     "retry_failed",
 }
+# Options that the first release lacked. They count only where they are given, so that its ticks stay in the history.
+_LATER_OPTIONS = {
+    "fuse",
+    "header",
+    "join",
+    "labels_column",
+    "labels_header",
+    "labels_sheet",
+    "per",
+    "perturb",
+    "reencode",
+    "sheet",
+    "species",
+}
 _MOST_TICKS_SHOWN = 100
 _PROFILE_FILE = "profile.json"
 
 
-def rate_defining_options(options: ModelOptions) -> dict[str, Any]:
-    return options.model_dump(mode="json", include=_RATE_DEFINING_OPTIONS)
+def rate_defining_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a run's options as JSON values."""
+    given = [name for name in _LATER_RATE_DEFINING_OPTIONS if options.get(name)]
+    return {name: options.get(name) for name in (*_RATE_DEFINING_OPTIONS, *given)}
 
 
 @dataclass(frozen=True)
@@ -51,10 +70,12 @@ class History:
 
     @classmethod
     def for_options(cls, options: ModelOptions) -> Self:
-        relevant_options = options.model_dump(mode="json", exclude=_INCIDENTAL_OPTIONS)
+        not_at_default = options.model_dump(exclude_defaults=True).keys()
+        left_out = _INCIDENTAL_OPTIONS | (_LATER_OPTIONS - not_at_default)
+        relevant_options = options.model_dump(mode="json", exclude=left_out)
         return cls(
             store=files.output(options.out),
-            rates_fingerprint=files.fingerprint(rate_defining_options(options))[:12],
+            rates_fingerprint=files.fingerprint(rate_defining_options(relevant_options))[:12],
             options_fingerprint=files.fingerprint(relevant_options, raypad.__version__)[:12],
         )
 

@@ -1,6 +1,5 @@
 """Runs that a tick compares itself with: the previous one, and the pinned one that the user accepted."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from raypad._metrics.keys import ThresholdKey, ThresholdKind
@@ -9,8 +8,7 @@ from raypad._pipeline.monitoring.history import rate_defining_options
 from raypad._pipeline.plan import Plan
 from raypad._reduction.reduce import FixedThreshold
 from raypad._store.layout import read_record
-from raypad._store.plan import Dataset, Unit
-from raypad._store.usage import Usage, shard_version, usage_of
+from raypad._store.usage import Usage, usage_of
 from raypad.errors import InputError
 from raypad.results import Result, Run
 
@@ -20,7 +18,7 @@ _CARRIED_KINDS = (ThresholdKind.FITTED, ThresholdKind.GIVEN, ThresholdKind.DEVEL
 
 @dataclass(frozen=True)
 class PastRun:
-    """A finished run, with the shards that it read."""
+    """A finished run, with the units that it read."""
 
     run: Run
     usage: Usage
@@ -46,21 +44,6 @@ class PastRun:
             if ThresholdKey.parse(name).kind in _CARRIED_KINDS
         }
 
-    def old_part(self, dataset: Dataset) -> Dataset:
-        """The shards that this run saw just as they are now."""
-        seen = self.usage.shards.get(dataset.name, {}).items()
-        return _part_of(dataset, lambda unit: shard_version(unit) in seen)
-
-    def new_part(self, dataset: Dataset) -> Dataset:
-        """The shards that have been added or replaced since this run."""
-        seen = self.usage.shards.get(dataset.name, {}).items()
-        return _part_of(dataset, lambda unit: shard_version(unit) not in seen)
-
-
-def _part_of(dataset: Dataset, is_wanted: Callable[[Unit], bool]) -> Dataset:
-    prefixes = {uri: list(filter(is_wanted, units)) for uri, units in dataset.prefixes.items()}
-    return Dataset(dataset.name, prefixes)
-
 
 def load_past_run(store: str, name: str) -> PastRun | None:
     """None unless the store has a finished run of that name that scored images."""
@@ -77,11 +60,9 @@ def load_pinned_run(pinned: str, plan: Plan) -> PastRun:
     past_run = load_past_run(plan.store.uri, name)
     if past_run is None:
         raise InputError(f"--pinned names {pinned!r}, which is no finished run on images. See the store's runs/.")
-    differing_flags = [
-        f"--{option.replace('_', '-')}"
-        for option, value in rate_defining_options(plan.options).items()
-        if past_run.run.config.get(option) != value
-    ]
+    now = rate_defining_options(plan.options.model_dump(mode="json"))
+    then = rate_defining_options(past_run.run.config)
+    differing_flags = [f"--{option.replace('_', '-')}" for option in now | then if now.get(option) != then.get(option)]
     if differing_flags:
         raise InputError(
             f"The pinned run had another {' and '.join(differing_flags)}, so its rates do not compare. Pin a new run."

@@ -12,13 +12,13 @@ from raypad._pipeline.evaluation import Evaluation
 from raypad._pipeline.execution import ScoredPlan
 from raypad._pipeline.gates.judging import SplitResult, judge
 from raypad._pipeline.gates.rules import GateRule, applies_to, needs_old_and_new_images, stated_thresholds
-from raypad._pipeline.monitoring.changes import change_since, result_on_part
+from raypad._pipeline.monitoring.changes import change_since
 from raypad._pipeline.monitoring.history import History, headline_rates
 from raypad._pipeline.monitoring.past_runs import PastRun, load_past_run
+from raypad._pipeline.monitoring.splitting import Splitter
 from raypad._pipeline.plan import Plan
 from raypad._pipeline.publishing import timestamp
 from raypad._reduction.reduce import FixedThreshold, Reduction
-from raypad._runtime.workers import Workers
 from raypad._store.plan import Dataset
 from raypad.results import Change, Gate, Result
 
@@ -44,19 +44,20 @@ class Reviewer:
                 thresholds[str(ThresholdKey.pinned(name))] = threshold
         return thresholds
 
-    def review(self, evaluation: Evaluation, scored_plan: ScoredPlan, workers: Workers) -> Evaluation:
+    def review(self, evaluation: Evaluation, scored_plan: ScoredPlan) -> Evaluation:
+        splitter = Splitter(scored_plan)
         results = [reduction.result for reduction in evaluation.reductions]
         gates = list(evaluation.gates)
         for result in results:
-            gates += self._gates(result, scored_plan, workers)
+            gates += self._gates(result, splitter)
         return replace(
             evaluation,
             reductions=[self._with_history(reduction) for reduction in evaluation.reductions],
             gates=gates,
-            changes=self._changes(results, scored_plan, workers),
+            changes=self._changes(results, splitter),
         )
 
-    def _changes(self, results: Sequence[Result], scored_plan: ScoredPlan, workers: Workers) -> list[Change]:
+    def _changes(self, results: Sequence[Result], splitter: Splitter) -> list[Change]:
         """Each result is compared with the last run in which its model had scores on its dataset."""
         load_once = cache(partial(load_past_run, self.history.store))
         changes = []
@@ -65,25 +66,28 @@ class Reviewer:
             previous_run = load_once(past[-1].run) if past else None
             if previous_run is None:
                 continue
-            if change := change_since(previous_run, result, self._dataset_of(result), scored_plan, workers):
+            if change := change_since(previous_run, result, self._dataset_of(result), splitter):
                 changes.append(change)
         return changes
 
-    def _gates(self, result: Result, scored_plan: ScoredPlan, workers: Workers) -> list[Gate]:
+    def _gates(self, result: Result, splitter: Splitter) -> list[Gate]:
         rules = [rule for rule in self.rules if applies_to(rule, result)]
         pinned_result = self.pinned.result(result.model, result.dataset) if self.pinned else None
         split = SplitResult()
         if any(needs_old_and_new_images(rule) for rule in rules):
-            split = self._split(result, scored_plan, workers)
+            split = self._split(result, splitter)
         return [gate for rule in rules for gate in judge(rule, result, pinned_result, split)]
 
-    def _split(self, result: Result, scored_plan: ScoredPlan, workers: Workers) -> SplitResult:
-        """The result on the shards that the pinned run saw, and on those that came after."""
-        if self.pinned is None or not has_scores(result):
+    def _split(self, result: Result, splitter: Splitter) -> SplitResult:
+        """The result on the images that the pinned run saw, and on those that came after."""
+        if self.pinned is None:
             return SplitResult()
-        dataset = self._dataset_of(result)
-        new_part = self.pinned.new_part(dataset)
-        if not new_part.units:
+        if not has_scores(result):
+            return SplitResult(obstacle="the model did not start")
+        split = splitter.split(self._dataset_of(result), self.pinned)
+        if split is None:
+            return SplitResult(obstacle="the store no longer knows which images the pinned run saw. Pin a new run")
+        if not split.new.images:
             return SplitResult()
         # The parts are judged at the whole's thresholds, not at ones fitted to each.
         thresholds = {
@@ -92,8 +96,8 @@ class Reviewer:
             if name != OWN_DECISIONS
         }
         return SplitResult(
-            old=result_on_part(scored_plan, result.model, self.pinned.old_part(dataset), thresholds, workers),
-            new=result_on_part(scored_plan, result.model, new_part, thresholds, workers),
+            old=splitter.result_on(split.old, result.model, thresholds),
+            new=splitter.result_on(split.new, result.model, thresholds),
         )
 
     def _with_history(self, reduction: Reduction) -> Reduction:

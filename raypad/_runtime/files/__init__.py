@@ -9,7 +9,7 @@ from raypad._runtime.files.locations import absolute, is_hidden, is_local, outpu
 from raypad._runtime.files.reading import as_text, opened, read, read_given, read_text, reading_version
 from raypad._runtime.files.storage import filesystem, in_threads
 from raypad._runtime.files.streams import RangeStream
-from raypad._runtime.files.writing import remove, write
+from raypad._runtime.files.writing import remove, remove_all, write
 
 __all__ = [
     "ChangedError",
@@ -34,6 +34,7 @@ __all__ = [
     "reading_version",
     "redacted",
     "remove",
+    "remove_all",
     "s3_faults",
     "stat",
     "write",

@@ -4,6 +4,7 @@ import os
 import random
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -11,29 +12,34 @@ from typing import Any
 
 from raypad._runtime.files.faults import s3_status
 from raypad._runtime.files.locations import is_local, redacted
-from raypad._runtime.files.storage import filesystem, s3_attempts, translating_faults
+from raypad._runtime.files.storage import filesystem, in_threads, s3_attempts, translating_faults
 from raypad.errors import InputError
 
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 5.0
 
 
-def write(uri: str, data: bytes, *, replace: bool = True) -> bool:
-    """Publish `data` whole or not at all. Without `replace`, the first writer's file stays, and others get False."""
+def write(uri: str, data: bytes, *, replace: bool = True, durable: bool = False) -> bool:
+    """Publish `data` whole or not at all. Without `replace`, the first writer's file stays, and others get False.
+
+    A `durable` file outlasts a crash of the machine, as every file in object storage does.
+    """
     try:
         with translating_faults(uri):
             if is_local(uri):
-                return _write_local(Path(uri), data, replace)
+                return _write_local(Path(uri), data, replace=replace, durable=durable)
             return _write_remote(uri, data, replace)
     except FileNotFoundError as error:
         raise InputError(f"Cannot write {redacted(uri)} ({error}). Create the bucket, or check the path.") from None
 
 
-def _write_local(path: Path, data: bytes, replace: bool) -> bool:
+def _write_local(path: Path, data: bytes, *, replace: bool, durable: bool) -> bool:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         draft.write_bytes(data)
+        if durable:
+            _flush(draft)
         if replace:
             os.replace(draft, path)
         else:
@@ -42,7 +48,17 @@ def _write_local(path: Path, data: bytes, replace: bool) -> bool:
         return False
     finally:
         draft.unlink(missing_ok=True)
+    if durable:
+        _flush(path.parent)
     return True
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _write_remote(uri: str, data: bytes, replace: bool) -> bool:
@@ -94,3 +110,11 @@ def remove(uri: str) -> None:
         else:
             remote, path = filesystem(uri)
             remote.rm_file(path)
+
+
+def remove_all(uris: Sequence[str]) -> None:
+    if all(map(is_local, uris)):
+        for uri in uris:
+            remove(uri)
+    else:
+        list(in_threads(remove, uris))
