@@ -19,7 +19,7 @@ IMPOSTOR = "impostor"
 SUBJECT_COLUMNS = ("probe_subject", "reference_subject")
 NAME_COLUMNS = (*SUBJECT_COLUMNS, "probe", "transaction")
 NUMBER_COLUMNS = ("quality", "attempt")
-ATTACK_COLUMNS = ("attack_type", "probe_attack_type")  # The second is bob's.
+ATTACK_COLUMNS = ("attack_type", "attack type", "probe_attack_type", "probe attack type")  # bob writes the third.
 
 # Columns that labelling adds. A user's column names are in lower case, so these cannot clash with one.
 WRITTEN_LABEL = "Label"

@@ -7,7 +7,7 @@ from raypad._metrics.keys import RateKey, RateKind
 from raypad._metrics.rates import AV_RANK_WEIGHTS_BY_RATE
 from raypad._reduction.curves import LocatedCurve
 from raypad._reduction.uncertainty import CurveIntervals
-from raypad._runtime.console import counted
+from raypad._runtime.console import counted, some
 from raypad.results import Slice
 
 
@@ -51,4 +51,7 @@ def weak_intervals(intervals: CurveIntervals) -> list[str]:
     names = [name.upper() for name in intervals.extrapolated]
     if AV_RANK_WEIGHTS_BY_RATE.keys() & intervals.extrapolated:
         names.append("AV_rank")
-    return [f"Intervals may be too narrow for {', '.join(names)}: they need attacks of more subjects."]
+    rates = ", ".join(names)
+    if intervals.weak_species:
+        rates += f" of the species {some(intervals.weak_species, len(intervals.weak_species))}"
+    return [f"Intervals may be too narrow for {rates}: they need attacks of more subjects."]

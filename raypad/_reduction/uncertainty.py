@@ -29,6 +29,7 @@ class CurveIntervals:
     pooled: dict[str, Interval]
     species: dict[str, dict[str, Interval]]
     extrapolated: list[str] = field(default_factory=list)  # the rates with such an upper limit in some view
+    weak_species: list[str] = field(default_factory=list)  # those that have one, if the pooled view has none
     replicates: Replicates = field(default_factory=dict)  # of the pooled rates
     subjects: int = 0  # of the smaller class
 
@@ -64,17 +65,21 @@ class SliceUncertainty:
         replicates = _centred(pooled, drawn.pooled)
         pooled_support = self._support(tuple(self._species))
 
+        of_pooled = extrapolated_rates(questions, pooled_support.effective_attacks)
         species_intervals = {}
-        fewest_attacks = pooled_support.effective_attacks
+        of_species = {}
         for name, rates in species.items():
             support = self._support((name,))
             species_intervals[name] = curve_intervals(rates, _centred(rates, drawn.species[name]), questions, support)
-            if species_intervals[name]:
-                fewest_attacks = min(fewest_attacks, support.effective_attacks)
+            extrapolated = extrapolated_rates(questions, support.effective_attacks)
+            if species_intervals[name] and extrapolated:
+                of_species[name] = extrapolated
         return CurveIntervals(
             pooled=curve_intervals(pooled, replicates, questions, pooled_support),
             species=species_intervals,
-            extrapolated=extrapolated_rates(questions, fewest_attacks),
+            # Each list holds the strictest rates, so the longest includes the others.
+            extrapolated=max([of_pooled, *of_species.values()], key=len),
+            weak_species=[] if of_pooled else list(of_species),
             replicates=replicates,
             subjects=pooled_support.subjects,
         )
@@ -100,7 +105,8 @@ class SliceUncertainty:
                 errors[label] = [rates.bona_fide.errors for rates in binomial.values()]
                 accepted = [sample.images - rejected for rejected in errors[label]]
             else:
-                accepted = errors[label] = [rates.species_counts[label].errors for rates in binomial.values()]
+                errors[label] = [rates.species_counts[label].errors for rates in binomial.values()]
+                accepted = errors[label]
             # Accepted and rejected images vary alike, so those that are accepted serve for both classes.
             accepted_by_subject[label] = self._by_subject.lowest(label, accepted)
 

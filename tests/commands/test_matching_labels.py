@@ -120,7 +120,7 @@ def test_the_terminal_and_the_report_show_labels_and_attacks(cli, tmp_path):
 
 
 def test_a_table_of_only_attacks_is_refused(run):
-    assert run([f"{PLAIN_HEADER},attack_type", "a,a,1,print"]).refused("only attacks")
+    assert run([f"{PLAIN_HEADER},Attack Type", "a,a,1,print"]).refused("only attacks")
 
 
 def test_the_whole_system_meets_attack_rows_and_counts_every_pad_row(run, tmp_path):

@@ -106,6 +106,12 @@ def test_attacks_of_too_few_subjects_are_noted_however_many_frames_they_have(sub
     assert any("may be too narrow" in note and "BPCER100" in note for note in notes) == is_noted
 
 
+def test_a_species_is_named_if_only_its_own_intervals_may_be_too_narrow():
+    result = rates(np.arange(700), ["real"] * 100 + ["print"] * 450 + ["screen"] * 150, bootstrap=20)
+    (note,) = result.overall.notes
+    assert "BPCER100, AV_rank of the species 'screen':" in note
+
+
 def test_at_a_fixed_threshold_copies_of_an_image_are_no_more_evidence_than_one():
     table = Design(subjects=40, frames=1).draw(0)
     copied = {name: column.repeat(30) for name, column in table.items()}
