@@ -62,6 +62,13 @@ class ClipColumns:
             names.append("failure")
         return names
 
+    def of_frames(self, table: pa.Table) -> pa.Table:
+        """These columns, as text or as dictionaries."""
+        for name in self.names:
+            if pa.types.is_nested(table[name].type):
+                raise InputError(f"{name!r} in {self.place} holds {table[name].type}. It must hold text or numbers.")
+        return pa.table({name: _comparable(table[name]) for name in self.names})
+
     def of_clips(self, rows: pa.Table, clip_of_row: NDArray[np.int32], clips: pa.Array) -> dict[str, pa.Array]:
         """Each column, with a value for each of the `clips`. An empty cell disagrees with nothing, but in a label."""
         columns = {}
@@ -107,6 +114,23 @@ class ClipColumns:
             f"{first!r} and {second!r}. --per makes one clip of them, which can have only one. "
             "Correct them, or give each clip a name that no other has."
         )
+
+
+def _comparable(column: pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if pa.types.is_dictionary(column.type) else as_text(column)
+
+
+def differs_from_previous(table: pa.Table) -> NDArray[np.bool_]:
+    """Whether each row is the first, or unlike the one before it. The columns are text or dictionaries."""
+    differs = np.zeros(len(table), bool)
+    differs[:1] = True
+    for column in table.columns:
+        array = column.combine_chunks()
+        values = (
+            array.indices.cast(pa.int64()).fill_null(-1) if pa.types.is_dictionary(array.type) else array.fill_null("")
+        )
+        differs[1:] |= np.asarray(pc.not_equal(values[1:], values[:-1]))
+    return differs
 
 
 def _by_meaning(column: pa.ChunkedArray, meaning: Callable[[str], str], *, keep_empty: bool) -> _Values:

@@ -1,6 +1,7 @@
 """`--per`: one score for each clip, or transaction, from those of its frames.
 
-Each part gathers its frames into a row for each clip. Rows of one clip then meet in a bucket, by the hash of its name.
+Frames that follow each other and differ only in their scores travel as one row, which is called a run. The runs of one
+clip meet in a bucket, by the hash of its name.
 """
 
 from collections.abc import Sequence
@@ -16,8 +17,8 @@ from raypad._datasets.tables.columns import as_text
 from raypad._datasets.tables.where import Condition, match_rows
 from raypad._metrics.curve import Counts, Floats
 from raypad._metrics.hashing import Hashes
-from raypad._reduction.buckets import bucket_count, scatter_rows
-from raypad._reduction.clip_columns import MIXED, ClipColumns
+from raypad._reduction.buckets import gathered, keyed_bucket_count, scatter_rows
+from raypad._reduction.clip_columns import MIXED, ClipColumns, differs_from_previous
 from raypad._reduction.image_counts import ImageCounts, count_images
 from raypad._reduction.request import ClipRule, Request
 from raypad._reduction.scores import Part, Scores, table_of
@@ -28,7 +29,7 @@ from raypad._runtime.workers import Workers
 from raypad.errors import InputError
 from raypad.results import Clips
 
-# The scores of a clip's frames, as a list. Users' columns are in lower case, so none has this name.
+# The scores of a run's frames, as a list. Users' columns are in lower case, so none has this name.
 _FRAMES = "Frames"
 
 
@@ -64,7 +65,7 @@ class PerClip:
 
     def apply(self, scores: Scores, workers: Workers) -> Scores:
         columns = ClipColumns.of(scores, self.request, self.per.column)
-        count = bucket_count(scores.rows)
+        count = keyed_bucket_count(scores.rows, workers)
         settings = workers.put(_Settings(self.per, self.request, columns, scores.higher, scores.seen, count))
         scattered = list(scatter_each(workers, 1 + count, _scatter_clips, [[part, settings] for part in scores.parts]))
         summaries: list[_PartSummary] = [workers.get(summary) for summary, *_ in scattered]
@@ -79,12 +80,13 @@ class PerClip:
             failed_frames=sum(summary.failed for summary in summaries),
         )
         without_clip = sum(summary.without_clip for summary in summaries)
+        clip_counts = [workers.get(clip_count) for _, clip_count, _ in decided]
         mixed = sum(workers.get(mixed_count) for _, _, mixed_count in decided)
         return replace(
             scores,
-            parts=[table for table, _, _ in decided],
+            parts=gathered([table for table, _, _ in decided], clip_counts, workers),
             columns=["filename", "score", *columns.names],
-            rows=sum(workers.get(clip_count) for _, clip_count, _ in decided),
+            rows=sum(clip_counts),
             provenance={**scores.provenance, "per": str(self.per)},
             notes=(*scores.notes, *_notes(clips, without_clip=without_clip, mixed=mixed)),
             clips=clips,
@@ -109,7 +111,7 @@ def _notes(clips: Clips, *, without_clip: int, mixed: int) -> list[str]:
 
 
 def _scatter_clips(part: Part, settings: _Settings) -> list[Any]:
-    """The part's summary, and then its clips in each bucket."""
+    """The part's summary, and then its runs in each bucket."""
     table = table_of(part)
     mask, found = match_rows(table, settings.request.where, settings.request.label_map)
     if settings.request.where:
@@ -120,11 +122,13 @@ def _scatter_clips(part: Part, settings: _Settings) -> list[Any]:
     has_failed = ~np.isfinite(scores)
     most_suspect = np.inf if settings.higher == "attack" else -np.inf
     scores = np.where(has_failed, most_suspect, scores)
-    frames = pa.LargeListArray.from_arrays(np.arange(len(table) + 1), scores)
-    clips = _gather(names, frames, table, settings.columns)
+    described = settings.columns.of_frames(table).append_column("filename", names)
+    starts = np.flatnonzero(differs_from_previous(described))
+    frames = pa.LargeListArray.from_arrays(np.append(starts, len(table)), scores)
+    runs = described.take(starts) if len(starts) < len(table) else described
 
     summary = _PartSummary(count_images(table, settings.seen), int(has_failed.sum()), without_clip, found)
-    return [summary, *scatter_rows(clips, settings.buckets)]
+    return [summary, *scatter_rows(runs.append_column(_FRAMES, frames), settings.buckets)]
 
 
 def _clip_names(table: pa.Table, settings: _Settings) -> tuple[pa.Array, int]:
@@ -144,25 +148,16 @@ def _clip_names(table: pa.Table, settings: _Settings) -> tuple[pa.Array, int]:
     return names, without_clip
 
 
-def _gather(names: pa.Array, frames: pa.Array, rows: pa.Table, columns: ClipColumns) -> pa.Table:
-    """One row for each name, with the `frames` of all its rows."""
-    encoded = pc.dictionary_encode(names)
-    clip_of_row = encoded.indices.to_numpy()
-    clip_count = len(encoded.dictionary)
-    ordered = frames.take(clip_of_row.argsort())
-    row_bounds = np.concatenate([[0], np.bincount(clip_of_row, minlength=clip_count).cumsum()])
-    gathered = pa.LargeListArray.from_arrays(ordered.offsets.take(row_bounds), ordered.values)
-    described = columns.of_clips(rows, clip_of_row, encoded.dictionary)
-    return pa.table({"filename": encoded.dictionary, _FRAMES: gathered, **described})
-
-
 def _score_clips(settings: _Settings, *bucket: pa.Table) -> tuple[pa.Table, int, int]:
     """The bucket's clips with their scores, how many they are, and how many have frames in several slices."""
-    rows = tables.concatenate(bucket, bucket[0].column_names)
-    clips = _gather(rows["filename"].combine_chunks(), rows[_FRAMES].combine_chunks(), rows, settings.columns)
-    frames = clips[_FRAMES].combine_chunks()
-    scores = _clip_scores(frames.values.to_numpy(), frames.offsets.to_numpy(), settings.per.rule)
-    clips = clips.drop_columns(_FRAMES).append_column("score", pa.array(scores))
+    runs = tables.concatenate(bucket, bucket[0].column_names)
+    encoded = pc.dictionary_encode(runs["filename"].combine_chunks())
+    names = encoded.dictionary
+    clip_of_run = encoded.indices.to_numpy()
+    frames = runs[_FRAMES].combine_chunks().take(clip_of_run.argsort())
+    run_bounds = np.concatenate([[0], np.bincount(clip_of_run, minlength=len(names)).cumsum()])
+    scores = _clip_scores(frames.values.to_numpy(), frames.offsets.to_numpy()[run_bounds], settings.per.rule)
+    clips = pa.table({"filename": names, "score": scores, **settings.columns.of_clips(runs, clip_of_run, names)})
     return clips, len(clips), settings.columns.count_mixed(clips)
 
 

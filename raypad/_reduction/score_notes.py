@@ -12,6 +12,8 @@ from raypad.results import Slice
 
 # From this AUC, a species is ranked too well for the direction of the scores to be wrong.
 _RANKED_WELL = 0.7
+# From this one, turning the scores round would gain next to nothing.
+_NEAR_CHANCE = 0.45
 
 
 def with_warning(overall: Slice, unranked: str | None, scores: Scores) -> Slice:
@@ -34,6 +36,8 @@ def _reversal_warning(overall: Slice, scores: Scores) -> str | None:
             f"{some(missed, len(missed))} less suspect than real cards. Such attacks beat it, unless they are "
             "mislabelled (see --label-map)."
         )
+    if overall.pooled.auc >= _NEAR_CHANCE:
+        return f"AUC is {overall.pooled.auc:.3f}: on these images, the model is no better than chance."
     if _has_raypads_direction(scores):
         return (
             f"AUC is {overall.pooled.auc:.3f}, which is worse than chance. These attacks beat the model, "

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from raypad._datasets import tables
 from raypad._datasets.tables.columns import repeated_values
 from raypad._metrics.curve import Floats
-from raypad._reduction.buckets import bucket_count, scatter_rows
+from raypad._reduction.buckets import gathered, keyed_bucket_count, scatter_rows
 from raypad._reduction.cell_labels import disagreeing
 from raypad._reduction.request import Request
 from raypad._reduction.scores import MODEL_COLUMNS, Part, Scores, table_of
@@ -56,19 +56,17 @@ def lacking_images(table: pa.Table) -> pa.ChunkedArray:
 def side_by_side(members: Sequence[Scores], request: Request, workers: Workers) -> SideBySide:
     """Members that list their images in one order, as they mostly do, are put together part by part."""
     settings = _settings(members, request)
-    if len(set(settings.part_counts)) == 1:
-        calls = [[settings, *parts] for parts in zip(*(member.parts for member in members), strict=True)]
-        outputs = list(scatter_each(workers, 2, _in_their_order, calls))
-        if all(workers.get(is_aligned) for _, is_aligned in outputs):
-            return SideBySide([table for table, _ in outputs], settings.described)
+    if parts := _parts_in_their_order(members, settings, workers):
+        return SideBySide(parts, settings.described)
 
-    count = bucket_count(sum(member.rows for member in members))
+    count = keyed_bucket_count(sum(member.rows for member in members), workers)
     calls = []
     for member, columns in zip(members, settings.columns, strict=True):
         calls += [[part, columns, count] for part in member.parts]
     buckets = zip(*scatter_each(workers, count, _scatter, calls), strict=True)
-    joined = scatter_each(workers, 1, _by_filename, [[settings, *bucket] for bucket in buckets])
-    return SideBySide([table for (table,) in joined], settings.described)
+    joined = list(scatter_each(workers, 2, _by_filename, [[settings, *bucket] for bucket in buckets]))
+    lengths = [workers.get(length) for _, length in joined]
+    return SideBySide(gathered([table for table, _ in joined], lengths, workers), settings.described)
 
 
 def _settings(members: Sequence[Scores], request: Request) -> _Settings:
@@ -90,6 +88,20 @@ def _settings(members: Sequence[Scores], request: Request) -> _Settings:
     )
 
 
+def _parts_in_their_order(members: Sequence[Scores], settings: _Settings, workers: Workers) -> list[Handle]:
+    """No parts, unless all of them line up. The first is tried alone, since it mostly tells."""
+    if len(set(settings.part_counts)) > 1:
+        return []
+    calls = [[settings, *parts] for parts in zip(*(member.parts for member in members), strict=True)]
+    tables_so_far = []
+    for batch in (calls[:1], calls[1:]):
+        outputs = list(scatter_each(workers, 2, _in_their_order, batch))
+        if not all(workers.get(is_aligned) for _, is_aligned in outputs):
+            return []
+        tables_so_far += [table for table, _ in outputs]
+    return tables_so_far
+
+
 def _in_their_order(settings: _Settings, *parts: Part) -> tuple[pa.Table | None, bool]:
     """The members' rows side by side, and whether that was possible."""
     members = [table_of(part, columns) for part, columns in zip(parts, settings.columns, strict=True)]
@@ -106,8 +118,8 @@ def _scatter(part: Part, columns: Sequence[str], count: int) -> list[pa.Table]:
     return scatter_rows(table_of(part, columns), count)
 
 
-def _by_filename(settings: _Settings, *bucket: pa.Table) -> list[pa.Table]:
-    """An image is described by the first member that has it."""
+def _by_filename(settings: _Settings, *bucket: pa.Table) -> tuple[pa.Table, int]:
+    """The joined rows, and their number. An image is described by the first member that has it."""
     members = []
     for model, count, columns in zip(settings.models, settings.part_counts, settings.columns, strict=True):
         members.append(tables.concatenate(bucket[:count], columns))
@@ -141,7 +153,7 @@ def _by_filename(settings: _Settings, *bucket: pa.Table) -> list[pa.Table]:
         if not _has(members[0], name):
             column = next(member[name] for member in aligned if _has(member, name))
             described = described.set_column(position, name, column)
-    return [_joined(described, aligned, times_seen == len(members), settings)]
+    return _joined(described, aligned, times_seen == len(members), settings), image_count
 
 
 def _has(table: pa.Table, column: str) -> bool:

@@ -78,6 +78,8 @@ def test_reversed_scores_are_told_from_attacks_that_beat_the_model():
     beaten_warning = quick([5, 6, 9, 2, 3, 4], labels).overall.notes[0]
     assert "tells 'print' from bona fide, but finds 'deepfake' less suspect" in beaten_warning
     assert "higher" not in beaten_warning
+    near_chance = quick(range(24), ["print", "real"] * 12).overall.notes[0]
+    assert near_chance == "AUC is 0.458: on these images, the model is no better than chance."
     of_known_direction = quick([[0.1, 0.9], [0.8, 0.2]], ["real", "print"], probability=["real", "print"]).overall.notes
     assert "worse than chance" in of_known_direction[0]
 
