@@ -32,6 +32,11 @@ def label_name(label: str) -> str:
     return "bona fide" if label == BONA_FIDE else label
 
 
+def unit_of(result: Result) -> str:
+    """What the result counts."""
+    return "clip" if result.clips else "image"
+
+
 def rate_name(name: str, *, short: bool = False) -> str:
     """With `short`, APCER at BPCER 1% is just BPCER 1%, which is enough to name its threshold."""
     key = RateKey.parse(name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from raypad._metrics.keys import OVERALL
 from raypad._metrics.ranking import has_scores
-from raypad._reporting.formatting import label_name, percent, span, threshold_name
+from raypad._reporting.formatting import label_name, percent, span, threshold_name, unit_of
 from raypad._reporting.leaderboard import Entry, Leaderboard, informative_breakdowns, slice_title, slices_of
 from raypad._reporting.notes import shared_notes
 from raypad._runtime.console import counted, some
@@ -29,7 +29,8 @@ def of_what_was_scored(results: Sequence[Result]) -> Iterator[str]:
         by_dataset[result.dataset].append(result)
     for dataset, compared in by_dataset.items():
         fullest = max(compared, key=lambda result: result.overall.bona_fide + result.overall.attacks)
-        yield f"{dataset}: {_of_images(fullest.overall, countries=len(fullest.by.get('country', ())))}"
+        countries = len(fullest.by.get("country", ()))
+        yield f"{dataset}: {_of_images(fullest.overall, countries, unit=unit_of(fullest))}"
 
     scored = sum(result.execution.scored for result in results)
     reused = sum(result.execution.reused for result in results)
@@ -40,8 +41,8 @@ def of_what_was_scored(results: Sequence[Result]) -> Iterator[str]:
     yield from _of_directions(started)
 
 
-def _of_images(overall: Slice, countries: int) -> str:
-    classes = f"{counted(overall.bona_fide, 'bona fide image')} and {counted(overall.attacks, 'attack')}"
+def _of_images(overall: Slice, countries: int, *, unit: str) -> str:
+    classes = f"{counted(overall.bona_fide, f'bona fide {unit}')} and {counted(overall.attacks, 'attack')}"
     origin = f", from {countries} countries" if countries > 1 else ""
     return f"{classes} of {len(overall.species)} species{origin}."
 
@@ -71,7 +72,8 @@ def _of_directions(results: Sequence[Result]) -> Iterator[str]:
 
 
 def of_leaderboard(leaderboard: Leaderboard) -> Iterator[str]:
-    yield _of_images(leaderboard.overall, countries=len(leaderboard.breakdowns.get("country", ())))
+    countries = len(leaderboard.breakdowns.get("country", ()))
+    yield _of_images(leaderboard.overall, countries, unit=unit_of(leaderboard.entries[0].result))
 
     best = leaderboard.standings(OVERALL)[0]
     if not best.rates or not best.rates.pooled or best.entry.result.unranked:

@@ -177,7 +177,8 @@ def composition(leaderboard: Leaderboard) -> ReportTable:
         counts = [slice_.labels.get(label, 0) for label in labels]
         counts.append(slice_.bona_fide + slice_.attacks)
         rows.append([Field(slice_title(key)), *(Field(f"{count:,}") for count in counts)])
-    return ReportTable("Images", ["", *map(formatting.label_name, labels), "total"], rows)
+    title = f"{formatting.unit_of(leaderboard.entries[0].result).capitalize()}s"
+    return ReportTable(title, ["", *map(formatting.label_name, labels), "total"], rows)
 
 
 def non_response(leaderboard: Leaderboard) -> ReportTable:
