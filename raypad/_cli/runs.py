@@ -10,7 +10,7 @@ from raypad._reporting import terminal
 from raypad._reporting.terminal.summary import show_run
 from raypad._runtime import files
 from raypad._runtime.console import say
-from raypad._runtime.options import Options, SliceOptions
+from raypad._runtime.options import Options
 from raypad._store.layout import Store
 from raypad._store.runs import results_json
 from raypad.errors import TrackingError
@@ -51,7 +51,7 @@ def run_and_print(
 
 
 def run_and_print_pad(
-    compute: Callable[[], Run], config: SliceOptions, *, out: str | None, json: bool, verbose: bool
+    compute: Callable[[], Run], config: Options, *, out: str | None, json: bool, verbose: bool
 ) -> None:
     def show(run: Run) -> None:
         show_run(run, verbose=verbose, with_slices=asks_for_slices(config))

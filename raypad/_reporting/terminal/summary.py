@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 from raypad._metrics.keys import AV_RANK, OVERALL
-from raypad._reporting import changes, formatting, notes, summaries, tables, terminal
+from raypad._reporting import changes, folds, formatting, notes, summaries, tables, terminal
 from raypad._reporting.leaderboard import Leaderboard, leaderboards_of_run
 from raypad._reporting.terminal import requested
 from raypad._reporting.terminal.details import show_details
@@ -32,7 +32,10 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
     if len(datasets) == 1 or verbose:
         for leaderboard in leaderboards:
             _show_leaderboard(run, leaderboard, verbose=verbose)
-    if len(datasets) > 1:
+    if run.crossval:
+        terminal.show_table(folds.fold_table(run.crossval, run.results[0].model))
+        terminal.line(folds.EXPLANATION, "dim")
+    elif len(datasets) > 1:
         _show_matrices(leaderboards, verbose=verbose)
     if len(leaderboards) > len(datasets):
         terminal.line("These models were scored on different images, so they are not all ranked together.", "yellow")
