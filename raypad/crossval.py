@@ -73,18 +73,18 @@ class _PlannedFold:
 
 def crossval(config: CrossvalConfig) -> Run:
     """A fold's model and its scores are kept in the store, so calling this again resumes."""
-    # Cut every fold, and refuse bad input, before the first is trained.
     _refuse_store_inside_dataset(config)
     tracker = tracker_for(config, files.output(config.out))
     column = column_name(config.hold_out)
     taken = take_rows(config, with_test_rows=True)
-    images = describe_images(taken.rows, taken.units, taken.datasets, column)
-    cut = cut_folds(images, column, chosen=config.fold, test_share=config.test_share, seed=config.seed)
-    folds = [_plan_fold(fold_images, taken, config) for fold_images in cut]
-
     store = open_store(config.out)
     run = new_run_name()
+
     with Cluster.from_options(config) as cluster:
+        # Cut every fold, and refuse bad input, before the first is trained.
+        images = describe_images(taken, column, store, cluster.readers(config.executor))
+        cut = cut_folds(images, column, chosen=config.fold, test_share=config.test_share, seed=config.seed)
+        folds = [_plan_fold(fold_images, taken, config) for fold_images in cut]
         _train(folds, config, cluster)
         evaluations = [_test(fold, run, cluster) for fold in folds]
 

@@ -3,27 +3,29 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from raypad._datasets import shards
 from raypad._datasets.labels import UNKNOWN, usual_spellings
-from raypad._datasets.packing import DIGEST, digest
-from raypad._datasets.reader import read_samples
-from raypad._datasets.tables.columns import as_filenames, as_text
-from raypad._runtime import files
-from raypad._runtime.console import progress, some
+from raypad._datasets.packing import DIGEST
+from raypad._datasets.tables.columns import as_text
+from raypad._runtime.console import some
 from raypad._runtime.text import folded, tidy
+from raypad._runtime.workers import InProcess, Workers
+from raypad._store.image_index import IMAGE, QUAD, ImageIndex, unknown_units
+from raypad._store.image_rows import POSITION, load_rows
+from raypad._store.layout import Store
 from raypad._store.plan import Unit
+from raypad._store.score_tables import stored_column_name
+from raypad._store.table_folders import retrying
 from raypad.errors import InputError
 
 # What `--hold-out` takes beside the datasets' own columns. A label is held out as the class that it is trained as.
 DATASET = "dataset"
 LABEL = "label"
 _NOT_VALUES = ("image", "quad", DIGEST)
-# Each reads up to 72 MB ahead.
-_READING_THREADS = 4
 
 
 class TakenRow(Protocol):
@@ -48,6 +50,19 @@ class TakenRow(Protocol):
     def is_for_testing_only(self) -> bool: ...
 
 
+class TakenRows(Protocol):
+    """`datasets` has the name of each unit's dataset."""
+
+    @property
+    def rows(self) -> Sequence[TakenRow]: ...
+
+    @property
+    def units(self) -> Sequence[Unit]: ...
+
+    @property
+    def datasets(self) -> Sequence[str]: ...
+
+
 class Image(NamedTuple):
     """`value` is empty if the image has none in the held-out column. One with no subject is a subject of its own."""
 
@@ -69,18 +84,12 @@ class _Cells(NamedTuple):
     quad: str
 
 
-def describe_images(
-    rows: Sequence[TakenRow], units: Sequence[Unit], datasets: Sequence[str], column: str
-) -> list[Image]:
-    """One for each of `rows`. `datasets` has the name of each unit's dataset."""
-    _require_column(column, units)
-    cells_by_unit = []
-    images_read = 0
-    with progress("Looking for copies", sum(unit.rows for unit in units)) as show:
-        for unit_cells in files.in_threads(partial(_read_cells, column=column), units, _READING_THREADS):
-            cells_by_unit.append(unit_cells)
-            images_read += len(unit_cells)
-            show(images_read)
+def describe_images(taken: TakenRows, column: str, store: Store, readers: Workers) -> list[Image]:
+    """One for each of the taken rows."""
+    rows = taken.rows
+    datasets = taken.datasets
+    _require_column(column, taken.units)
+    cells_by_unit = retrying(partial(_read_cells, taken.units, column, ImageIndex(store), readers))
     _refuse_repeated_filenames(cells_by_unit, datasets)
 
     cells = [cells_by_unit[row.unit][row.row] for row in rows]
@@ -123,27 +132,30 @@ def _refuse_repeated_filenames(cells_by_unit: Sequence[Sequence[_Cells]], datase
             seen.add((dataset, cells.filename))
 
 
-def _read_cells(unit: Unit, *, column: str) -> list[_Cells]:
-    """The digests are made from the bytes, since a shard's own column of them may be stale."""
-    table = pa.concat_tables(shards.read_rows(unit.shard, unit.groups, unit.columns["image"]))
+def _read_cells(units: Sequence[Unit], column: str, index: ImageIndex, readers: Workers) -> list[list[_Cells]]:
+    """By unit. Only the units that the store has not seen are read, to hash their images."""
+    distinct_units = list({unit.id: unit for unit in units}.values())
+    index_tables = index.tables()
+    hashed = index.hash_units(unknown_units(distinct_units, index_tables), readers)
+    if hashed.unreadable:
+        raise next(iter(hashed.unreadable.values()))
 
-    def texts(name: str) -> list[str]:
-        if name not in unit.columns:
-            return [""] * len(table)
-        return list(as_text(table[unit.columns[name]]).fill_null("").to_pylist())
+    value_column = stored_column_name(column)
+    rows = load_rows(distinct_units, ["filename", value_column], [*index_tables, *hashed.tables], InProcess())
+    table = pa.concat_tables(rows.buckets).sort_by(POSITION)
+    if value_column in table.column_names and pa.types.is_nested(table[value_column].type):
+        raise InputError(f"--hold-out cannot be {column!r}, which holds lists or records. Give a column of text.")
 
-    digests = []
-    quads = []
-    for sample in read_samples(unit.shard, unit.groups, unit.columns):
-        digests.append(digest(sample.data))
-        quads.append(str(sample.quad))
-    filenames = as_filenames(table[unit.columns["filename"]]).fill_null("").to_pylist()
-    try:
-        values = texts(column)
-    except pa.ArrowException:
-        kind = unit.shard.types[unit.columns[column]]
-        raise InputError(f"--hold-out cannot be {column!r}, which holds {kind}. Give a column of text.") from None
-    return [_Cells(*cells) for cells in zip(filenames, digests, values, quads, strict=True)]
+    columns = [_texts(table, name) for name in ("filename", IMAGE, value_column, QUAD)]
+    cells = (_Cells(*texts) for texts in zip(*columns, strict=True))
+    cells_by_id = {unit.id: list(islice(cells, unit.rows)) for unit in distinct_units}
+    return [cells_by_id[unit.id] for unit in units]
+
+
+def _texts(table: pa.Table, column: str) -> list[str]:
+    if column not in table.column_names:
+        return [""] * len(table)
+    return list(as_text(table[column]).fill_null("").to_pylist())
 
 
 def _spelt_alike(texts: Sequence[str]) -> list[str]:

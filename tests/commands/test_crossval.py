@@ -130,12 +130,14 @@ def hash_of(row):
 def test_a_fold_that_cannot_train_is_refused_before_any_is_trained(crossval, tmp_path):
     run = crossval(attacks=cards("ijk", width=21, labels=["print"]), own=cards("abcdefgh", width=20))
     assert run("--hold-out", "dataset").refused("With 'own' held out", "both bona fide and attacks", "--fold")
-    assert not (tmp_path / "store").exists()
+    assert not (tmp_path / "store" / "crossval").exists()
 
 
-def test_a_dataset_and_its_copy_leave_nothing_to_train_on(crossval):
-    rows = cards([None] * 6, width=20)
-    assert crossval(one=rows, other=rows)("--hold-out", "dataset").refused("left out 18 files")
+def test_a_dataset_and_its_copy_leave_nothing_to_train_on_whatever_digests_they_claim(crossval):
+    one, other = (cards([None] * 6, width=20) for _ in range(2))
+    for number, row in enumerate([*one, *other]):
+        row["image_sha256"] = f"{number:064}"
+    assert crossval(one=one, other=other)("--hold-out", "dataset").refused("left out 18 files")
 
 
 def test_spellings_of_a_value_are_one_value(crossval):
@@ -148,6 +150,7 @@ def test_spellings_of_a_value_are_one_value(crossval):
     ("flags", "words"),
     [
         (("--hold-out", "camera"), ("--hold-out cannot be 'camera'", "'subject'")),
+        (("--hold-out", "tags"), ("holds lists",)),
         (("--hold-out", "dataset"), ("only 'd'",)),
         (("--hold-out", "label", "--by", "camera"), ("--by names the column 'camera'",)),
         (("--hold-out", "label", "--threshold", "high"), ("--threshold cannot be 'high'",)),
@@ -155,6 +158,6 @@ def test_spellings_of_a_value_are_one_value(crossval):
     ],
 )
 def test_bad_options_are_refused_before_training(crossval, flags, words):
-    ran = crossval(d=cards("abcdefgh", width=20))(*flags)
+    ran = crossval(d=cards("abcdefgh", width=20, tags=["x"]))(*flags)
     assert ran.refused(*words), ran.err
     assert "to train\n" not in ran.err
