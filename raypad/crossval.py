@@ -32,7 +32,7 @@ from raypad._runtime.text import column_name
 from raypad._store.layout import open_store
 from raypad._store.runs import new_run_name
 from raypad._training.model_names import model_fingerprint, model_title
-from raypad._training.scaling import settle_scaling
+from raypad._training.scaling import settle_scaling, training_device
 from raypad._training.selection import Selection, TakenRows, require_corners, split_rows, take_rows
 from raypad._training.side_by_side import run_jobs
 from raypad.errors import InputError
@@ -161,7 +161,8 @@ def _train(folds: Sequence[_PlannedFold], config: CrossvalConfig, cluster: Clust
     from raypad._training.job import prepare_job
 
     images = sum(fold.selection.images for fold in untrained)
-    scaling = settle_scaling(cluster, config.executor, device=config.device, workers=config.workers, images=images)
+    device = training_device(cluster, config.executor, config.device)
+    scaling = settle_scaling(cluster, config.executor, device=device, workers=config.workers, images=images)
     planned = [
         (fold.title, partial(prepare_job, config, fold.selection, config.seed, fold.checkpoints)) for fold in untrained
     ]

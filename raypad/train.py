@@ -11,7 +11,7 @@ from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.options import ExecutorOptions, Location, ServiceOptions, option
 from raypad._training.options import Recipe, Schedule
-from raypad._training.scaling import settle_scaling
+from raypad._training.scaling import settle_scaling, training_device
 from raypad._training.selection import require_corners, select
 from raypad.errors import InputError, RunError
 
@@ -50,8 +50,9 @@ def train(config: TrainConfig) -> Trained:
 
     job = prepare_job(config, selection, config.seed, checkpoints)
     with Cluster.from_options(config) as cluster:
+        device = training_device(cluster, config.executor, config.device)
         scaling = settle_scaling(
-            cluster, config.executor, device=config.device, workers=config.workers, images=selection.images
+            cluster, config.executor, device=device, workers=config.workers, images=selection.images
         )
         try:
             trained = job.run(scaling, log.update)

@@ -22,16 +22,15 @@ class Scaling:
     workers: int
 
 
+def training_device(cluster: Cluster, choice: ExecutorChoice, asked_for: Literal["auto", "cpu", "cuda"]) -> Device:
+    """It is chosen as for scoring."""
+    return settle_device(ScoringOptions(device=asked_for, executor=choice), cluster)
+
+
 def settle_scaling(
-    cluster: Cluster,
-    choice: ExecutorChoice,
-    *,
-    device: Literal["auto", "cpu", "cuda"],
-    workers: int | None,
-    images: int,
+    cluster: Cluster, choice: ExecutorChoice, *, device: Device, workers: int | None, images: int
 ) -> Scaling:
     """On Ray, this returns once the cluster has nodes for the workers. With no number given, each GPU gets one."""
-    device = settle_device(ScoringOptions(device=device, executor=choice), cluster)
     several_workers = workers is not None and workers > 1
     if choice == "local" and several_workers:
         raise InputError(f"--executor local trains with one worker, not {workers}. Leave out --workers or --executor.")
