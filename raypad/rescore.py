@@ -101,7 +101,7 @@ def _plan(config: RescoreConfig, cluster: Cluster, history: History, *, writable
 
 
 def _check_gates(config: RescoreConfig, plan: Plan) -> None:
-    models = [*plan.models, *plan.bad_models, *plan.bad_submissions]
+    models = [*plan.models, *plan.bad_models, *plan.bad_submissions, *plan.request.fused_models]
     check_rules(config.gates, plan.request, models=models, datasets=unions(config.dataset))
     if config.pinned is None and any(needs_pinned_run(rule) for rule in config.gates):
         raise InputError("A gate compares with the pinned run, but there is none. Give --pinned RUN.")

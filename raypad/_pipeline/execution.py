@@ -63,7 +63,7 @@ class ScoredPlan:
         transforms: list[ScoreTransform] = list(self.plan.transforms)
         if labels:
             shared = only is not None or self.plan.labels_serve_several_datasets
-            transforms.append(LabelJoin(labels=labels, wanted=request.wanted, complete=False, shared=shared))
+            transforms.append(LabelJoin.of(labels, request, complete=False, shared=shared))
         scores = apply_transforms(self._stored_scores(model, dataset, request, only), transforms, self.workers)
         if labels and scores.repeated:
             raise InputError(

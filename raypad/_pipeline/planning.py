@@ -50,8 +50,8 @@ def make_plan(
     What the options leave open then follows the `stored_profile`, and new shards may still be on their way.
     """
     folders = _model_folders(options)
-    require_models(options.baseline, list(folders), "--baseline")
     request = request_from(options, list(folders))
+    require_models(options.baseline, [*folders, *request.fused_models], "--baseline")
     tracker = tracker_for(options, files.output(options.out)) if writable else None
 
     _refuse_store_inside_input(options.out, folders, locations)

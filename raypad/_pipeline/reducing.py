@@ -12,6 +12,7 @@ from raypad._pipeline.execution import ScoredPlan
 from raypad._pipeline.gates.builtin import drift_gates, failure_gates, unusable_gates
 from raypad._pipeline.plan import Plan, skip_if_unusable
 from raypad._reduction import compare
+from raypad._reduction.combining import Development, combine, develop
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, not_started
 from raypad._store.plan import Dataset
 from raypad.errors import InputError
@@ -27,13 +28,13 @@ def reduce(scored_plan: ScoredPlan, extra_thresholds: ExtraThresholds | None = N
     plan = scored_plan.plan
     absent_models = _absent_models(scored_plan)
     reducer = _DatasetReducer(scored_plan, absent_models, extra_thresholds)
-    dev_thresholds = reducer.development_thresholds()
+    development = reducer.development()
 
     reductions: list[Reduction] = []
     bad_datasets = dict(plan.bad_datasets)
     for dataset in plan.datasets:
         with skip_if_unusable(dataset.name, bad_datasets, strict=plan.strict):
-            reductions += reducer.reduce(dataset, dev_thresholds)
+            reductions += reducer.reduce(dataset, development)
     if not reductions:
         raise InputError("None of the datasets can be used, for the reasons above.")
     reducer.require_labels_were_used()
@@ -49,7 +50,7 @@ def reduce(scored_plan: ScoredPlan, extra_thresholds: ExtraThresholds | None = N
 
 
 def _absent_models(scored_plan: ScoredPlan) -> dict[str, str]:
-    """By name, why a model has no scores: it could not be opened, or did not start."""
+    """By name, why a model has no scores: it could not be opened, did not start, or is made of one such."""
     reasons = dict(scored_plan.plan.bad_models)
     for name in scored_plan.plan.models:
         if reason := scored_plan.of_model(name).model_status.broken:
@@ -57,6 +58,9 @@ def _absent_models(scored_plan: ScoredPlan) -> dict[str, str]:
     for name in scored_plan.plan.bad_submissions:
         # The real reason may quote a stranger's files, so it goes to the log.
         reasons[name] = "Its folder cannot be used, as its log explains."
+    for fusion in scored_plan.plan.request.fusions:
+        if absent_members := [member for member in fusion.members if member in reasons]:
+            reasons[fusion.name] = f"It is made of {absent_members[0]}, which did not start."
     return reasons
 
 
@@ -78,33 +82,32 @@ class _DatasetReducer:
         """The names of those that have scores."""
         return [name for name in self.plan.models if name not in self.absent_models]
 
-    def development_thresholds(self) -> dict[str, Thresholds]:
+    def development(self) -> Development:
         """Each model's thresholds from the development set. Without one, those from its training, if any."""
         plan = self.plan
         if plan.development is None:
-            return {model: _validation_thresholds(plan.models[model].model.training) for model in self.models}
+            training = {model: plan.models[model].model.training for model in self.models}
+            return Development({model: _validation_thresholds(record) for model, record in training.items()})
 
         self._require_readable(plan.development)
         request = compare.for_development(plan.request, plan.options.dev_where)
         labels = plan.dev_labels or plan.labels
-        thresholds: dict[str, Thresholds] = {}
-        for model in self.models:
-            scores = self.scored_plan.scores(model, plan.development, request, labels)
-            if plan.dev_labels is None:
-                self.labelled_rows += scores.labelled
-            thresholds[model] = compare.carry(scores, request, self.scored_plan.workers)
-        return thresholds
+        all_scores = [self.scored_plan.scores(model, plan.development, request, labels) for model in self.models]
+        if plan.dev_labels is None:
+            self.labelled_rows += sum(scores.labelled for scores in all_scores)
+        return develop(all_scores, request, self.scored_plan.workers)
 
-    def reduce(self, dataset: Dataset, dev_thresholds: Mapping[str, Thresholds]) -> list[Reduction]:
+    def reduce(self, dataset: Dataset, development: Development) -> list[Reduction]:
         """One reduction for each model, the absent ones included."""
         plan = self.plan
         self._require_readable(dataset)
         all_scores = [self.scored_plan.scores(model, dataset, plan.request, plan.labels) for model in self.models]
         self.labelled_rows += sum(scores.labelled for scores in all_scores)
+        all_scores = combine(all_scores, plan.request, development, self.scored_plan.workers)
 
-        thresholds = {model: dict(dev_thresholds[model]) for model in self.models}
+        thresholds = {scores.model: dict(development.thresholds.get(scores.model, {})) for scores in all_scores}
         if self.extra_thresholds:
-            for model in self.models:
+            for model in thresholds:
                 thresholds[model] |= self.extra_thresholds(model, dataset.name)
         extras = Extras(figures=True, rows_to=f"{plan.store.run(plan.run)}/rows")
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from raypad._datasets.labels import plain_label
-from raypad._datasets.tables.columns import as_text, encode
+from raypad._datasets.tables.columns import as_plain, as_text, encode
 from raypad._reduction.request import Request
 from raypad._reduction.rows import MOST_CELLS, too_many_cells
 from raypad._reduction.scores import Scores
@@ -64,10 +64,7 @@ class ClipColumns:
 
     def of_frames(self, table: pa.Table) -> pa.Table:
         """These columns, as text or as dictionaries."""
-        for name in self.names:
-            if pa.types.is_nested(table[name].type):
-                raise InputError(f"{name!r} in {self.place} holds {table[name].type}. It must hold text or numbers.")
-        return pa.table({name: _comparable(table[name]) for name in self.names})
+        return pa.table({name: _comparable(as_plain(table[name], f"{name!r} in {self.place}")) for name in self.names})
 
     def of_clips(self, rows: pa.Table, clip_of_row: NDArray[np.int32], clips: pa.Array) -> dict[str, pa.Array]:
         """Each column, with a value for each of the `clips`. An empty cell disagrees with nothing, but in a label."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypad._datasets import tables
-from raypad._datasets.tables.columns import as_text
+from raypad._datasets.tables.columns import as_plain, as_text
 from raypad._datasets.tables.where import Condition, match_rows
 from raypad._metrics.curve import Counts, Floats
 from raypad._metrics.hashing import Hashes
@@ -134,9 +134,8 @@ def _scatter_clips(part: Part, settings: _Settings) -> list[Any]:
 def _clip_names(table: pa.Table, settings: _Settings) -> tuple[pa.Array, int]:
     """Of each frame, and how many have none. Such an image is a clip by itself, if it has a filename."""
     column = settings.per.column
-    if column in table.column_names and pa.types.is_nested(table[column].type):
-        raise InputError(f"A column of {table[column].type} cannot name clips. Choose one of text or numbers.")
-    names = as_text(table[column] if column in table.column_names else pa.nulls(len(table)))
+    cells = table[column] if column in table.column_names else pa.nulls(len(table))
+    names = as_text(as_plain(cells, f"{column!r} in {settings.columns.place}"))
     without_clip = names.null_count
     if without_clip and "filename" in table.column_names:
         names = pc.coalesce(names, as_text(table["filename"]))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from raypad._datasets import tables
+from raypad._datasets.tables.columns import as_column, as_plain
 from raypad._runtime.names import split_name
 from raypad._runtime.options import TableOptions
 from raypad.errors import InputError
@@ -27,10 +28,16 @@ def columns_of_arrays(scores: Any, labels: Any, probabilities: Sequence[str]) ->
             f"probability names {len(probabilities)} classes, but the scores have the shape {_shape(scores)}. "
             "Give a row for each image, and a column for each class."
         )
-    for text, values in zip(probabilities, np.asarray(_without_torch(scores)).T, strict=True):
-        _, column = split_name(text)
-        columns[column] = values
-    return columns
+    names = [split_name(text)[1] for text in probabilities]
+    if len(set(names)) < len(names):
+        raise InputError("probability names a column twice. Give each its own name, as in 'print=a', 'print=b'.")
+    is_torch_tensor = hasattr(scores, "detach")
+    try:
+        return columns | dict(zip(names, np.asarray(scores.tolist() if is_torch_tensor else scores).T, strict=True))
+    except ValueError:
+        raise InputError(
+            f"Some rows of the scores do not have {len(names)} probabilities. Give one for each class."
+        ) from None
 
 
 def _shape(values: Any) -> tuple[int, ...]:
@@ -42,19 +49,12 @@ def _shape(values: Any) -> tuple[int, ...]:
     return ()
 
 
-def _without_torch(values: Any) -> Any:
-    is_tensor = hasattr(values, "detach")
-    return values.tolist() if is_tensor else values
-
-
 def _flat(values: Any, refusal: str) -> Any:
     """A model with one output gives the shape (N, 1). Any other with two axes gets the `refusal`."""
     shape = _shape(values)
-    if len(shape) < 2:
-        return values
-    if shape[1:] != (1,):
+    if shape[1:] not in ((), (1,)):
         raise InputError(refusal.format(shape))
-    return np.asarray(_without_torch(values))[:, 0]
+    return values
 
 
 def as_arrow(table: Any, options: TableOptions, wanted: Collection[str]) -> tuple[pa.Table, list[str]]:
@@ -69,13 +69,11 @@ def as_arrow(table: Any, options: TableOptions, wanted: Collection[str]) -> tupl
     tables.name_unused_options(options, [], roles=wanted, other_columns=names)
     positions = tables.name_columns(names, options._renames(), "The table")
 
-    columns = {}
-    for name, position in positions.items():
-        if name in wanted:
-            refusal = f"The column {name!r} has the shape {{}}. Give one value for each image."
-            columns[name] = _without_torch(_flat(table[written_names[position]], refusal))
     try:
-        arrow_table = pa.table(columns)
+        given = pa.table(
+            {name: as_column(table[written_names[positions[name]]]) for name in positions if name in wanted}
+        )
     except (pa.ArrowException, TypeError) as error:
         raise InputError(f"The columns must be flat, of equal length and of one type each ({error}).") from None
-    return tables.typed(arrow_table, "the table"), list(positions)
+    plain = {name: as_plain(given[name], f"{name!r} in the table") for name in given.column_names}
+    return tables.typed(pa.table(plain), "the table"), list(positions)

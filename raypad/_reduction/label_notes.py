@@ -62,13 +62,13 @@ def _of_bona_fide_with_a_species(labels: Mapping[WrittenLabel, int]) -> Iterator
 
 
 def _of_breakdowns_by_species(breakdowns: Mapping[str, Mapping[str, Slice]], request: Request) -> Iterator[str]:
-    """A column that parts the bona fide images from all attacks is most likely their species."""
+    """A column that has one value for the bona fide images and others for the attacks is most likely their species."""
     for column, slices in breakdowns.items():
-        if column in (GROUPS, "country", "label", request.species) or "," in column:
+        if column in (GROUPS, "country", "label", "subject", "filename", request.species) or "," in column:
             continue
-        has_bona_fide = any(rates.bona_fide for rates in slices.values())
+        bona_fide_slices = sum(rates.bona_fide > 0 for rates in slices.values())
         has_attacks = any(rates.attacks for rates in slices.values())
-        if has_bona_fide and has_attacks and not any(rates.pooled for rates in slices.values()):
+        if bona_fide_slices == 1 and has_attacks and not any(rates.pooled for rates in slices.values()):
             yield (
                 f"No slice of --by {column} has both bona fide images and attacks. If it names the kind of attack, "
                 f"give --species {column} or --column label={column} instead, to compare each with all bona fide."

@@ -13,9 +13,10 @@ def failure_gates(results: Iterable[Result], limit: float | None) -> list[Gate]:
     gates = []
     for result in results:
         images = result.images
+        unit = "clips" if result.clips else "images"
         share = images.failed / images.total
         message = (
-            f"{images.failed:,} of {images.total:,} images failed ({share:.2%}); --max-failures allows {limit:.2%}."
+            f"{images.failed:,} of {images.total:,} {unit} failed ({share:.2%}); --max-failures allows {limit:.2%}."
         )
         gates.append(_share_gate("max_failures", result, share=share, limit=limit, message=message))
     return gates

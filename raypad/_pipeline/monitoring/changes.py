@@ -30,7 +30,7 @@ def change_since(previous_run: PastRun, result: Result, dataset: Dataset, splitt
     model_changed = previous.provenance.get("model_fingerprint") != result.provenance.get("model_fingerprint")
     new_images = {}
     if not model_changed:  # Another model's thresholds mean nothing on this one's scale.
-        new_images = _new_images_at_old_thresholds(previous_run, result.model, dataset, splitter)
+        new_images = _new_images_at_old_thresholds(previous_run, result, dataset, splitter)
 
     old_shards = previous_run.usage.shards[dataset.name]
     shards = shard_versions(dataset)
@@ -52,14 +52,14 @@ def change_since(previous_run: PastRun, result: Result, dataset: Dataset, splitt
 
 
 def _new_images_at_old_thresholds(
-    previous_run: PastRun, model: str, dataset: Dataset, splitter: Splitter
+    previous_run: PastRun, result: Result, dataset: Dataset, splitter: Splitter
 ) -> dict[str, AtThreshold]:
-    thresholds = previous_run.thresholds(model, dataset.name)
+    thresholds = previous_run.thresholds(result.model, dataset.name)
     split = splitter.split(dataset, previous_run) if thresholds else None
-    result = splitter.result_on(split.new, model, thresholds) if split else None
-    if result is None:
+    on_new = splitter.result_on(split.new, result, thresholds) if split else None
+    if on_new is None:
         return {}
-    return {name: result.overall.at[name] for name in thresholds}
+    return {name: on_new.overall.at[name] for name in thresholds}
 
 
 def _first_shards(locations: Iterable[str]) -> list[str]:

@@ -19,6 +19,7 @@ from raypad._pipeline.monitoring.splitting import Splitter
 from raypad._pipeline.plan import Plan
 from raypad._pipeline.publishing import timestamp
 from raypad._reduction.reduce import FixedThreshold, Reduction
+from raypad._runtime.options import Higher
 from raypad._store.plan import Dataset
 from raypad.results import Change, Gate, Result
 
@@ -39,10 +40,16 @@ class Reviewer:
             return thresholds
         # A pinned threshold stays in force for new weights, as a deployed one would, but not for a reversed scale.
         pinned_result = self.pinned.result(model, dataset)
-        if pinned_result and pinned_result.higher == self.plan.models[model].model.config.higher:
+        if pinned_result and pinned_result.higher == self._direction_of(model):
             for name, threshold in self.pinned.thresholds(model, dataset).items():
                 thresholds[str(ThresholdKey.pinned(name))] = threshold
         return thresholds
+
+    def _direction_of(self, model: str) -> Higher:
+        for fusion in self.plan.request.fusions:
+            if fusion.name == model:
+                return fusion.direction([self._direction_of(member) for member in fusion.members])
+        return self.plan.models[model].model.config.higher
 
     def review(self, evaluation: Evaluation, scored_plan: ScoredPlan) -> Evaluation:
         splitter = Splitter(scored_plan)
@@ -96,8 +103,8 @@ class Reviewer:
             if name != OWN_DECISIONS
         }
         return SplitResult(
-            old=splitter.result_on(split.old, result.model, thresholds),
-            new=splitter.result_on(split.new, result.model, thresholds),
+            old=splitter.result_on(split.old, result, thresholds),
+            new=splitter.result_on(split.new, result, thresholds),
         )
 
     def _with_history(self, reduction: Reduction) -> Reduction:

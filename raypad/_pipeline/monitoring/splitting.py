@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 
 from raypad._pipeline.execution import ScoredPlan
 from raypad._pipeline.monitoring.past_runs import PastRun
+from raypad._reduction.combining import combine_like
 from raypad._reduction.compare import reduce_models
 from raypad._reduction.reduce import Extras, FixedThreshold
 from raypad._reduction.rows import NoRowsError
+from raypad._reduction.scores import Scores
 from raypad._runtime.workers import Handle
 from raypad._store import format1
 from raypad._store.image_index import ImageIndex
@@ -69,8 +71,8 @@ class Splitter:
         old_images = sum(workers.get(workers.submit(_count, mask)) for mask in are_old)
         return Split(old=Part(dataset, are_old, old_images), new=Part(dataset, are_new, dataset.rows - old_images))
 
-    def result_on(self, part: Part, model: str, thresholds: Mapping[str, FixedThreshold]) -> Result | None:
-        """A model's rates on a part, or None if it has no rows.
+    def result_on(self, part: Part, result: Result, thresholds: Mapping[str, FixedThreshold]) -> Result | None:
+        """The rates of a result's model on a part, or None if it has no rows.
 
         `thresholds` take the place of any of the same name that would be fitted to the part.
         """
@@ -78,9 +80,14 @@ class Splitter:
             return None
         plan = self._scored_plan.plan
         request = replace(plan.request, bootstrap=0)
-        scores = self._scored_plan.scores(model, part.dataset, request, plan.labels, only=part.masks)
+        workers = self._scored_plan.workers
+
+        def scores_of(model: str) -> Scores:
+            return self._scored_plan.scores(model, part.dataset, request, plan.labels, only=part.masks)
+
+        scores = combine_like(result, scores_of, request, workers)
         try:
-            (reduction,) = reduce_models([scores], request, self._scored_plan.workers, Extras(), {model: thresholds})
+            (reduction,) = reduce_models([scores], request, workers, Extras(), {result.model: thresholds})
         except NoRowsError:
             return None
         return reduction.result
