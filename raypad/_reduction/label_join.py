@@ -93,7 +93,9 @@ class LabelJoin:
         if self.complete and _own_labels_are_guesses(summaries):
             mismatches[Mismatch.UNKNOWN].append(Mismatch.OWN_LABEL)
         else:
-            parts += [own_labelled for _, own_labelled, summary in joined if summary.counts[Mismatch.OWN_LABEL]]
+            for (_, own_labelled, _), summary in zip(joined, summaries, strict=True):
+                if summary.counts[Mismatch.OWN_LABEL]:
+                    parts.append(own_labelled)
 
         provenance = {"labels": self.labels.location, "labels_fingerprint": self.labels.fingerprint}
         if self.join != "filename":

@@ -3,6 +3,7 @@
 import pytest
 
 from raypad._datasets import tables
+from raypad.metrics import MetricsConfig, metrics
 from tests.support.commands import rates_of
 from tests.support.data import random_scores, write_csv
 
@@ -113,3 +114,14 @@ def test_class_probabilities_rank_beside_plain_scores(cli, table, plain):
     results = cli("metrics", classes, table("b.csv", "filename", "label", "score"), *flags).json["results"]
     assert [result["overall"]["pooled"]["auc"] for result in results] == [plain["overall"]["pooled"]["auc"]] * 2
     assert ["probabilities:" in result["signature"] for result in results] == [True, False]
+
+
+def test_ray_joins_as_one_process_does(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "PART_ROWS", 50)
+    classes = [{"label": row["label"], "real": 1e-9, "print": 10 ** (row["score"] - 9)} for row in ROWS]
+    scores = write_csv(tmp_path / "a.csv", classes)
+    labels = write_csv(tmp_path / "l.csv", ROWS)
+    options = {"scores": scores, "labels": labels, "join": "row", "probability": ["real", "print"], "bootstrap": 0}
+    on_ray, local = (metrics(MetricsConfig(**options, engine=engine)).results[0] for engine in ("ray", "local"))
+    assert rates_of(on_ray) == rates_of(local)
+    assert on_ray.images.total == 40
