@@ -36,7 +36,7 @@ class Sample:
 
     @property
     def images(self) -> int:
-        return int(self.images_before[-1])
+        return len(self.scores) if self.binned is None else int(self.images_before[-1])
 
     @cached_property
     def images_before(self) -> Counts:
@@ -44,6 +44,15 @@ class Sample:
         if self.binned is None:
             return np.arange(len(self.scores) + 1)
         return np.concatenate([[0], self.binned.sum(axis=1).cumsum()])
+
+    @cached_property
+    def binned_before(self) -> Floats | None:
+        """As `images_before`, with a column for each group."""
+        if self.binned is None:
+            return None
+        running = np.zeros((len(self.binned) + 1, len(self.subjects)))
+        np.cumsum(self.binned, axis=0, out=running[1:])
+        return running
 
     def images_up_to(self, score: float) -> int:
         return int(self.images_before[self.scores.searchsorted(score, "right")])
@@ -103,7 +112,7 @@ def _by_name(rates: Floats, questions: Questions) -> Replicates:
 
 def _running_weights(sample: Sample, weights: Weights, sum_type: np.dtype[np.unsignedinteger]) -> Sums:
     """Row i holds the weight of the sample's first i scores, with a column for each replicate."""
-    if sample.binned is None:
+    if sample.binned is None or sample.binned_before is None:
         return _running_sums(weights, sum_type)
 
     if sample.images <= _MOST_IMAGES_UNBINNED:
@@ -111,9 +120,8 @@ def _running_weights(sample: Sample, weights: Weights, sum_type: np.dtype[np.uns
         group_of_image = groups.repeat(sample.binned[bins, groups])
         return _running_sums(weights[group_of_image], sum_type).take(sample.images_before, axis=0)
 
-    running = np.zeros((len(sample.scores) + 1, weights.shape[1]), sum_type)
     # Only floats are multiplied quickly, and they hold these whole numbers exactly.
-    running[1:] = sample.binned.cumsum(axis=0, dtype=float) @ weights.astype(float)
+    running: Sums = (sample.binned_before @ weights.astype(float)).astype(sum_type)
     return running
 
 

@@ -1,7 +1,6 @@
 """95% confidence intervals: of a count of errors, and of a rate whose bootstrap replicates are known."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -32,23 +31,20 @@ def unseen_share(trials: float) -> float:
     return -math.expm1(math.log(_TAIL) / trials)
 
 
-def clustered_intervals(errors: Sequence[int], total: int, effective_sizes: Floats, subjects: int) -> list[Interval]:
-    """For counts of errors in `total` images of fewer subjects, after Korn and Graubard.
+def clustered_intervals(rates: Floats, effective_sizes: Floats, images: Floats, subjects: Floats) -> Floats:
+    """For rates of errors among images of fewer subjects, after Korn and Graubard. The last axis has the two limits.
 
     Each is Clopper and Pearson's interval for its effective number of images, which is lowered further because few
     subjects understate their variance. It always reaches as far as it would with no errors, or with only errors.
     """
-    if subjects == total:
-        return [binomial_interval(count, total) for count in errors]
-    few_subjects = (stdtrit(total - 1, _TAIL) / stdtrit(max(subjects - 1, 1), _TAIL)) ** 2
+    few_subjects = (stdtrit(np.maximum(images - 1, 1), _TAIL) / stdtrit(np.maximum(subjects - 1, 1), _TAIL)) ** 2
     sizes = np.maximum(effective_sizes * few_subjects, subjects)
-    rates = np.array(errors) / total
     wrong = sizes * rates
     right = sizes * (1 - rates)
     lows = np.where(wrong > 0, betaincinv(wrong, right + 1, _TAIL), 0)
     highs = np.where(right > 0, betaincinv(wrong + 1, right, 1 - _TAIL), 1)
-    unseen = unseen_share(subjects)
-    return list(zip(np.minimum(lows, 1 - unseen).tolist(), np.maximum(highs, unseen).tolist(), strict=True))
+    all_fail = _TAIL ** (1 / subjects)
+    return np.stack([np.minimum(lows, all_fail), np.maximum(highs, 1 - all_fail)], axis=-1)
 
 
 def percentile_interval(estimate: float, replicates: Floats, subjects: int) -> Interval | None:

@@ -16,6 +16,8 @@ from raypad._metrics.intervals import Interval, percentile_interval, unseen_shar
 from raypad._metrics.keys import AV_RANK, EER
 from raypad._metrics.rates import AV_RANK_WEIGHTS_BY_RATE, Questions
 
+_AV_RANK_WEIGHTS = {name: float(weight) for name, weight in AV_RANK_WEIGHTS_BY_RATE.items()}
+
 
 class Support(NamedTuple):
     """What a curve rests on. `effective_attacks` is the number of independent attacks that its attacks are worth."""
@@ -43,7 +45,7 @@ def curve_intervals(
 
     for name in extrapolated_rates(questions, support.effective_attacks):
         low, high = intervals[name]
-        apcer = float(1 / questions.aps_by_rate[name])
+        apcer = 1 / float(questions.aps_by_rate[name])
         intervals[name] = low, _extrapolate(high, unseen_share(support.effective_attacks), apcer)
 
     # Replicates from binned scores are each shifted on their own, and so may be slightly out of order.
@@ -92,8 +94,8 @@ def _with_av_rank(intervals: Mapping[str, Interval], estimate: float) -> dict[st
     """Its limits are the weighted means of those of its terms. Rounding must not put `estimate` outside them."""
     low = 0.0
     high = 0.0
-    for name, weight in AV_RANK_WEIGHTS_BY_RATE.items():
+    for name, weight in _AV_RANK_WEIGHTS.items():
         term_low, term_high = intervals[name]
-        low += float(weight) * term_low
-        high += float(weight) * term_high
+        low += weight * term_low
+        high += weight * term_high
     return {**intervals, AV_RANK: (min(low, estimate), max(high, estimate))}

@@ -22,15 +22,14 @@ class ImagesBySubject:
 
     def lowest(self, label: str, image_counts: Sequence[int]) -> Floats:
         """A row for each count: how many of that many lowest scores each subject has. A bin is taken whole."""
-        binned = self._samples[label].binned
+        sample = self._samples[label]
         columns = self._columns[label]
         counts = np.zeros((len(image_counts), len(self._subjects)))
-        if binned is None:
+        if sample.binned_before is None:
             for row, images in enumerate(image_counts):
                 counts[row] = np.bincount(columns[:images], minlength=len(self._subjects))
         else:
-            for row, bins in enumerate(self._samples[label].images_before.searchsorted(image_counts)):
-                counts[row, columns] = binned[:bins].sum(axis=0)
+            counts[:, columns] = sample.binned_before[sample.images_before.searchsorted(image_counts)]
         return counts
 
     def effective_attacks(self, labels: Sequence[str], subjects: int) -> float:
@@ -51,15 +50,15 @@ class ImagesBySubject:
         return float(effective_sizes(hardest, totals, subjects)[0])
 
 
-def effective_sizes(counts: Floats, totals: Floats, subjects: int) -> Floats:
-    """For each row of `counts`, the number of independent images whose share would vary as much as its share does.
+def effective_sizes(counts: Floats, totals: Floats, subjects: Floats | int) -> Floats:
+    """The number of independent images whose share would vary as much as that of `counts` in `totals` does.
 
-    Both arrays have a column for each subject. A share of 0 or 1 shows no variation, and gets the number of subjects.
+    The last axis of both has each subject. A share of 0 or 1 shows no variation, and gets the number of subjects.
     """
-    images = totals.sum()
-    shares = counts.sum(axis=1) / images
-    residuals = counts - shares[:, None] * totals
-    variances = np.square(residuals).sum(axis=1) / images**2
+    images = totals.sum(axis=-1)
+    shares = counts.sum(axis=-1) / images
+    residuals = counts - shares[..., None] * totals
+    variances = np.square(residuals).sum(axis=-1) / images**2
     with np.errstate(invalid="ignore", divide="ignore"):
         sizes: Floats = np.minimum(np.fmax(shares * (1 - shares) / variances, subjects), images)
     return sizes

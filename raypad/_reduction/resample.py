@@ -87,7 +87,7 @@ class ImageSampler:
         return samples
 
     def count_subjects(self, cells: Sequence[int]) -> int:
-        return len(np.unique(self.subjects[self._rows_of(cells)]))
+        return len(set(self.subjects[self._rows_of(cells)].tolist()))
 
     def _rows_of(self, cells: Sequence[int]) -> NDArray[np.intp]:
         return np.concatenate([self._rows_by_cell[cell] for cell in cells])
@@ -190,7 +190,7 @@ class GroupSampler:
     def _sample(self, counts: Counts, edges: Floats) -> Sample:
         bins = np.flatnonzero(counts.any(axis=1))
         groups = np.flatnonzero(counts.any(axis=0))
-        return Sample(edges[bins], self.subjects[groups], counts[bins][:, groups])
+        return Sample(edges[bins], self.subjects[groups], counts.take(bins, axis=0).take(groups, axis=1))
 
     def count_subjects(self, cells: Sequence[int]) -> int:
         """An estimate, with a standard error of up to 6%: the more subjects a group has, the lower its least hash."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics import bootstrap
 from raypad._metrics.bootstrap import Replicates
-from raypad._metrics.curve import Floats
 from raypad._metrics.intervals import Interval, clustered_intervals
 from raypad._metrics.keys import OWN_DECISIONS
 from raypad._metrics.rate_intervals import Support, curve_intervals, extrapolated_rates
@@ -98,48 +98,54 @@ class SliceUncertainty:
         if not (self._by_subject and has_repeats and binomial):
             return binomial
 
-        errors = {}
-        accepted_by_subject = {}
-        for label, sample in self._samples.items():
-            if label == BONA_FIDE:
-                errors[label] = [rates.bona_fide.errors for rates in binomial.values()]
-                accepted = [sample.images - rejected for rejected in errors[label]]
-            else:
-                errors[label] = [rates.species_counts[label].errors for rates in binomial.values()]
-                accepted = errors[label]
-            # Accepted and rejected images vary alike, so those that are accepted serve for both classes.
-            accepted_by_subject[label] = self._by_subject.lowest(label, accepted)
-
-        proportions: dict[tuple[str, ...], list[Proportion]] = {}
-        is_own_decision = np.array([name == OWN_DECISIONS for name in binomial])
-        for labels, subjects in self._subjects.items():
-            sizes = effective_sizes(
-                counts=np.sum([accepted_by_subject[label] for label in labels], axis=0),
-                totals=np.sum([self._by_subject.totals[label] for label in labels], axis=0),
-                subjects=subjects,
-            )
-            # The scores do not tell which images a model's own decisions got wrong, so assume whole subjects.
-            sizes[is_own_decision] = subjects
-            counts = np.sum([errors[label] for label in labels], axis=0).tolist()
-            proportions[labels] = _proportions(counts, self._images(labels), sizes, subjects)
-
+        proportions = self._proportions(binomial, self._by_subject, list(self._subjects))
         widened = {}
-        for row, (name, rates) in enumerate(binomial.items()):
-            update: dict[str, object] = {"species_counts": {label: proportions[label,][row] for label in self._species}}
-            if self._species:
-                update["attacks"] = proportions[tuple(self._species)][row]
-            if BONA_FIDE in self._samples:
-                update["bona_fide"] = proportions[BONA_FIDE,][row]
+        for column, (name, rates) in enumerate(binomial.items()):
+            by_label = {labels: row[column] for labels, row in proportions.items()}
+            update = {
+                "bona_fide": by_label.get((BONA_FIDE,), rates.bona_fide),
+                "attacks": by_label.get(tuple(self._species), rates.attacks),
+                "species_counts": {label: by_label[label,] for label in self._species},
+            }
             widened[name] = rates.model_copy(update=update)
         return widened
 
+    def _proportions(
+        self, binomial: Mapping[str, AtThreshold], by_subject: ImagesBySubject, rows: Sequence[tuple[str, ...]]
+    ) -> dict[tuple[str, ...], list[Proportion]]:
+        """The errors of each set of labels in `rows`, at each threshold. All are worked out at once, for speed."""
+        errors = {}
+        accepted = {}
+        for label, sample in self._samples.items():
+            # Accepted and rejected images vary alike, so those that are accepted serve for both classes.
+            if label == BONA_FIDE:
+                errors[label] = np.array([rates.bona_fide.errors for rates in binomial.values()])
+                accepted[label] = by_subject.lowest(label, (sample.images - errors[label]).tolist())
+            else:
+                errors[label] = np.array([rates.species_counts[label].errors for rates in binomial.values()])
+                accepted[label] = by_subject.lowest(label, errors[label].tolist())
 
-def _proportions(errors: Sequence[int], total: int, sizes: Floats, subjects: int) -> list[Proportion]:
-    intervals = clustered_intervals(errors, total, sizes, subjects)
-    return [
-        Proportion(errors=count, total=total, interval=interval)
-        for count, interval in zip(errors, intervals, strict=True)
-    ]
+        def stacked(by_label: Mapping[str, np.ndarray]) -> np.ndarray:
+            return np.array([reduce(np.add, [by_label[label] for label in labels]) for labels in rows])
+
+        # The axes are row, threshold and subject.
+        counts = stacked(errors)
+        totals = stacked(by_subject.totals)[:, None]
+        images = totals.sum(axis=-1)
+        subjects = np.array([[self._subjects[labels]] for labels in rows], float)
+        sizes = effective_sizes(stacked(accepted), totals, subjects)
+        # The scores do not tell which images a model's own decisions got wrong, so assume whole subjects.
+        sizes = np.where([name == OWN_DECISIONS for name in binomial], subjects, sizes)
+        intervals = clustered_intervals(counts / images, sizes, images, subjects)
+
+        proportions = {}
+        for labels, row_counts, row_intervals in zip(rows, counts.tolist(), intervals.tolist(), strict=True):
+            total = self._images(labels)
+            proportions[labels] = [
+                Proportion(errors=count, total=total, interval=interval)
+                for count, interval in zip(row_counts, row_intervals, strict=True)
+            ]
+        return proportions
 
 
 def _centred(estimates: Mapping[str, float], drawn: Replicates) -> Replicates:
