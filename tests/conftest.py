@@ -115,6 +115,15 @@ def cli(capsys, monkeypatch):
     return lambda *arguments: run_here(arguments, capsys, monkeypatch)
 
 
+@pytest.fixture
+def scoring_here(monkeypatch):
+    """For tests of what is scored, rather than of how: the worker runs in this process."""
+    from raypad._scoring.executors import local
+    from tests.support.evaluating import run_pool_here
+
+    monkeypatch.setattr(local, "run_pool", run_pool_here)
+
+
 @pytest.fixture(scope="session")
 def browser():
     from playwright.sync_api import sync_playwright

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from raypad._images.samples import ImageSample
@@ -12,7 +13,7 @@ from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Profile
 from raypad._scoring.runners.in_process import Engine
 from raypad._store.fingerprints import Limits, ResolvedModel
-from tests.support.data import stored_rows
+from tests.support.data import grey, stored_rows, write_shard
 
 
 @pytest.fixture
@@ -43,6 +44,19 @@ def test_its_scores_are_reused_and_give_the_same_rates(cli, old):
         assert contains(now, {key: then[key] for key in ("model", "rank", "images", "thresholds", "overall", "by")})
 
 
+@pytest.mark.usefixtures("scoring_here")
+def test_its_run_can_be_pinned_to_tell_new_images_from_old(cli, old):
+    (run,) = (old / "store" / "runs").iterdir()
+    shard = old / "d" / "part-000000.parquet"
+    rows = pq.read_table(shard).to_pylist()
+    new_attack = rows[0] | {"filename": "new.png", "label": "print", "image": grey(0, name="new")}
+    write_shard(shard, [*rows, new_attack])
+    (old / "c.yaml").write_text(f"pinned: {run.name}\ngates: [{{rate: apcer, at: 1, images: new, max: 0.9}}]")
+    places = ("--dataset", old / "d", "--model", old / "m", "--out", old / "store")
+    ran = cli("rescore", *places, "--config", old / "c.yaml", "--bootstrap", 0, "--no-tracking", "--json")
+    assert (ran.json["gates"][-1]["value"], ran.json["gates"][-1]["passed"]) == (1, False)
+
+
 def test_its_scores_are_not_reused_for_a_model_with_a_learned_finder(old):
     """Such a finder's corners have moved since, by more than rounding."""
     (then,) = {json.loads(file.read_text())["causes"]["scoring_version"] for file in old.glob("store/*/*/model.json")}
@@ -64,8 +78,6 @@ def test_its_run_is_reported_and_its_dataset_added_to(cli, old):
 
 @pytest.mark.slow
 def test_its_trained_model_still_gives_its_scores(old):
-    import pyarrow.parquet as pq
-
     rows = pq.read_table(old / "d").to_pylist()
     samples = [ImageSample(row["image"]) for row in rows]
     profile = Profile.reference("cpu")

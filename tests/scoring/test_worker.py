@@ -8,7 +8,6 @@ from raypad._images import samples
 from raypad._pipeline.backlogs import find_backlogs
 from raypad._pipeline.planning import make_plan
 from raypad._runtime.cluster import Cluster
-from raypad._scoring.coordinator import Coordinator
 from raypad._scoring.probe import MachineError
 from raypad._scoring.tasks import shared_tasks
 from raypad._scoring.worker import Worker
@@ -16,16 +15,7 @@ from raypad._scoring.worker_models import Assignment
 from raypad._store import image_index
 from raypad.evaluate import EvaluateConfig
 from tests.support.data import grey_rows, python_model, write_dataset
-
-
-class DirectLink:
-    def __init__(self):
-        self.coordinator = Coordinator()
-
-    def ask(self, method, *arguments):
-        return method(self.coordinator, *arguments)
-
-    tell = ask
+from tests.support.evaluating import DirectLink
 
 
 @pytest.fixture

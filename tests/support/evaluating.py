@@ -4,10 +4,33 @@ import csv
 
 from pyarrow import feather
 
+from raypad._scoring.coordinator import Coordinator
+from raypad._scoring.worker import Worker
 from raypad.metrics import rates
 from tests.support.commands import rates_of
 
 QUICK = ("--no-tracking", "--bootstrap", 0, "--json")
+
+
+class DirectLink:
+    """Reaches a coordinator in this process."""
+
+    def __init__(self):
+        self.coordinator = Coordinator()
+
+    def ask(self, method, *arguments):
+        return method(self.coordinator, *arguments)
+
+    tell = ask
+
+
+def run_pool_here(assignment, tasks, size, on_progress):
+    """The local executor's work without its processes, which take a second to start."""
+    link = DirectLink()
+    worker = Worker(assignment, link)
+    for task in tasks:
+        worker.run(task)
+    return link.coordinator.report()
 
 
 def arguments(folder, *more):
