@@ -7,7 +7,6 @@ GPU figures: they say how much CPU an image costs before the device has it, and 
 
 import argparse
 import io
-import multiprocessing
 import os
 import statistics
 import sys
@@ -27,6 +26,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from benchmarks.delays import DelayingRelay
 from raypad._images import jpeg_decoders
 from raypad._models.folder import content_digest, open_model
 from raypad._models.kinds.python import PythonConfig
@@ -46,7 +46,6 @@ from raypad._store.table_folders import read_intact
 from raypad.ingest import IngestConfig, ingest
 from tests.support import servers
 from tests.support.data import python_model, write_files, write_shard
-from tests.support.relay import S3Relay
 
 BUCKET = "s3://host-benchmark"
 WIDTH = 1920
@@ -88,32 +87,6 @@ class DirectLink:
             return method(self._coordinator, *arguments, **keywords)
 
     tell = ask
-
-
-class DelayingRelay:
-    """In front of MinIO, and in a process of its own, so that its CPU time is not counted."""
-
-    def __init__(self) -> None:
-        self.delay_seconds = multiprocessing.Value("d", 0)
-        self.requests = multiprocessing.Value("i", 0)
-
-    @contextmanager
-    def in_front_of_minio(self) -> Iterator[None]:
-        relay = S3Relay(os.environ["AWS_ENDPOINT_URL"])
-        relay.intercept = self._count_and_delay
-        process = multiprocessing.get_context("fork").Process(target=relay.serve_forever)
-        process.start()
-        try:
-            with mock.patch.dict(os.environ, AWS_ENDPOINT_URL=relay.url):
-                yield
-        finally:
-            process.kill()
-            relay.server_close()
-
-    def _count_and_delay(self, _: object) -> None:
-        with self.requests.get_lock():
-            self.requests.value += 1
-        time.sleep(self.delay_seconds.value)
 
 
 @contextmanager
