@@ -133,7 +133,7 @@ def _with_all_reused(result: Result) -> Result:
 
 
 def _refuse_too_many_new_images(plan: Plan, backlogs: Backlogs, limit: int | None) -> None:
-    most_images = max(backlogs.by_model[resolved.fingerprint].images.total() for resolved in plan.models.values())
+    most_images = max(backlogs.by_model[resolved.fingerprint].images.total() for resolved in plan.evaluated_models)
     if limit is not None and most_images > limit:
         raise InputError(
             f"A model lacks {counted(most_images, 'image')}, and --max-new-images allows {limit:,}. "

@@ -16,8 +16,10 @@ __all__ = [
     "Differential",
     "Drift",
     "Execution",
+    "Flips",
     "Fold",
     "Fusion",
+    "Gap",
     "Gate",
     "Images",
     "LabelReading",
@@ -27,6 +29,7 @@ __all__ = [
     "Rates",
     "Resampling",
     "Result",
+    "Robustness",
     "Run",
     "Slice",
     "Spread",
@@ -233,6 +236,31 @@ class Resampling(_Record):
     grouped: bool
 
 
+class Gap(_Record):
+    """A pooled rate on perturbed images minus that on the clean ones. The interval is of the same resamples."""
+
+    difference: float
+    interval: tuple[float, float] | None = None
+    significant: bool = False
+
+
+class Flips(_Record):
+    """How many of the `images` got the other verdict once perturbed, at one of the result's thresholds."""
+
+    threshold: str
+    images: int
+    flipped: int
+    attacks_now_accepted: int
+    bona_fide_now_rejected: int
+
+
+class Robustness(_Record):
+    """Perturbed images against the clean ones. `gaps` is keyed by rate. Without a threshold there are no `flips`."""
+
+    gaps: dict[str, Gap]
+    flips: Flips | None
+
+
 class Result(_Record):
     """One model on one dataset.
 
@@ -256,6 +284,7 @@ class Result(_Record):
     fusion: Fusion | None = None
     execution: Execution = Execution()
     drift: Drift | None = None
+    robustness: Robustness | None = None
     resampling: Resampling | None = None
     thresholds: dict[str, Threshold] = {}
     overall: Slice

@@ -21,12 +21,11 @@ from raypad._matching.verification import Verification, threshold_keys
 from raypad._matching.whole_system import PadDecisions, whole_system
 from raypad._matching.zoo import analyse_users
 from raypad._metrics.detail import Detail
-from raypad._metrics.keys import ThresholdKey, ThresholdKind
+from raypad._metrics.keys import ThresholdKey, ThresholdKind, main_threshold
 from raypad._metrics.thresholds import describe_threshold, threshold_value
 from raypad._reduction.reduce import Extras, FixedThreshold, reduce_scores
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
-from raypad._reporting.leaderboard import main_threshold
 from raypad._runtime.console import some
 from raypad._runtime.options import pairs
 from raypad._runtime.workers import Workers

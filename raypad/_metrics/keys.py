@@ -3,6 +3,7 @@
 Results store these names as text. `str(key)` writes that text, and `parse` reads it.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
@@ -82,6 +83,7 @@ class ThresholdKind(Enum):
     GIVEN = auto()  # `--threshold`
     DEVELOPMENT = auto()  # an operating point of a development or validation set
     PINNED = auto()  # a threshold of the pinned run
+    CLEAN = auto()  # an operating point of the same images before they were perturbed
     GATE = auto()  # a number that a gate states
     OWN_DECISIONS = auto()  # no number at all: the model's `class` column
 
@@ -90,6 +92,7 @@ _PREFIXES = {
     ThresholdKind.GIVEN: "given",
     ThresholdKind.DEVELOPMENT: "dev_",
     ThresholdKind.PINNED: "pinned_",
+    ThresholdKind.CLEAN: "clean_",
     ThresholdKind.GATE: "gate_",
     ThresholdKind.OWN_DECISIONS: "class",
 }
@@ -99,7 +102,7 @@ _PREFIXES = {
 class ThresholdKey:
     """The name of a threshold, such as `eer`, `given2`, `dev_bpcer10`, `pinned_dev_eer`, `gate_0.5` or `class`.
 
-    `base` tells the thresholds of one kind apart. It is a rate's name for a fitted or development threshold, the
+    `base` tells the thresholds of one kind apart. It is a rate's name for a fitted, development or clean one, the
     name that it had in the pinned run for a pinned one, and a number for a gate's or for a given one after the first.
     """
 
@@ -114,6 +117,10 @@ class ThresholdKey:
     @classmethod
     def development(cls, rate: str) -> Self:
         return cls(ThresholdKind.DEVELOPMENT, rate)
+
+    @classmethod
+    def clean(cls, rate: str) -> Self:
+        return cls(ThresholdKind.CLEAN, rate)
 
     @classmethod
     def pinned(cls, threshold: str) -> Self:
@@ -136,7 +143,7 @@ class ThresholdKey:
         """The rate whose operating point this is, on whichever images. None if the threshold was stated."""
         if self.kind is ThresholdKind.PINNED:
             return self.parse(self.base).rate
-        if self.kind in (ThresholdKind.FITTED, ThresholdKind.DEVELOPMENT):
+        if self.kind in (ThresholdKind.FITTED, ThresholdKind.DEVELOPMENT, ThresholdKind.CLEAN):
             return RateKey.parse(self.base)
         return None
 
@@ -150,3 +157,8 @@ AV_RANK = str(RateKey(RateKind.AV_RANK))
 GIVEN = str(ThresholdKey.given())
 DEVELOPMENT_EER = str(ThresholdKey.development(EER))
 OWN_DECISIONS = str(ThresholdKey(ThresholdKind.OWN_DECISIONS))
+
+
+def main_threshold(thresholds: Collection[str]) -> str | None:
+    """The one threshold to show errors at. One that was not fitted to these images says more."""
+    return next((name for name in (GIVEN, DEVELOPMENT_EER, EER) if name in thresholds), None)

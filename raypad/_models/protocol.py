@@ -70,6 +70,11 @@ class ModelConfig(Options):
         return False
 
     @property
+    def runs_own_code(self) -> bool:
+        """Whether raypad imports Python code from the model's folder, which may import more from elsewhere."""
+        return False
+
+    @property
     def decodes_for_itself(self) -> bool:
         """Whether the model gets an image's file, rather than pixels from raypad."""
         return False

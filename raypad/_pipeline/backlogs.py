@@ -87,7 +87,7 @@ def _find_backlogs(plan: Plan, cluster: Cluster) -> Backlogs:
     most_scores = max(sum(table.rows for table in model.current) for model in tables.values())
     rows = load_rows(units, (), index, plan.store_workers(cluster, rows=most_scores))
     finder = _Finder(plan, rows, index, tables, format1.Remembered(plan.store, plan.options._renames()))
-    by_model = {resolved.fingerprint: finder.backlog(resolved) for resolved in plan.models.values()}
+    by_model = {resolved.fingerprint: finder.backlog(resolved) for resolved in plan.evaluated_models}
     for name, reference in plan.reference_models.items():
         is_scoring = bool(by_model[plan.models[name].fingerprint].images)
         by_model[reference.fingerprint] = finder.drift_backlog(reference, is_scoring=is_scoring)
@@ -97,7 +97,7 @@ def _find_backlogs(plan: Plan, cluster: Cluster) -> Backlogs:
 def _everything(plan: Plan, unindexed: set[str]) -> Backlogs:
     """No hash could spare any scoring. So the images are read once, and the workers hash them as they score."""
     by_model = {}
-    for resolved in plan.models.values():
+    for resolved in plan.evaluated_models:
         by_model[resolved.fingerprint] = Backlog(Counter({unit.id: unit.rows for unit in plan.units}), unindexed)
     for reference in plan.reference_models.values():
         by_model[reference.fingerprint] = Backlog(Counter({head.id: head.rows for head in plan.drift_sample}))
@@ -117,12 +117,12 @@ class _Finder:
     def backlog(self, resolved: ResolvedModel) -> Backlog:
         tables = self.tables[resolved.fingerprint]
         self._take_over(resolved, format1.own_donors(self.rows.units, tables.format1))
-        backlog = self._of_units(self._wanted(resolved))
+        backlog = self._of_units(resolved)
         if not (backlog.images and tables.format1):
             return backlog
         for dataset in self.plan.all_datasets:
             self._take_over(resolved, self.remembered.donors(dataset, backlog.images, tables.format1))
-        return self._of_units(self._wanted(resolved))
+        return self._of_units(resolved)
 
     def drift_backlog(self, reference: ResolvedModel, *, is_scoring: bool) -> Backlog:
         """The drawn images that reference mode lacks.
@@ -165,13 +165,17 @@ class _Finder:
             self.rows, joined, dataset_numbers, with_quads=resolved.uses_quads, retry=self.plan.options.retry_failed
         )
 
-    def _of_units(self, wanted: lookup.Wanted) -> Backlog:
+    def _of_units(self, resolved: ResolvedModel) -> Backlog:
+        wanted = self._wanted(resolved)
         units = self.rows.units
         starts = first_positions(units)
         backlog = Backlog(Counter())
         only_retried = set()
         unit_numbers = np.flatnonzero(np.logical_or.reduceat(wanted.rows, starts[:-1]))
         for number in unit_numbers.tolist():
+            is_for_development = self.plan.first_dataset_of[units[number].id] == len(self.plan.datasets)
+            if resolved.perturbation and is_for_development:
+                continue
             positions = slice(starts[number], starts[number + 1])
             backlog.add(units[number], wanted.rows[positions])
             if (wanted.retried[positions] == wanted.rows[positions]).all():

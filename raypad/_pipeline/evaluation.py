@@ -128,6 +128,8 @@ def _image_rows(
         table = table_of(reduction)
         if not table:
             continue
+        result = reduction.result
+        dataset = f"{result.dataset}, {result.perturbation}" if result.perturbation else result.dataset
         for batch in table.select(columns).to_batches(_CSV_BATCH_ROWS):
             for row in batch.to_pylist():
-                yield [reduction.result.model, reduction.result.dataset, *row.values()]
+                yield [result.model, dataset, *row.values()]

@@ -18,7 +18,7 @@ from raypad._runtime.cluster import Cluster
 from raypad._runtime.workers import Handle, Workers
 from raypad._scoring import stage
 from raypad._scoring.stage import Scored
-from raypad._store.fingerprints import library_changes
+from raypad._store.fingerprints import ResolvedModel, library_changes
 from raypad._store.image_index import IMAGE
 from raypad._store.plan import Dataset
 from raypad._store.score_tables import OUTCOME_TYPES
@@ -58,13 +58,15 @@ class ScoredPlan:
         request: Request,
         labels: Source | None,
         only: Sequence[Handle] | None = None,
+        perturbation: str | None = None,
     ) -> Scores:
         """The input of the reduce. `only` says, for each bucket of the dataset's rows, which of them to take."""
         transforms: list[ScoreTransform] = list(self.plan.transforms)
         if labels:
             shared = only is not None or self.plan.labels_serve_several_datasets
             transforms.append(LabelJoin.of(labels, request, complete=False, shared=shared))
-        scores = apply_transforms(self._stored_scores(model, dataset, request, only), transforms, self.workers)
+        stored_scores = self._stored_scores(model, perturbation, dataset, request, only)
+        scores = apply_transforms(stored_scores, transforms, self.workers)
         if labels and scores.repeated:
             raise InputError(
                 f"--labels cannot tell apart filenames that the prefixes of {dataset.name} share. "
@@ -72,8 +74,10 @@ class ScoredPlan:
             )
         return scores
 
-    def _stored_scores(self, model: str, dataset: Dataset, request: Request, only: Sequence[Handle] | None) -> Scores:
-        resolved = self.plan.models[model]
+    def _stored_scores(
+        self, model: str, perturbation: str | None, dataset: Dataset, request: Request, only: Sequence[Handle] | None
+    ) -> Scores:
+        resolved = self.plan.resolved(model, perturbation)
         available = [*self.stored.rows(dataset).columns, *OUTCOME_TYPES]
         columns = [name for name in request.wanted if name in available and name != DIGEST]
         training = resolved.model.training
@@ -90,18 +94,23 @@ class ScoredPlan:
             parts=[self.workers.submit(_as_part, *pair, columns) for pair in zip(buckets, masks, strict=True)],
             columns=columns,
             rows=dataset.rows,
-            provenance=self.provenance(model, dataset),
-            execution=self._execution(model, dataset),
+            provenance=self.provenance(model, dataset, perturbation),
+            perturbation=perturbation,
+            execution=self._execution(resolved, dataset),
             seen=training.seen_hashes() if training else None,
             ingested=True,
         )
 
-    def provenance(self, model: str, dataset: Dataset) -> dict[str, str]:
+    def provenance(self, model: str, dataset: Dataset, perturbation: str | None = None) -> dict[str, str]:
         """Where a result came from. Of a model that could not be opened, nothing is known."""
         provenance = {"dataset": dataset.location, "dataset_fingerprint": self.stored.fingerprint(dataset)}
-        resolved = self.plan.models.get(model)
-        if resolved is None:
+        if model not in self.plan.models:
             return provenance
+        resolved = self.plan.resolved(model, perturbation)
+        if perturbation:
+            provenance["perturbation"] = perturbation
+        if resolved.reencoding and self.plan.options.reencode:
+            provenance["reencoding"] = self.plan.options.reencode
         provenance["model"] = resolved.model.location
         provenance["model_fingerprint"] = resolved.fingerprint
         provenance["kind"] = resolved.model.config.kind
@@ -114,10 +123,9 @@ class ScoredPlan:
             provenance["training_run"] = resolved.model.training.mlflow_run
         return provenance
 
-    def _execution(self, model: str, dataset: Dataset) -> Execution:
+    def _execution(self, resolved: ResolvedModel, dataset: Dataset) -> Execution:
         """An image that several datasets have counts as scored in the first, and as reused in the others."""
-        resolved = self.plan.models[model]
-        scored = self.of_model(model)
+        scored = self.scored[resolved.fingerprint]
         images_by_unit = self.backlogs.by_model[resolved.fingerprint].images
         newly_scored = sum(images_by_unit[unit.id] for unit in self.plan.own_units(dataset)) if images_by_unit else 0
         reused = dataset.rows - newly_scored

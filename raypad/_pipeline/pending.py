@@ -24,14 +24,15 @@ class Pending:
 
 
 def pending(plan: Plan, cluster: Cluster) -> list[Pending]:
-    """One entry for each model on each dataset, the development set included."""
+    """One entry for each model on each dataset, the development set included, and more for perturbations."""
     backlogs = find_backlogs(plan, cluster)
     datasets = {dataset.name: dataset for dataset in plan.all_datasets}
     entries = []
-    for name, resolved in plan.models.items():
+    perturbed = {f"{name}, {text}": resolved for (name, text), resolved in plan.perturbed_models.items()}
+    for name, resolved in {**plan.models, **perturbed}.items():
         backlog = backlogs.by_model[resolved.fingerprint]
         model_reason = why_unknown(plan.store, resolved)
-        for dataset in datasets.values():
+        for dataset in plan.datasets if resolved.perturbation else datasets.values():
             units = [unit for unit in plan.own_units(dataset) if backlog.images[unit.id]]
             entry = Pending(
                 model=name,

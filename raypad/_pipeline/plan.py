@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from raypad._datasets.tables import Source
+from raypad._images.perturbations import Steps, parse_steps
 from raypad._models.protocol import Profile
 from raypad._pipeline.options import ModelOptions
 from raypad._reduction.compare import for_development
@@ -113,6 +114,31 @@ class Plan:
         }
 
     @cached_property
+    def perturbations(self) -> dict[str, Steps]:
+        """By their texts as given. Of two that mean the same, the first stays."""
+        texts: dict[Steps, str] = {}
+        for text in self.options.perturb:
+            texts.setdefault(parse_steps(text), text)
+        return {text: steps for steps, text in texts.items()}
+
+    @cached_property
+    def perturbed_models(self) -> dict[tuple[str, str], ResolvedModel]:
+        """By the model's name and the perturbation's text. They do not score the development set."""
+        return {
+            (name, text): replace(resolved, perturbation=steps)
+            for name, resolved in self.models.items()
+            for text, steps in self.perturbations.items()
+        }
+
+    @property
+    def evaluated_models(self) -> list[ResolvedModel]:
+        """Each model on the clean images, and on each perturbation."""
+        return [*self.models.values(), *self.perturbed_models.values()]
+
+    def resolved(self, model: str, perturbation: str | None) -> ResolvedModel:
+        return self.perturbed_models[model, perturbation] if perturbation else self.models[model]
+
+    @cached_property
     def drift_sample(self) -> list[Unit]:
         if not self.reference_models:
             return []
@@ -120,8 +146,9 @@ class Plan:
 
     @cached_property
     def models_by_fingerprint(self) -> dict[str, ResolvedModel]:
-        """All that is run: the models, and their reference models."""
-        return {resolved.fingerprint: resolved for resolved in (*self.models.values(), *self.reference_models.values())}
+        """All that is run: the evaluated models, and the reference models."""
+        every_model = [*self.evaluated_models, *self.reference_models.values()]
+        return {resolved.fingerprint: resolved for resolved in every_model}
 
     @cached_property
     def fingerprint(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from raypad._datasets import tables
+from raypad._images.perturbations import parse_steps
 from raypad._models.folder import Model, open_model
 from raypad._models.protocol import Profile
 from raypad._pipeline.options import ModelOptions
@@ -21,7 +22,7 @@ from raypad._runtime.console import counted, some
 from raypad._runtime.names import expanded, named, per_model, require_models
 from raypad._runtime.workers import InProcess, Workers
 from raypad._scoring.profiles import settle_profile
-from raypad._store.fingerprints import ResolvedModel, remembered_digest
+from raypad._store.fingerprints import ResolvedModel, remembered_digest, with_changed_modules
 from raypad._store.image_index import ImageIndex, unknown_units
 from raypad._store.image_rows import load_rows
 from raypad._store.layout import Store, open_store
@@ -50,6 +51,8 @@ def make_plan(
     What the options leave open then follows the `stored_profile`, and new shards may still be on their way.
     """
     folders = _model_folders(options)
+    if options.reencode and not options.submission:
+        raise InputError("--reencode changes only what a --submission is given. For your own models, use --perturb.")
     request = request_from(options, list(folders))
     require_models(options.baseline, [*folders, *request.fused_models], "--baseline")
     tracker = tracker_for(options, files.output(options.out)) if writable else None
@@ -82,7 +85,7 @@ def make_plan(
         labels=labels,
         dev_labels=dev_labels,
         profile=profile,
-        models={name: _resolve(model, profile, options) for name, model in opened.models.items()},
+        models={name: _resolve(model, profile, options, store) for name, model in opened.models.items()},
         bad_models=opened.bad_models,
         bad_submissions=opened.bad_submissions,
         bad_datasets=bad_datasets,
@@ -151,11 +154,14 @@ def _exists(uri: str) -> bool:
     return bool(files.stat(uri) or files.list_files(uri, follow=False))
 
 
-def _resolve(model: Model, profile: Profile, options: ModelOptions) -> ResolvedModel:
+def _resolve(model: Model, profile: Profile, options: ModelOptions, store: Store) -> ResolvedModel:
     if not model.trusted:
         # A sandbox may lack a compiler, and that must not cost a team its result.
         profile = replace(profile, compiled=False)
-    return ResolvedModel(model, model.config.within(profile), options._limits(trusted=model.trusted))
+    resolved = ResolvedModel(model, model.config.within(profile), options._limits(trusted=model.trusted))
+    if options.reencode and not model.trusted:
+        resolved = replace(resolved, reencoding=parse_steps(options.reencode))
+    return with_changed_modules(store, resolved)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from raypad._pipeline.plan import Plan, skip_if_unusable
 from raypad._reduction import compare
 from raypad._reduction.combining import Development, combine, develop
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, not_started
+from raypad._reduction.robustness import CleanImages, reduce_perturbed
+from raypad._reduction.scores import Scores
 from raypad._store.plan import Dataset
 from raypad.errors import InputError
 from raypad.results import Gate
@@ -39,12 +41,14 @@ def reduce(scored_plan: ScoredPlan, extra_thresholds: ExtraThresholds | None = N
         raise InputError("None of the datasets can be used, for the reasons above.")
     reducer.require_labels_were_used()
 
-    ranked = compare.leaderboard(reductions, plan.options.baseline)
+    clean = [reduction for reduction in reductions if not reduction.result.perturbation]
+    perturbed = [reduction for reduction in reductions if reduction.result.perturbation]
+    ranked = compare.leaderboard(clean, plan.options.baseline)
     return Evaluation(
         run=plan.run,
-        reductions=ranked,
+        reductions=[*ranked, *perturbed],
         comparisons=list(compare.comparisons(ranked)),
-        gates=_gates(plan, ranked, absent_models=absent_models, bad_datasets=bad_datasets),
+        gates=_gates(plan, [*ranked, *perturbed], absent_models=absent_models, bad_datasets=bad_datasets),
         logs=_logs(scored_plan),
     )
 
@@ -98,23 +102,29 @@ class _DatasetReducer:
         return develop(all_scores, request, self.scored_plan.workers)
 
     def reduce(self, dataset: Dataset, development: Development) -> list[Reduction]:
-        """One reduction for each model, the absent ones included."""
+        """One reduction for each model, the absent ones included, and one for each perturbation of the others."""
         plan = self.plan
         self._require_readable(dataset)
-        all_scores = [self.scored_plan.scores(model, dataset, plan.request, plan.labels) for model in self.models]
-        self.labelled_rows += sum(scores.labelled for scores in all_scores)
-        all_scores = combine(all_scores, plan.request, development, self.scored_plan.workers)
-
+        all_scores = self._scores(dataset, development, perturbation=None)
         thresholds = {scores.model: dict(development.thresholds.get(scores.model, {})) for scores in all_scores}
         if self.extra_thresholds:
             for model in thresholds:
                 thresholds[model] |= self.extra_thresholds(model, dataset.name)
         extras = Extras(figures=True, rows_to=f"{plan.store.run(plan.run)}/rows")
+        clean = compare.reduce_models(all_scores, plan.request, self.scored_plan.workers, extras, thresholds)
 
         reductions = []
-        for reduction in compare.reduce_models(all_scores, plan.request, self.scored_plan.workers, extras, thresholds):
+        for reduction in clean:
             result = with_drift(reduction.result, dataset, self.scored_plan)
             reductions.append(replace(reduction, result=result))
+        for perturbation in plan.perturbations:
+            reductions += reduce_perturbed(
+                self._scores(dataset, development, perturbation),
+                CleanImages(all_scores, clean, thresholds),
+                plan.request,
+                self.scored_plan.workers,
+                Extras(rows_to=extras.rows_to),
+            )
         for model, reason in self.absent_models.items():
             provenance = self.scored_plan.provenance(model, dataset)
             absent = not_started(
@@ -122,6 +132,16 @@ class _DatasetReducer:
             )
             reductions.append(absent)
         return reductions
+
+    def _scores(self, dataset: Dataset, development: Development, perturbation: str | None) -> list[Scores]:
+        """Of each model that has any, and then of those that are fused of them."""
+        plan = self.plan
+        all_scores = [
+            self.scored_plan.scores(model, dataset, plan.request, plan.labels, perturbation=perturbation)
+            for model in self.models
+        ]
+        self.labelled_rows += sum(scores.labelled for scores in all_scores)
+        return combine(all_scores, plan.request, development, self.scored_plan.workers)
 
     def require_labels_were_used(self) -> None:
         labels = self.plan.labels

@@ -64,7 +64,7 @@ def reduce_models(
     for scores in compared:
         rows_to = None
         if extras.rows_to and scores.rows <= MOST_ROWS_COPIED:
-            rows_to = f"{extras.rows_to}/{rows_name(scores.model, scores.dataset)}"
+            rows_to = f"{extras.rows_to}/{rows_name(scores.model, scores.dataset, scores.perturbation)}"
         reduction = reduce_scores(
             scores,
             request,
@@ -86,14 +86,14 @@ def leaderboard(reductions: Sequence[Reduction], baselines: Collection[str]) -> 
             for reduction in reductions
             if reduction.result.dataset == dataset
         ]
-        for placing in rank_contenders([_contender(entrant) for entrant in entrants]):
+        for placing in rank_contenders([contender_of(entrant) for entrant in entrants]):
             ranked.append(_with_result(entrants[placing.position], rank=placing.rank))
     return ranked
 
 
 def comparisons(reductions: Sequence[Reduction]) -> Iterator[Comparison]:
     """The paired gap in each overall pooled rate, between every two models that saw the same images."""
-    contenders = [_contender(reduction) for reduction in reductions if reduction.replicates]
+    contenders = [contender_of(reduction) for reduction in reductions if reduction.replicates]
     for first, second in combinations(contenders, 2):
         for rate in first.replicates:
             if gap := paired_gap(first, second, rate):
@@ -104,7 +104,7 @@ def _with_result(reduction: Reduction, **fields: object) -> Reduction:
     return replace(reduction, result=reduction.result.model_copy(update=fields))
 
 
-def _contender(reduction: Reduction) -> Contender:
+def contender_of(reduction: Reduction) -> Contender:
     return Contender(
         result=reduction.result,
         rates=reduction.result.overall,

@@ -27,6 +27,8 @@ def signature(higher: str, provenance: Mapping[str, str], request: Request) -> s
         "higher": higher,
         "failures": "exclude" if request.exclude else "reject",
         "sandbox": provenance.get("sandbox"),
+        "reencoding": provenance.get("reencoding"),
+        "perturbation": provenance.get("perturbation"),
         "join": provenance.get("join"),
         "species": request.species,
         "probabilities": provenance.get("probabilities"),

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from raypad._metrics.keys import main_threshold
 from raypad._reporting.formatting import HEADLINE, percent, rate_name, threshold_name
-from raypad._reporting.leaderboard import Leaderboard, main_threshold
+from raypad._reporting.leaderboard import Leaderboard
 from raypad._reporting.report_table import Field, ReportTable, errors_of
 from raypad.results import Change, Movement
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from raypad._metrics.keys import DEVELOPMENT_EER, OVERALL, SliceKey
-from raypad._reporting import figures, plots, tables
+from raypad._reporting import figures, plots, robustness, tables
 from raypad._reporting.escaping import as_csv, as_key
 from raypad._reporting.formatting import HEADLINE
 from raypad._reporting.leaderboard import Leaderboard, Standing, slices_of
@@ -51,6 +51,8 @@ def table_files(leaderboard: Leaderboard) -> Files:
         "leaderboard": [tables.ranking(leaderboard, key) for key in leaderboard.rated],
         "composition": [tables.composition(leaderboard)],
     }
+    if perturbation_tables := robustness.tables_of(leaderboard):
+        documents["perturbations"] = perturbation_tables
     for name, its_tables in documents.items():
         yield f"tables/{name}.md", "\n".join(map(markdown, its_tables)).encode()
         yield f"tables/{name}.tex", "\n".join(map(latex, its_tables)).encode()

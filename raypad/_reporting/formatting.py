@@ -57,6 +57,8 @@ def threshold_name(name: str, *, short: bool = False) -> str:
             return name
         case ThresholdKind.DEVELOPMENT:
             return f"development {rate_name(key.base, short=short)}"
+        case ThresholdKind.CLEAN:
+            return f"clean {rate_name(key.base, short=short)}"
         case ThresholdKind.PINNED:
             return f"pinned {threshold_name(key.base, short=short)}"
         case ThresholdKind.GATE:

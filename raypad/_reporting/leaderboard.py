@@ -1,14 +1,14 @@
 """Results of one run or several, gathered into leaderboards: models that saw the same images and can be ranked."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 from raypad._datasets.labels import UNKNOWN
 from raypad._metrics.detail import Detail, SliceDetail
-from raypad._metrics.keys import DEVELOPMENT_EER, EER, GIVEN, OVERALL, SliceKey
+from raypad._metrics.keys import OVERALL, SliceKey, main_threshold
 from raypad._metrics.ranking import Contender, comparable, detail_of_slice, paired_gap, rank_contenders, rates_of_slice
 from raypad._store.runs import StoredRun, rows_name
 from raypad.results import Comparison, Result, Run, Slice
@@ -18,12 +18,16 @@ _AnySlice = TypeVar("_AnySlice")
 
 @dataclass(frozen=True)
 class Entry:
-    """One model on one dataset. `rows` is where its per-image scores lie, if its run was stored."""
+    """One model on one dataset. `rows` is where its per-image scores lie, if its run was stored.
+
+    `result` is of the clean images, and `perturbed` has those of each perturbation.
+    """
 
     result: Result
     detail: Detail
     run: Run
     rows: str | None
+    perturbed: Sequence[Result] = ()
 
     @property
     def name(self) -> str:
@@ -103,11 +107,6 @@ class Leaderboard:
         return sorted(standings, key=lambda standing: bool(standing.entry.result.unranked))
 
 
-def main_threshold(thresholds: Collection[str]) -> str | None:
-    """The one threshold to show errors at. One that was not fitted to these images says more."""
-    return next((name for name in (GIVEN, DEVELOPMENT_EER, EER) if name in thresholds), None)
-
-
 def informative_breakdowns(breakdowns: Mapping[str, dict[str, _AnySlice]]) -> dict[str, dict[str, _AnySlice]]:
     """Data with no country column is still broken down by country, which tells nothing."""
     return {breakdown: slices for breakdown, slices in breakdowns.items() if list(slices) != [UNKNOWN]}
@@ -133,14 +132,25 @@ def entries_of(runs: Sequence[StoredRun]) -> list[Entry]:
     latest = {}
     for stored in sorted(runs, key=lambda stored: stored.run.run):
         for result, detail in zip(stored.run.results, stored.details, strict=True):
+            if result.perturbation:
+                continue
             rows = f"{stored.folder}/rows/{rows_name(result.model, result.dataset)}" if stored.folder else None
-            latest[result.model, result.dataset, result.signature] = Entry(result, detail, stored.run, rows)
+            latest[result.model, result.dataset, result.signature] = _entry(result, detail, stored.run, rows)
     return list(latest.values())
+
+
+def clean_results(run: Run) -> list[Result]:
+    return [result for result in run.results if result.perturbation is None]
+
+
+def _entry(result: Result, detail: Detail, run: Run, rows: str | None) -> Entry:
+    of_same_cell = [other for other in run.results if (other.model, other.dataset) == (result.model, result.dataset)]
+    return Entry(result, detail, run, rows, perturbed=[other for other in of_same_cell if other.perturbation])
 
 
 def leaderboards_of_run(run: Run) -> list[Leaderboard]:
     """From the results alone, so they have no curves and no leads."""
-    return leaderboards_of([Entry(result, Detail(), run, rows=None) for result in run.results])
+    return leaderboards_of([_entry(result, Detail(), run, rows=None) for result in clean_results(run)])
 
 
 def leaderboards_of(entries: Sequence[Entry]) -> list[Leaderboard]:

@@ -10,7 +10,7 @@ import numpy as np
 import raypad
 from raypad._metrics.curve import Floats
 from raypad._metrics.keys import OVERALL
-from raypad._reporting import changes, folds, formatting, notes, plots, summaries, tables, trends
+from raypad._reporting import changes, folds, formatting, notes, plots, robustness, summaries, tables, trends
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad.results import Run
 
@@ -64,6 +64,7 @@ def render(
         formatting=formatting,
         notes=notes,
         plots=plots,
+        robustness=robustness,
         summaries=summaries,
         tables=tables,
         trends=trends,

@@ -23,6 +23,7 @@ def made_public(entry: Entry) -> Entry:
         detail=entry.detail.model_copy(update={"worst": []}),
         run=_public_run(entry.run),
         rows=None,
+        perturbed=[_public_result(result) for result in entry.perturbed],
     )
 
 

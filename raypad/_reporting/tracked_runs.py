@@ -9,7 +9,7 @@ from typing import Any
 from raypad._metrics.detail import Detail
 from raypad._reporting.escaping import as_key
 from raypad._reporting.mlflow_client import Measurement, TrackedDataset, TrackedRun, measured_now
-from raypad.results import CrossValidation, Gate, Rates, Result, Run, Slice
+from raypad.results import CrossValidation, Gate, Rates, Result, Robustness, Run, Slice
 
 _Values = Iterator[tuple[str, float | None]]
 
@@ -41,7 +41,7 @@ def _of_folds(crossval: CrossValidation) -> _Values:
 
 def _tracked_result(run: Run, result: Result, detail: Detail) -> TrackedRun:
     return TrackedRun(
-        name=f"{result.model} on {result.dataset}",
+        name=f"{result.model} on {result.dataset}" + (f", {result.perturbation}" if result.perturbation else ""),
         tags=_tags(run, result),
         parameters=_parameters(run, result),
         metrics=measured_now(_metrics(result)) + _history(detail),
@@ -114,6 +114,7 @@ def _history(detail: Detail) -> list[Measurement]:
 def _metrics(result: Result) -> _Values:
     yield "rank", result.rank
     yield from _of_execution(result)
+    yield from _of_robustness(result.robustness)
     yield from _of_slice("", result.overall)
     if result.overall.pooled:
         for rate, (low, high) in result.overall.pooled.intervals.items():
@@ -139,6 +140,18 @@ def _of_execution(result: Result) -> _Values:
         yield f"execution/decoder/{as_key(decoder)}", images
     for name, value in result.drift or ():
         yield f"drift/{name}", value
+
+
+def _of_robustness(robustness: Robustness | None) -> _Values:
+    if robustness is None:
+        return
+    for rate, gap in robustness.gaps.items():
+        yield f"gap/{rate}", gap.difference
+        for end, value in zip(("low", "high"), gap.interval or (), strict=False):
+            yield f"gap/{rate}/{end}", value
+    for name, value in robustness.flips or ():
+        if isinstance(value, int):
+            yield f"flips/{name}", value
 
 
 def _of_slice(prefix: str, slice_: Slice) -> _Values:

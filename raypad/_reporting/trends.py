@@ -34,7 +34,7 @@ def _day_and_time(timestamp: str) -> str:
 def _panel(leaderboard: Leaderboard, rate: str, positions: Mapping[str, float], x_ticks: list[Tick]) -> Plot:
     histories = [_history(entry, rate, positions) for entry in leaderboard.scored]
     highest = max(history[:, 1].max(initial=0) for history in histories)
-    top = next(top for top in _AXIS_TOPS if top >= highest)
+    top = axis_top(highest)
 
     lines = []
     for number, (entry, history) in enumerate(zip(leaderboard.scored, histories, strict=True)):
@@ -43,6 +43,10 @@ def _panel(leaderboard: Leaderboard, rate: str, positions: Mapping[str, float], 
             lines.append(Line(entry.name, pen(number), points, marks=points[-_MOST_MARKED_RUNS:]))
     y_ticks = [(height, f"{100 * top * height:g}") for height in (0, 0.5, 1)]
     return Plot(rate_name(rate), lines, x_title="run (UTC)", y_title="%", x_ticks=x_ticks, y_ticks=y_ticks)
+
+
+def axis_top(highest_rate: float) -> float:
+    return next(top for top in _AXIS_TOPS if top >= highest_rate)
 
 
 def _history(entry: Entry, rate: str, positions: Mapping[str, float]) -> Floats:

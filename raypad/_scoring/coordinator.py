@@ -35,7 +35,7 @@ class Throughput:
 
 
 class PoolReport(NamedTuple):
-    """How each model behaved, by fingerprint, and where the time went."""
+    """How each model behaved, by its fingerprint for clean images, and where the time went."""
 
     statuses: dict[str, ModelStatus]
     throughput: Throughput

@@ -3,11 +3,13 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from raypad._images.perturbations import Steps, perturbed
 from raypad._images.samples import ImageSample
+from raypad._models.protocol import Outcome
 from raypad._scoring.runners.isolated import IsolatedModel
 from raypad._scoring.unit_scores import UnitScores
 
@@ -16,22 +18,34 @@ from raypad._scoring.unit_scores import UnitScores
 class _WaitingImage:
     sample: ImageSample
     unit: UnitScores
+    model: str
     row: int
 
 
 class ShuffledBatches:
-    """For one model. The images wait in a file with no name, which vanishes with this process."""
+    """For one model, whose fingerprints differ in the `steps` that are done to its images.
 
-    def __init__(self, model: str) -> None:
-        self._model = model
+    The images wait in a file with no name, which vanishes with this process.
+    """
+
+    def __init__(self, steps: Mapping[str, Steps]) -> None:
+        self._steps = steps
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         self._units: list[UnitScores] = []
         self._waiting: list[_WaitingImage] = []
 
     def add(self, unit: UnitScores) -> None:
         """A unit that cannot be read to its end is left out whole."""
-        samples = [self._spooled(sample) for sample in unit.samples()]
-        images = [_WaitingImage(sample, unit, row) for sample, row in zip(samples, unit.wanted_rows, strict=True)]
+        images = []
+        for sample, row in zip(unit.samples(), unit.wanted_rows, strict=True):
+            for model in unit.models:
+                if not unit.lacks(model, row):
+                    continue
+                given = perturbed(sample, self._steps[model]) if self._steps[model] else sample
+                if given is not sample and given.failure:
+                    unit.record(model, row, Outcome(failure=given.failure))
+                else:
+                    images.append(_WaitingImage(self._spooled(given), unit, model, row))
         self._spool.flush()
         self._waiting += images
         self._units.append(unit)
@@ -41,20 +55,21 @@ class ShuffledBatches:
         self._spool.write(sample.view)
         return ImageSample(read_back, quad=sample.quad, name=sample.name)
 
-    def score(self, isolated: IsolatedModel) -> Iterator[int]:
-        """Yield the number of images done after each batch."""
+    def score(self, isolated: IsolatedModel) -> Iterator[float]:
+        """Yield the share that is done after each batch."""
         secrets.SystemRandom().shuffle(self._waiting)
         done = 0
         for outcomes in isolated.batches([image.sample for image in self._waiting]):
             batch = self._waiting[done : done + len(outcomes)]
             for image, outcome in zip(batch, outcomes, strict=True):
-                image.unit.record(self._model, image.row, outcome)
+                image.unit.record(image.model, image.row, outcome)
             done += len(outcomes)
-            yield done
+            yield done / len(self._waiting)
 
     def commit(self) -> None:
         for unit in self._units:
-            unit.commit(self._model)
+            for model in unit.models:
+                unit.commit(model)
 
     def close(self) -> None:
         self._spool.close()

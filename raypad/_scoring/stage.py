@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from raypad._datasets.tables import consecutive
-from raypad._runtime import ray_private
+from raypad._runtime import files, ray_private
 from raypad._runtime.cluster import Cluster, Executor
 from raypad._runtime.console import counted, progress, say
 from raypad._runtime.nodes import this_machine
@@ -57,34 +58,38 @@ def score(
     executor = cluster.choose_executor(options.executor, is_large=missing_scores >= _LARGE_JOB_SCORES, device=device)
     for turn in _turns(waiting, options.models_at_once):
         assignment = Assignment(store, turn, strict=strict, batch_size=options.batch_size, hidden=hidden)
-        for resolved in turn.values():
-            fingerprints.record_model(store, resolved)
-        make_tasks = shuffled_tasks if assignment.first_model.model.is_isolated else shared_tasks
-        tasks = make_tasks(units, {model: backlogs[model] for model in turn})
+        list(files.in_threads(partial(fingerprints.record_model, store), turn.values()))
+        turn_backlogs = {model: backlogs[model] for model in turn}
+        if assignment.first_model.model.is_isolated:
+            tasks = shuffled_tasks(units, turn_backlogs, perturbations=sum(bool(each.steps) for each in turn.values()))
+        else:
+            tasks = shared_tasks(units, turn_backlogs)
 
         started = time.monotonic()
         report = _run_pool(executor, cluster, assignment, tasks, options)
         seconds = time.monotonic() - started
-        for model in turn:
-            status = report.statuses.get(model, ModelStatus())
+        for model, resolved in turn.items():
+            status = report.statuses.get(resolved.clean.fingerprint, ModelStatus())
             scored[model] = Scored(seconds, status, report.throughput)
+            scored[resolved.clean.fingerprint] = scored[model]  # Its status counts even if it lacked no clean image.
     return scored
 
 
 def _turns(waiting: Mapping[str, ResolvedModel], models_at_once: int) -> list[dict[str, ResolvedModel]]:
     """Submissions go first, so that a node that cannot confine them is found before hours are spent."""
-    turns = []
-    by_reference = defaultdict(list)  # A model and its reference share a pool, which spares a start.
+    # A model shares a pool with its reference and its perturbations.
+    isolated: defaultdict[str, list[ResolvedModel]] = defaultdict(list)
+    by_reference: defaultdict[str, list[ResolvedModel]] = defaultdict(list)
     for resolved in waiting.values():
-        if resolved.model.is_isolated:
-            turns.append({resolved.fingerprint: resolved})
-        else:
-            by_reference[resolved.reference.fingerprint].append(resolved)
-    pairs = list(by_reference.values())
-    sizes = [(1, pair[0].model.contents.size) for pair in pairs]
+        family = isolated if resolved.model.is_isolated else by_reference
+        family[resolved.reference.fingerprint].append(resolved)
+
+    turns = list(isolated.values())
+    families = list(by_reference.values())
+    sizes = [(1, family[0].model.contents.size) for family in families]
     for positions in consecutive(sizes, (models_at_once, _WEIGHTS_AT_ONCE)):
-        turns.append({resolved.fingerprint: resolved for position in positions for resolved in pairs[position]})
-    return turns
+        turns.append([resolved for position in positions for resolved in families[position]])
+    return [{resolved.fingerprint: resolved for resolved in turn} for turn in turns]
 
 
 def _run_pool(
@@ -127,6 +132,9 @@ def _announcement(executor: Executor, assignment: Assignment, tasks: Sequence[Ta
     work = []
     if images:
         work.append(counted(images, "image"))
+    perturbations = {resolved.perturbation for resolved in assignment.models.values()} - {()}
+    if perturbations:
+        work.append(f"{counted(len(perturbations), 'perturbation')} of them")
     if sampled:
         work.append(f"a sample of {sampled:,} in reference mode")
     names = dict.fromkeys(resolved.model.name for resolved in assignment.models.values())

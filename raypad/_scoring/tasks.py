@@ -17,6 +17,8 @@ _MOST_TASKS = 5000
 _SHUFFLED_ROWS = 2000
 _SHUFFLED_UNITS = 8
 _SHUFFLED_BYTES = 4 << 30
+# A perturbed photo may wait as a PNG, which is about this many times as large.
+_PNG_TO_JPEG = 8
 
 
 # For each row of a unit, whether it is to be scored.
@@ -74,11 +76,11 @@ def shared_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list
     return [jobs[start : start + size] for start in range(0, len(jobs), size)]
 
 
-def shuffled_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog]) -> list[Task]:
+def shuffled_tasks(units: Sequence[Unit], backlogs: Mapping[str, Backlog], *, perturbations: int) -> list[Task]:
     """Units dealt out like cards, so that each task draws on the whole dataset."""
     jobs = _jobs(units, backlogs)
     rows = sum(job.images for job in jobs)
-    size = sum(job.unit.size for job in jobs)
+    size = sum(job.unit.size for job in jobs) * (1 + _PNG_TO_JPEG * perturbations)
     most_that_mix_well = min(rows // _SHUFFLED_ROWS, len(jobs) // _SHUFFLED_UNITS)
     fewest_that_fit = size // _SHUFFLED_BYTES + 1
     count = min(len(jobs), max(most_that_mix_well, fewest_that_fit))

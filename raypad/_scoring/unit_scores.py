@@ -18,6 +18,7 @@ class UnitScores:
     def __init__(self, store: ScoreStore, job: Job, models: Sequence[str]) -> None:
         self._store = store
         self._job = job
+        self.models = models
         self._rows = UnitRows(job.unit)
         self._index_needs_rows = job.is_unindexed
         self._outcomes: dict[str, dict[int, Outcome]] = {model: {} for model in models}

@@ -1,12 +1,14 @@
 """The worker: it reads units, scores them and commits their tables. Both executors run it, and it knows neither."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
+from raypad._images.perturbations import Steps
 from raypad._images.samples import ImageSample, batches
 from raypad._models.programs import StartError
-from raypad._models.protocol import Scorer
+from raypad._models.protocol import Outcome, Scorer
 from raypad._runtime import files
 from raypad._scoring.coordinator import Attempt, Coordinator, CoordinatorLink, ModelStatus
 from raypad._scoring.probe import MachineError
@@ -17,6 +19,7 @@ from raypad._scoring.shuffled_batches import ShuffledBatches
 from raypad._scoring.tasks import Job, Task
 from raypad._scoring.unit_scores import UnitScores
 from raypad._scoring.worker_models import Assignment, WorkerModels
+from raypad._store.fingerprints import ResolvedModel
 from raypad._store.score_tables import ScoreStore
 from raypad.errors import InputError, RunError
 
@@ -66,26 +69,45 @@ class Worker:
                 by_row = dict(zip(unit.wanted_rows[done:], samples, strict=False))
                 if not attempt.deaths:  # Children decode for themselves.
                     self._engine.decode(samples, profile)
-                scorers = self._score_batch(unit, by_row, scorers)
+                scorers = self._score_perturbations(unit, by_row, scorers)
                 done += len(samples)
                 self._coordinator.tell(Coordinator.advance, job.unit.id, done)
             for model in scorers:
+                self._models.record_imports(self._assignment.models[model])
                 unit.commit(model)
 
     def _start_models(self, job: Job, attempt: Attempt, children: ExitStack) -> dict[str, Scorer]:
         """Once a worker has died on this unit, the models run in children, where an image can fail alone."""
         if attempt.deaths:
             children.enter_context(self._supervising)
-        scorers: dict[str, Scorer] = {}
-        for model in job.models:
+        started: dict[str, Scorer] = {}
+        clean_models = {model: self._assignment.models[model].clean for model in job.models}
+        for model, resolved in {clean.fingerprint: clean for clean in clean_models.values()}.items():
             if model in attempt.broken_models:
                 continue
-            with self._unless_it_does_not_start(model):
+            with self._unless_it_does_not_start(resolved):
                 if attempt.deaths:
-                    scorers[model] = children.enter_context(closing(self._models.isolated(model, has_scored=True)))
+                    started[model] = children.enter_context(closing(self._models.isolated(resolved, has_scored=True)))
                 else:
-                    scorers[model] = self._models.in_process(model)
-        return scorers
+                    started[model] = self._models.in_process(resolved)
+        return {
+            model: started[clean.fingerprint] for model, clean in clean_models.items() if clean.fingerprint in started
+        }
+
+    def _score_perturbations(
+        self, unit: UnitScores, samples: Mapping[int, ImageSample], scorers: Mapping[str, Scorer]
+    ) -> dict[str, Scorer]:
+        """One perturbation at a time, for all the models that want it. Gives the scorers that still work."""
+        scorers_by_steps: defaultdict[Steps, dict[str, Scorer]] = defaultdict(dict)
+        for model, scorer in scorers.items():
+            scorers_by_steps[self._assignment.models[model].steps][model] = scorer
+        working: dict[str, Scorer] = {}
+        for steps, alike in scorers_by_steps.items():
+            given = {row: sample for row, sample in samples.items() if any(unit.lacks(model, row) for model in alike)}
+            if steps:
+                given = dict(zip(given, self._engine.perturb(list(given.values()), steps), strict=True))
+            working |= self._score_batch(unit, given, alike)
+        return working
 
     def _score_batch(
         self, unit: UnitScores, samples: Mapping[int, ImageSample], scorers: Mapping[str, Scorer]
@@ -93,8 +115,13 @@ class Worker:
         """Gives the scorers that still work. A child may turn out not to start."""
         working = {}
         for model, scorer in scorers.items():
-            rows = [row for row in samples if unit.lacks(model, row)]
-            with self._unless_it_does_not_start(model):
+            rows = []
+            for row, sample in samples.items():
+                if unit.lacks(model, row) and sample.failure:
+                    unit.record(model, row, Outcome(failure=sample.failure))
+                elif unit.lacks(model, row):
+                    rows.append(row)
+            with self._unless_it_does_not_start(self._assignment.models[model]):
                 outcomes = scorer([samples[row] for row in rows])
                 for row, outcome in zip(rows, outcomes, strict=True):
                     unit.record(model, row, outcome)
@@ -103,29 +130,31 @@ class Worker:
 
     def _score_shuffled(self, task: Task) -> None:
         """The pool has this one model, and its child process outlasts the task."""
-        (model,) = task[0].models
-        with self._attempt(task[0]) as attempt, self._unless_it_does_not_start(model):
-            if model in attempt.broken_models:
+        resolved = self._assignment.first_model.clean
+        with self._attempt(task[0]) as attempt, self._unless_it_does_not_start(resolved):
+            if resolved.fingerprint in attempt.broken_models:
                 return
-            self._isolated = self._isolated or self._models.isolated(model)
+            self._isolated = self._isolated or self._models.isolated(resolved)
             try:
-                self._feed(self._isolated, model, task)
+                self._feed(self._isolated, task)
             finally:
                 workspace = self._isolated.workspace
                 news = ModelStatus(notes=workspace.take_notes(), logs=workspace.logs)
-                self._coordinator.tell(Coordinator.update_status, model, news)
+                self._coordinator.tell(Coordinator.update_status, resolved.fingerprint, news)
 
-    def _feed(self, isolated: IsolatedModel, model: str, task: Task) -> None:
+    def _feed(self, isolated: IsolatedModel, task: Task) -> None:
         stopwatch = self._engine.stopwatch
         first_unit = task[0].unit.id
-        with closing(ShuffledBatches(model)) as shuffled:
+        images = sum(job.images for job in task)
+        steps = {model: resolved.steps for model, resolved in self._assignment.models.items()}
+        with closing(ShuffledBatches(steps)) as shuffled:
             for job in task:
                 with self._unless_damaged(job), stopwatch.timing("read"):
-                    shuffled.add(UnitScores(self._store, job, [model]))
-            for done in stopwatch.waiting_for("model", shuffled.score(isolated)):
-                self._coordinator.tell(Coordinator.advance, first_unit, done)
+                    shuffled.add(UnitScores(self._store, job, job.models))
+            for share in stopwatch.waiting_for("model", shuffled.score(isolated)):
+                self._coordinator.tell(Coordinator.advance, first_unit, round(share * images))
             shuffled.commit()
-        self._coordinator.tell(Coordinator.advance, first_unit, sum(job.images for job in task))
+        self._coordinator.tell(Coordinator.advance, first_unit, images)
 
     @contextmanager
     def _attempt(self, job: Job) -> Iterator[Attempt]:
@@ -149,19 +178,19 @@ class Worker:
                 raise
             news = ModelStatus(unreadable={job.unit.id: str(error)})
             for model in job.models:
-                self._coordinator.ask(Coordinator.update_status, model, news)
+                self._coordinator.ask(Coordinator.update_status, self._assignment.models[model].clean.fingerprint, news)
 
     @contextmanager
-    def _unless_it_does_not_start(self, fingerprint: str) -> Iterator[None]:
+    def _unless_it_does_not_start(self, resolved: ResolvedModel) -> Iterator[None]:
         """Such a model is left out from then on, unless it is the user's own and the run is strict."""
         try:
             yield
         except StartError as error:
-            model = self._assignment.models[fingerprint].model
+            model = resolved.model
             if self._assignment.strict and model.trusted:
                 message = f"The model {model.name} at {model.location} does not load. {error}"
                 if model.is_isolated:
                     message += f"\n{error.log[-2000:]}"
                 raise InputError(message) from None
             news = ModelStatus(broken=str(error), logs=[error.log])
-            self._coordinator.ask(Coordinator.update_status, fingerprint, news)
+            self._coordinator.ask(Coordinator.update_status, resolved.clean.fingerprint, news)

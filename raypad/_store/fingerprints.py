@@ -3,15 +3,18 @@
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from importlib import metadata
 
 import raypad
+from raypad._images import perturbations
+from raypad._images.perturbations import Steps
 from raypad._models.folder import Model, content_digest
+from raypad._models.outside_modules import OutsideModule
 from raypad._models.protocol import Profile
 from raypad._runtime import files
-from raypad._store.layout import Store
+from raypad._store.layout import Store, read_record, write_record
 from raypad._store.score_tables import ScoreStore
 
 # Raise this when a change to raypad alters any score by more than rounding, which also differs between processors.
@@ -34,11 +37,18 @@ class Limits:
 
 @dataclass(frozen=True)
 class ResolvedModel:
-    """A model together with how it is to be run."""
+    """A model together with how it is to be run.
+
+    Its images go through the steps of the `perturbation`, and then those of the `reencoding`. `modules` has the
+    hashes of the user's modules outside its folder, once any has changed since the model was first scored.
+    """
 
     model: Model
     profile: Profile
     limits: Limits
+    perturbation: Steps = ()
+    reencoding: Steps = ()
+    modules: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def causes(self) -> dict[str, object]:
@@ -51,6 +61,10 @@ class ResolvedModel:
         }
         if self.profile.decoder != "pillow":
             causes["gpu_decoding_version"] = _GPU_DECODING_VERSION
+        if self.steps:
+            causes["perturbation"] = [perturbations.VERSION, *map(list, self.steps)]
+        if self.modules:
+            causes["imported_modules"] = dict(self.modules)
         return causes | self.model.config.own_causes(self.profile)
 
     @cached_property
@@ -64,8 +78,49 @@ class ResolvedModel:
 
     @property
     def reference(self) -> "ResolvedModel":
-        """The same model in reference mode."""
-        return ResolvedModel(self.model, Profile.reference(self.profile.device), self.limits)
+        """The same model in reference mode, on clean images."""
+        return replace(self.clean, profile=Profile.reference(self.profile.device))
+
+    @cached_property
+    def clean(self) -> "ResolvedModel":
+        """The same model on images that are not perturbed."""
+        return replace(self, perturbation=()) if self.perturbation else self
+
+    @property
+    def steps(self) -> Steps:
+        return self.perturbation + self.reencoding
+
+
+def _modules_record(store: Store, resolved: ResolvedModel) -> str:
+    return f"{ScoreStore(store).folder(resolved.fingerprint).uri}/modules.json"
+
+
+def _recorded_modules(store: Store, resolved: ResolvedModel) -> dict[str, OutsideModule]:
+    record = read_record(_modules_record(store, resolved)) or {}
+    return {name: OutsideModule(*values) for name, values in record.get("modules", {}).items()}
+
+
+def record_modules(store: Store, resolved: ResolvedModel, modules: Mapping[str, OutsideModule]) -> None:
+    """Say which outside modules the model's scores were made with. What is on record stays."""
+    recorded = _recorded_modules(store, resolved) if modules else {}
+    if modules.keys() - recorded.keys():
+        write_record(_modules_record(store, resolved), {"modules": {**modules, **recorded}})
+
+
+def with_changed_modules(store: Store, resolved: ResolvedModel) -> ResolvedModel:
+    """The model under another fingerprint, if an outside module is no longer the one that made its stored scores.
+
+    Only running a model tells what it imports. So its first fingerprint names no module, and each later one is found
+    from the record of the one before.
+    """
+    while resolved.model.trusted and resolved.model.config.runs_own_code:
+        recorded = _recorded_modules(store, resolved)
+        now = {name: module.digest_now() for name, module in recorded.items()}
+        has_changed = any(now[name] != module.sha256 for name, module in recorded.items())
+        if not has_changed or now.keys() <= resolved.modules.keys():
+            break
+        resolved = replace(resolved, modules={**now, **resolved.modules})
+    return resolved
 
 
 def remembered_digest(store: Store, file: files.File) -> str:
@@ -94,7 +149,8 @@ def record_model(store: Store, resolved: ResolvedModel) -> None:
     """Store what the fingerprint stands for, so that a later run can say why its own differs."""
     record = {"name": resolved.model.name, "causes": resolved.causes, "versions": versions()}
     ScoreStore(store).record_model(resolved.fingerprint, record)
-    store.remember("models", resolved.model.location, record={"causes": resolved.causes})
+    if not resolved.perturbation:
+        store.remember("models", resolved.model.location, record={"causes": resolved.causes})
 
 
 def library_changes(store: Store, resolved: ResolvedModel) -> list[str]:
@@ -114,6 +170,8 @@ def why_unknown(store: Store, resolved: ResolvedModel) -> str | None:
     """Why the store has no scores under this fingerprint. None if it may have some."""
     if ScoreStore(store).model_record(resolved.fingerprint):
         return None
+    if resolved.perturbation:
+        return why_unknown(store, resolved.clean) or "the perturbation is new to this store"
     memo = store.recall("models", resolved.model.location) or {}
     previous_causes = memo.get("causes", resolved.causes)
     changed = [cause for cause, value in resolved.causes.items() if previous_causes.get(cause) != value]

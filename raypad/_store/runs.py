@@ -31,9 +31,10 @@ def new_run_name() -> str:
     return f"{now:%Y%m%d-%H%M%S}-{milliseconds:03}-{secrets.token_hex(2)}"
 
 
-def rows_name(model: str, dataset: str) -> str:
+def rows_name(model: str, dataset: str, perturbation: str | None = None) -> str:
     """The folder under a run's `rows/` that holds one result's per-image scores."""
-    return files.fingerprint(model, dataset)[:12]
+    causes = (model, dataset, perturbation) if perturbation else (model, dataset)
+    return files.fingerprint(*causes)[:12]
 
 
 def results_json(run: Run | MatchingRun) -> bytes:

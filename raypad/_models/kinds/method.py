@@ -15,6 +15,10 @@ class MethodConfig(TorchNetworkConfig):
 
     method: str
 
+    @property
+    def runs_own_code(self) -> bool:
+        return self.method.endswith(".py")
+
     def check(self, files: Collection[str], place: str) -> None:
         super().check(files, place)
         if self.method.endswith(".py"):

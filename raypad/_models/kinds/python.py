@@ -23,6 +23,10 @@ class PythonConfig(ModelConfig):
 
     entry: str = Field(pattern=r"^[^:]+\.py:\w+$")
 
+    @property
+    def runs_own_code(self) -> bool:
+        return True
+
     def check(self, files: Collection[str], place: str) -> None:
         script, _, _ = self.entry.partition(":")
         require_file(script, files, place)

@@ -18,6 +18,8 @@ def failure_gates(results: Iterable[Result], limit: float | None) -> list[Gate]:
         message = (
             f"{images.failed:,} of {images.total:,} {unit} failed ({share:.2%}); --max-failures allows {limit:.2%}."
         )
+        if result.perturbation:
+            message = f"With {result.perturbation}, {message}"
         gates.append(_share_gate("max_failures", result, share=share, limit=limit, message=message))
     return gates
 

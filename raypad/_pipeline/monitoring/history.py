@@ -116,7 +116,7 @@ class History:
                 "rates": headline_rates(result),
             }
             for result in run.results
-            if has_scores(result)
+            if has_scores(result) and result.perturbation is None
         ]
         tick = {"run": run.run, "created": run.created, "state": plan_fingerprint or "", "cells": cells}
         write_record(self._uri(f"{run.run}.{self.rates_fingerprint}.{self.options_fingerprint}.json"), tick)

@@ -28,8 +28,9 @@ class PastRun:
         return self.run.run
 
     def result(self, model: str, dataset: str) -> Result | None:
+        """On the clean images."""
         for result in self.run.results:
-            if result.model == model and result.dataset == dataset:
+            if (result.model, result.dataset, result.perturbation) == (model, dataset, None):
                 return result
         return None
 

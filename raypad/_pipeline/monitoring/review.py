@@ -52,8 +52,9 @@ class Reviewer:
         return self.plan.models[model].model.config.higher
 
     def review(self, evaluation: Evaluation, scored_plan: ScoredPlan) -> Evaluation:
+        """All of it is about the clean images."""
         splitter = Splitter(scored_plan)
-        results = [reduction.result for reduction in evaluation.reductions]
+        results = [reduction.result for reduction in evaluation.reductions if not reduction.result.perturbation]
         gates = list(evaluation.gates)
         for result in results:
             gates += self._gates(result, splitter)
@@ -109,6 +110,8 @@ class Reviewer:
 
     def _with_history(self, reduction: Reduction) -> Reduction:
         result = reduction.result
+        if result.perturbation:
+            return reduction
         present = Past(run=self.plan.run, created=timestamp(), images=result.images.total, rates=headline_rates(result))
         detail = reduction.detail.model_copy(update={"history": [*self.history.past_rates(result), present]})
         return replace(reduction, detail=detail)

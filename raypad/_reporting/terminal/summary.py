@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 from raypad._metrics.keys import AV_RANK, OVERALL
-from raypad._reporting import changes, folds, formatting, notes, summaries, tables, terminal
-from raypad._reporting.leaderboard import Leaderboard, leaderboards_of_run
+from raypad._reporting import changes, folds, formatting, notes, robustness, summaries, tables, terminal
+from raypad._reporting.leaderboard import Leaderboard, clean_results, leaderboards_of_run
 from raypad._reporting.terminal import requested
 from raypad._reporting.terminal.details import show_details
 from raypad.results import Change, Comparison, Result, Run
@@ -19,14 +19,14 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
     leaderboards = leaderboards_of_run(run)
     datasets = list(dict.fromkeys(result.dataset for result in run.results))
     if verbose:
-        for result in run.results:
+        for result in clean_results(run):
             show_details(result)
 
     terminal.line()
     for sentence in summaries.of_what_was_scored(run.results):
         terminal.line(sentence)
     for dataset in datasets:
-        results = [result for result in run.results if result.dataset == dataset]
+        results = [result for result in clean_results(run) if result.dataset == dataset]
         for sentences_of in (notes.of_clips, notes.of_labels):
             _show_shared(results, sentences_of, name_dataset=len(datasets) > 1)
     if len(datasets) == 1 or verbose:
@@ -46,6 +46,7 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
             terminal.show_table(table)
         if with_slices and not verbose:
             _show_slices(leaderboard)
+    _show_perturbations(leaderboards, verbose=verbose)
     for dataset in datasets:
         _show_changes([change for change in run.changes if change.dataset == dataset], verbose=verbose)
 
@@ -117,6 +118,14 @@ def _show_slices(leaderboard: Leaderboard) -> None:
         terminal.line(footnote, "dim")
 
 
+def _show_perturbations(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
+    shown = [table for leaderboard in leaderboards for table in robustness.tables_of(leaderboard, narrow=not verbose)]
+    for table in shown:
+        terminal.show_table(table)
+    if shown:
+        terminal.line(robustness.EXPLANATION, "dim")
+
+
 def _show_changes(dataset_changes: Sequence[Change], *, verbose: bool) -> None:
     if not dataset_changes:
         return
@@ -138,7 +147,7 @@ def _show_remarks(run: Run, *, verbose: bool, name_datasets: bool) -> None:
     if verbose:
         for sentence in summaries.of_time(run.results):
             terminal.line(sentence, "dim")
-    show_warnings(notes.warnings_of(run.results))
+    show_warnings(notes.warnings_of(clean_results(run)))
 
     failed_gates = [gate for gate in run.gates if not gate.passed]
     if failed_gates:

@@ -16,7 +16,7 @@ from raypad._runtime.files.walking import BAD_PATH_ERRNOS, walk
 from raypad.errors import InputError
 
 # What each of fsspec's filesystems calls a file's version, the most telling first.
-_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
+_VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "last_modified", "created")
 _MOST_NAMED = 5
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from raypad._images.perturbations import Steps, perturbed
 from raypad._images.samples import ImageSample
 from raypad._models.kinds.timm import NetworkConfig
 from raypad._models.programs import BatchError, StartError
@@ -71,6 +72,11 @@ class Engine:
             self._decode_all(samples, profile)
         if self._finds_edges:
             self._find_cards([sample for sample in samples if sample.pixels is not None])
+
+    def perturb(self, samples: Sequence[ImageSample], steps: Steps) -> list[ImageSample]:
+        """Decoded samples of these after the steps. The originals are decoded only if `decode` has not had them."""
+        with self._hardware.host_work("decode"):
+            return self._hardware.in_parallel(partial(perturbed, steps=steps), samples)
 
     def score(self, scorer: Scorer, samples: Sequence[ImageSample], batch_size: int) -> list[Outcome]:
         """Of images that `decode` has had. Batches shrink where memory is short."""
