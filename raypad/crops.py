@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from raypad._datasets.reader import read_samples
 from raypad._images.samples import ImageSample, decode_on_cpu
 from raypad._runtime import files
-from raypad._runtime.options import Location, TableOptions, option
+from raypad._runtime.options import ColumnOptions, Location, option
 from raypad._store.plan import Unit, plan_dataset
 from raypad.errors import InputError
 
@@ -33,7 +33,7 @@ _MARGIN = 6
 _GAP = 4
 
 
-class CropsConfig(TableOptions):
+class CropsConfig(ColumnOptions):
     """Draw a sample of a dataset's photos, each beside its aligned crop. The sheet shows identity documents."""
 
     dataset: Location = option(..., "DATASET", "Parquet shards: a path or a URI.")

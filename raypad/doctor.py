@@ -18,7 +18,7 @@ from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import counted
 from raypad._runtime.names import named
 from raypad._runtime.nodes import this_machine
-from raypad._runtime.options import Location, ServiceOptions, TableOptions, option
+from raypad._runtime.options import ColumnOptions, Location, ServiceOptions, option
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.profiles import fast_gpu_profile, settle_device
 from raypad._store.fingerprints import versions
@@ -30,7 +30,7 @@ __all__ = ["Check", "Diagnosis", "DoctorConfig", "NodeDiagnosis", "Speed", "doct
 _TIMED_UNITS = 16
 
 
-class DoctorConfig(ServiceOptions, TableOptions):
+class DoctorConfig(ServiceOptions, ColumnOptions):
     """Check that each kind of node can score, and measure which stage is its slowest."""
 
     dataset: Location | None = option(None, "DATASET", "Read these Parquet shards, and time the reading.")

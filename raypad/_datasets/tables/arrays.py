@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from raypad._datasets.tables import spreadsheets
-from raypad._datasets.tables.spreadsheets import Header, Outline
+from raypad._datasets.tables import headers
+from raypad._datasets.tables.headers import Header, Outline
 from raypad._runtime import files
 from raypad._runtime.options import TableReading
 from raypad.errors import InputError
@@ -17,8 +17,8 @@ from raypad.errors import InputError
 _BATCH_ROWS = 1 << 20
 _MOST_COLUMNS = 1000
 _HOW_TO_ADD_LABELS = (
-    "A .npy file of one column names no images. Save numpy.column_stack([labels, scores]) and give "
-    "--header label,score, or save a CSV file with the filenames."
+    "A .npy file of one column names no images. Give --labels TABLE --join row for labels in the same order, or save "
+    "numpy.column_stack([labels, scores]) and give --header label,score."
 )
 
 
@@ -26,9 +26,9 @@ def outline(file: files.File, reading: TableReading) -> Outline:
     place = files.redacted(file.uri)
     array = _load(file)
     if array.dtype.names:
-        return spreadsheets.named_outline(array.dtype.names, len(array), reading, place)
-    first_rows = [tuple(map(str, row)) for row in array[: spreadsheets.HEAD_LINES]]
-    found = spreadsheets.nameless_outline(first_rows, len(array), reading, place)
+        return headers.named_outline(array.dtype.names, len(array), reading, place)
+    first_rows = [tuple(map(str, row)) for row in array[: headers.HEAD_LINES]]
+    found = headers.nameless_outline(first_rows, len(array), reading, place)
     return replace(found, advice=_HOW_TO_ADD_LABELS) if array.shape[1] == 1 else found
 
 

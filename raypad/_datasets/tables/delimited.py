@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from raypad._datasets.tables import cells, spreadsheets
+from raypad._datasets.tables import cells, headers
+from raypad._datasets.tables.headers import Head, Header, Outline
 from raypad._datasets.tables.naming import count_known
-from raypad._datasets.tables.spreadsheets import Head, Header, Outline
 from raypad._runtime import files
 from raypad._runtime.console import counted
 from raypad._runtime.options import TableReading
@@ -42,7 +42,7 @@ def outline(file: files.File, reading: TableReading) -> Outline:
     delimiter = None if reading.header else _delimiter_of_header(heads, reading)
     if delimiter is None:
         delimiter = max(heads, key=lambda delimiter: _fit(heads[delimiter], delimiter, len(reading.header)))
-    found = spreadsheets.outline_of(heads[delimiter], reading, files.redacted(file.uri), rows=rows, delimiter=delimiter)
+    found = headers.outline_of(heads[delimiter], reading, files.redacted(file.uri), rows=rows, delimiter=delimiter)
     if found.header and delimiter == _SPACES and _has_comment_mark(found.header, heads[delimiter]):
         names = found.names[1:]
         return replace(found, names=names, header=replace(found.header, names=names))
@@ -62,7 +62,7 @@ def _first_lines(file: files.File) -> tuple[list[str], int]:
     if len(sample) >= _HEAD_BYTES:
         lines.pop()  # It may be cut short.
     try:
-        text_lines = [line.decode("utf-8-sig") for line in lines[: spreadsheets.HEAD_LINES]]
+        text_lines = [line.decode("utf-8-sig") for line in lines[: headers.HEAD_LINES]]
     except UnicodeDecodeError:
         raise not_utf8(file) from None
     return text_lines, round(line_count / share_read)
@@ -110,12 +110,12 @@ def _fit(head: Head, delimiter: str, width: int) -> tuple[bool, int, int]:
         return False, 0, 0
     if delimiter == _SPACES and any(cell.endswith(tuple(_DELIMITERS)) for row in head.values() for cell in row):
         return False, 0, 0  # These spaces only follow the true delimiter.
-    usual_width = spreadsheets.usual_width(head)
+    usual_width = headers.usual_width(head)
     rows = [row for row in head.values() if len(row) == usual_width]
     is_right_width = usual_width == width if width else usual_width > 1
     if not is_right_width and usual_width == 1:
         return False, 0, 0
-    return is_right_width, len(rows), sum(map(spreadsheets.count_values, rows))
+    return is_right_width, len(rows), sum(map(headers.count_values, rows))
 
 
 def _has_comment_mark(header: Header, head: Head) -> bool:

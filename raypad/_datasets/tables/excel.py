@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from raypad._datasets.tables import cells, spreadsheets
-from raypad._datasets.tables.spreadsheets import Header, Outline, Row
+from raypad._datasets.tables import cells, headers
+from raypad._datasets.tables.headers import Header, Outline, Row
 from raypad._runtime import files
 from raypad._runtime.console import some
 from raypad._runtime.options import TableReading
@@ -26,7 +26,7 @@ def outline(file: files.File, reading: TableReading) -> Outline:
     with _opened_workbook(file) as book:
         titles = [sheet.title for sheet in book.worksheets]
         title = _chosen_title(titles, reading, place)
-        first_rows = _rows(book[title], max_row=spreadsheets.HEAD_LINES)
+        first_rows = _rows(book[title], max_row=headers.HEAD_LINES)
         head = {line: _without_empty_end(row) for line, row in enumerate(first_rows) if any(row)}
     width = max([len(reading.header), *map(len, head.values())])
     head = {line: row + ("",) * (width - len(row)) for line, row in head.items()}
@@ -38,7 +38,7 @@ def outline(file: files.File, reading: TableReading) -> Outline:
         advice = f"Only the first sheet, {title!r}, is read. {reading.flag('sheet')} NAME reads another: {listed}."
     if not head and others:
         raise InputError(f"The sheet {title!r} of {place} is empty. {advice}".strip())
-    found = spreadsheets.outline_of(head, reading, place, rows=file.size // _BYTES_PER_ROW, delimiter=None, sheet=title)
+    found = headers.outline_of(head, reading, place, rows=file.size // _BYTES_PER_ROW, delimiter=None, sheet=title)
     if not advice:
         return found
     return replace(found, advice=advice, remarks=(f"{place} has {len(titles)} sheets. {advice}", *found.remarks))

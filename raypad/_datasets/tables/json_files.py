@@ -9,11 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from raypad._datasets.tables import cells, spreadsheets
+from raypad._datasets.tables import cells, headers
 from raypad._datasets.tables.delimited import opened_text
 from raypad._datasets.tables.formats import JSON_LINES_ENDINGS
+from raypad._datasets.tables.headers import Header, Outline
 from raypad._datasets.tables.naming import count_known
-from raypad._datasets.tables.spreadsheets import Header, Outline
 from raypad._runtime import files
 from raypad._runtime.options import TableReading
 from raypad._runtime.text import column_name
@@ -38,23 +38,23 @@ def outline(file: files.File, reading: TableReading) -> Outline:
             names.update(dict.fromkeys(record))
         else:
             widths.add(len(record))
-            if len(nameless_rows) < spreadsheets.HEAD_LINES:
+            if len(nameless_rows) < headers.HEAD_LINES:
                 nameless_rows.append(record)
     if not names and not any(widths):
         raise InputError(f"{place} is empty. It needs a record for each image.")
     if len(widths) + bool(names) > 1:
         raise InputError(f"{place} has records of different shapes. Make each an object with the same keys.")
     if names:
-        return spreadsheets.named_outline(tuple(names), rows, reading, place)
+        return headers.named_outline(tuple(names), rows, reading, place)
     first_rows = [tuple(map(_as_cell, row)) for row in nameless_rows]
     are_keyed = isinstance(nameless_rows[0], tuple)
-    return spreadsheets.nameless_outline(first_rows, rows, reading, place, are_keyed=are_keyed)
+    return headers.nameless_outline(first_rows, rows, reading, place, are_keyed=are_keyed)
 
 
 def _look_like_columns(reading: TableReading, document: dict[str, Any]) -> bool:
     if count_known(document, reading.renames):
         return True
-    has_filenames = spreadsheets.count_values(tuple(islice(document, spreadsheets.HEAD_LINES)))
+    has_filenames = headers.count_values(tuple(islice(document, headers.HEAD_LINES)))
     first = next(iter(document.values()))
     return not reading.header and not has_filenames and len(document) <= len(first)
 

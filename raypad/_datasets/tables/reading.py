@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -13,7 +14,7 @@ from raypad._runtime import files
 
 _BATCH_ROWS = 1 << 20
 _BUFFER_BYTES = 8 << 20
-# These have few distinct values, so they are read faster as dictionaries.
+# These have few distinct values, so as dictionaries they are read faster and take less memory.
 _REPETITIVE_COLUMNS = ("label", "country")
 # Of the formats whose pieces have a header.
 _READERS = {
@@ -54,8 +55,12 @@ def stream(piece: Piece, wanted: Collection[str]) -> Iterator[pa.Table]:
 def _in_plain_types(table: pa.Table, place: str) -> pa.Table:
     """A score and a quad may be lists. They have readers of their own."""
     for index, name in enumerate(table.column_names):
-        if name not in ("score", "quad"):
-            table = table.set_column(index, name, as_plain(table[name], f"{name!r} in {place}"))
+        if name in ("score", "quad"):
+            continue
+        column = as_plain(table[name], f"{name!r} in {place}")
+        if name in _REPETITIVE_COLUMNS and pa.types.is_large_string(column.type):
+            column = column.dictionary_encode()
+        table = table.set_column(index, name, column)
     return table
 
 
@@ -97,8 +102,17 @@ def _parquet_rows(piece: Piece, columns: Mapping[str, str]) -> Iterator[pa.Table
         )
         for batch in batches:
             if piece.written:
-                batch.validate(full=True)
+                _validate_text(batch)
             yield pa.table(batch)
+
+
+def _validate_text(batch: pa.RecordBatch) -> None:
+    """Parquet's reader takes text for UTF-8 without looking. Most is ASCII, which is much quicker to see."""
+    for column in batch.columns:
+        values = column.dictionary if pa.types.is_dictionary(column.type) else column
+        is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+        if not is_text or np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0) >= 128:
+            values.validate(full=True)
 
 
 def typed(table: pa.Table, place: str) -> pa.Table:

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from raypad._datasets.tables import arrays, delimited, excel, json_files
 from raypad._datasets.tables.formats import Format, format_of, table_files
 from raypad._datasets.tables.grouping import consecutive
+from raypad._datasets.tables.headers import Header, remarks_on_own_names
 from raypad._datasets.tables.naming import name_columns, require_columns
-from raypad._datasets.tables.spreadsheets import Header, remarks_on_own_names
 from raypad._runtime import files
 from raypad._runtime.options import TableReading
 from raypad.errors import InputError

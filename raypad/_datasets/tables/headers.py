@@ -1,4 +1,4 @@
-"""Finding the header of delimited text or of an Excel sheet, among titles and data, or finding that it has none."""
+"""Finding a file's header among titles and data, or finding that it has none."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -213,11 +213,10 @@ def no_header(rows: Sequence[Row], reading: TableReading, place: str) -> str:
     width = usual_width(dict(enumerate(rows)))
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     names = ",".join(_plausible_names(columns, is_labels=reading.is_labels))
-    sentence = (
+    return (
         f"{place} has no header: it starts with {_quoted(rows[0])}. Name its columns in order, with _ for one to "
         f"skip, as in {reading.flag('header')} {names}"
     )
-    return f"{sentence} (--header does the same for scores)" if reading.is_labels else sentence
 
 
 def _plausible_names(columns: Sequence[Row], *, is_labels: bool) -> list[str]:
