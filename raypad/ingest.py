@@ -7,13 +7,14 @@ from typing import Any
 
 from raypad._datasets import delivery, folders, listing, packing, tables
 from raypad._datasets.appending import Appender
+from raypad._datasets.erased import erased_digests
 from raypad._datasets.findings import findings
 from raypad._datasets.labels import UNKNOWN, usual_spellings
 from raypad._datasets.layouts import LAYOUTS, from_layout
 from raypad._datasets.listing import ListedImage
 from raypad._images.decode import MOST_BYTES
 from raypad._runtime import files
-from raypad._runtime.console import progress, say, some
+from raypad._runtime.console import counted, progress, say, some
 from raypad._runtime.options import Location, Many, OneTableOptions, Pair, option, pairs
 from raypad._runtime.text import column_name, folded, tidy
 from raypad.errors import InputError
@@ -48,6 +49,7 @@ class Ingested:
     known: int
     shards: int
     composition: dict[str, dict[str, int]]
+    erased: int = 0  # skipped, since `raypad erase` took them out of the dataset
 
 
 def ingest(config: IngestConfig) -> Ingested:
@@ -58,7 +60,12 @@ def ingest(config: IngestConfig) -> Ingested:
     dataset = Appender(out)
     images = _as_stored(listed, config, dataset, files.redacted(source))
 
-    new_shards = packing.into_shards(dataset.new_among(images), int(config.shard_mb * 1e6))
+    new_images = dataset.new_among(images)
+    erased = _erased_among(new_images, out)
+    images = [image for image in images if image.filename not in erased]
+    new_images = [image for image in new_images if image.filename not in erased]
+
+    new_shards = packing.into_shards(new_images, int(config.shard_mb * 1e6))
     added_by_shard = _write_shards(dataset, new_shards)
     for finding in findings(images, dataset.rows, dataset.defects):
         say(finding)
@@ -69,6 +76,7 @@ def ingest(config: IngestConfig) -> Ingested:
         known=len(images) - added,
         shards=sum(count > 0 for count in added_by_shard),
         composition=_composition(dataset.rows.values()),
+        erased=len(erased),
     )
 
 
@@ -151,6 +159,21 @@ def _require_storable(images: Sequence[ListedImage], place: str) -> None:
     filename_counts = Counter(image.filename for image in images)
     if repeated := [filename for filename, count in filename_counts.items() if count > 1]:
         raise InputError(f"{place} names {some(repeated, len(repeated))} more than once. Keep one row for each.")
+
+
+def _erased_among(images: Sequence[ListedImage], dataset: str) -> set[str]:
+    """The filenames of those that were erased from the dataset, under whatever name."""
+    erased = erased_digests(dataset)
+    if not erased:
+        return set()
+    digests = files.in_threads(lambda image: packing.digest(packing.read_image(image)), images)
+    filenames = [image.filename for image, digest in zip(images, digests, strict=True) if digest in erased]
+    if filenames:
+        say(
+            f"Skipping {counted(len(filenames), 'image')} erased from this dataset: {some(filenames, len(filenames))}. "
+            "Delete such files at their source too."
+        )
+    return set(filenames)
 
 
 def _write_shards(dataset: Appender, new_shards: Sequence[Sequence[ListedImage]]) -> list[int]:

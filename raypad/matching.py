@@ -89,7 +89,7 @@ def matching(config: MatchingConfig) -> MatchingRun:
             run,
             store,
             tracker,
-            private_files=outputs.user_tables(evaluations),
+            private_files=outputs.private_files(evaluations),
             reports={"report.html": partial(outputs.render_report, run, evaluations)},
             log=partial(outputs.log_results, run),
         )

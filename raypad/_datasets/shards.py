@@ -82,7 +82,7 @@ def list_shards(uri: str, *, aloud: bool = True) -> dict[str, files.File]:
         return {uri.rpartition("/")[2]: file}
 
     listing = files.list_input(uri)
-    listed = {name: file for name, file in listing.files.items() if _is_shard(name)}
+    listed = {name: file for name, file in listing.files.items() if is_shard(name)}
     others = [name for name in (*listing.files, *listing.passed_over) if name not in listed and not _is_own(name)]
     if others and aloud:
         say(
@@ -92,7 +92,7 @@ def list_shards(uri: str, *, aloud: bool = True) -> dict[str, files.File]:
     return listed
 
 
-def _is_shard(name: str) -> bool:
+def is_shard(name: str) -> bool:
     return name.lower().endswith(_SHARD_ENDINGS) and not _is_own(name)
 
 

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from raypad._matching import plots, report_tables
 from raypad._matching.evaluation import MatcherEvaluation
+from raypad._metrics.detail import Details
 from raypad._reporting import page
 from raypad._reporting.escaping import as_key
 from raypad._reporting.tracking import Tracker
@@ -29,14 +30,24 @@ def render_report(run: MatchingRun, evaluations: Sequence[MatcherEvaluation]) ->
     return page.filled("matching.html", statement, run=run, evaluations=evaluations, tables=report_tables, plots=plots)
 
 
-def user_tables(evaluations: Sequence[MatcherEvaluation]) -> dict[str, bytes]:
+def users_path(model: str) -> str:
+    return f"users/{as_key(model)}.parquet"
+
+
+def private_files(evaluations: Sequence[MatcherEvaluation]) -> dict[str, bytes]:
+    """By their paths in the run's folder. With the curves, the page can be made again after an erasure."""
+    details = Details(results=[evaluation.detail for evaluation in evaluations])
+    return {"details.json": details.model_dump_json().encode(), **_user_tables(evaluations)}
+
+
+def _user_tables(evaluations: Sequence[MatcherEvaluation]) -> dict[str, bytes]:
     """Each matcher's table of users as a Parquet file, by its path in the run's folder."""
     contents = {}
     for evaluation in evaluations:
         if evaluation.users is not None:
             buffer = io.BytesIO()
             pq.write_table(evaluation.users, buffer)
-            contents[f"users/{as_key(evaluation.result.model)}.parquet"] = buffer.getvalue()
+            contents[users_path(evaluation.result.model)] = buffer.getvalue()
     return contents
 
 

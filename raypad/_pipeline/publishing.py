@@ -41,7 +41,7 @@ def publish_run(
     """
     folder = store.run(run.run)
     artifacts = {
-        "config.yaml": yaml.safe_dump(run.config, allow_unicode=True, sort_keys=False).encode(),
+        "config.yaml": config_yaml(run.config),
         # This file marks the run as finished, so it follows all that a later command will read.
         "results.json": results_json(run),
     }
@@ -63,6 +63,10 @@ def publish_run(
         log(tracker, artifacts)
     except RunError as error:
         raise TrackingError(f"{error} The results are written. Run again to log them.", run) from None
+
+
+def config_yaml(config: Mapping[str, Any]) -> bytes:
+    return yaml.safe_dump(config, allow_unicode=True, sort_keys=False).encode()
 
 
 def timestamp() -> str:

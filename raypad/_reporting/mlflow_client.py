@@ -2,10 +2,11 @@
 
 import logging
 import os
+import sqlite3
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +14,14 @@ from typing import Any, NamedTuple
 from raypad._runtime import files
 from raypad.errors import RunError
 
-_SQLITE = "sqlite:///"
+# A store's own MLflow.
+DATABASE_FILE = "mlflow.db"
+ARTIFACTS_FOLDER = "mlflow-artifacts"
+
+SQLITE = "sqlite:///"
 _SERVERS = ("http://", "https://", "databricks")
-_LONGEST_NAME = 250
-_LONGEST_VALUE = 6000
+LONGEST_NAME = 250
+LONGEST_VALUE = 6000
 _LONGEST_REASON = 600
 
 
@@ -73,8 +78,8 @@ class Session:
     experiment_id: str
 
     def start_run(self, name: str, tags: Mapping[str, str]) -> str:
-        kept_tags = {key: value[:_LONGEST_VALUE] for key, value in tags.items() if value}
-        run = self.client.create_run(self.experiment_id, tags=kept_tags, run_name=name[:_LONGEST_NAME])
+        kept_tags = {key: value[:LONGEST_VALUE] for key, value in tags.items() if value}
+        run = self.client.create_run(self.experiment_id, tags=kept_tags, run_name=name[:LONGEST_NAME])
         return str(run.info.run_id)
 
     def log_values(self, run_id: str, metrics: Sequence[Measurement], parameters: Mapping[str, Any]) -> None:
@@ -83,7 +88,7 @@ class Session:
         self.client.log_batch(
             run_id,
             metrics=[Metric(*measurement) for measurement in metrics],
-            params=[Param(key, str(value)[:_LONGEST_VALUE]) for key, value in parameters.items() if value != []],
+            params=[Param(key, str(value)[:LONGEST_VALUE]) for key, value in parameters.items() if value != []],
         )
 
     def end_run(self, run_id: str, *, failed: bool = False) -> None:
@@ -97,7 +102,7 @@ class Session:
         for child in run.children:
             self.log_run(child, parent_id=run_id)
         if run.artifacts:
-            self._log_artifacts(run_id, run.artifacts)
+            self.log_artifacts(run_id, run.artifacts)
         self.end_run(run_id)
 
     def _log_dataset(self, run_id: str, dataset: TrackedDataset) -> None:
@@ -106,7 +111,7 @@ class Session:
         entity = Dataset(dataset.name, dataset.digest, "raypad", dataset.source, profile=dataset.profile)
         self.client.log_inputs(run_id, [DatasetInput(entity, [InputTag("mlflow.data.context", "evaluation")])])
 
-    def _log_artifacts(self, run_id: str, artifacts: Mapping[str, bytes]) -> None:
+    def log_artifacts(self, run_id: str, artifacts: Mapping[str, bytes]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             for name, contents in artifacts.items():
                 Path(folder, name).write_bytes(contents)
@@ -122,16 +127,31 @@ def send(destination: Destination, runs: Sequence[TrackedRun]) -> None:
 @contextmanager
 def open_session(destination: Destination) -> Iterator[Session]:
     """The experiment is created if need be. Whatever MLflow refuses, now or within, becomes a RunError."""
+    with _translating_faults(destination.uri):
+        yield _connect(destination)
+
+
+@contextmanager
+def open_client(uri: str) -> Iterator[Any]:
+    """An `MlflowClient`, with no experiment. Errors are as in `open_session`."""
+    with _translating_faults(uri):
+        from mlflow import MlflowClient
+
+        yield MlflowClient(uri)
+
+
+@contextmanager
+def _translating_faults(uri: str) -> Iterator[None]:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # Its own seven take minutes to give up.
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     try:
-        yield _connect(destination)
+        yield
     except Exception as error:
         if not _is_mlflows_fault(error):
             raise
         reason = " ".join(str(error).split())
-        message = f"MLflow at {files.redacted(destination.uri)} failed ({files.redacted(reason)[:_LONGEST_REASON]})."
+        message = f"MLflow at {files.redacted(uri)} failed ({files.redacted(reason)[:_LONGEST_REASON]})."
         raise RunError(message) from None
 
 
@@ -141,7 +161,8 @@ def _is_mlflows_fault(error: Exception) -> bool:
     from mlflow import MlflowException
     from sqlalchemy.exc import SQLAlchemyError
 
-    return isinstance(error, (MlflowException, SQLAlchemyError, Boto3Error, ImportError, *files.s3_faults()))
+    faults = (MlflowException, SQLAlchemyError, sqlite3.Error, Boto3Error, ImportError)
+    return isinstance(error, (*faults, *files.s3_faults()))
 
 
 def _connect(destination: Destination) -> Session:
@@ -149,15 +170,17 @@ def _connect(destination: Destination) -> Session:
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow").setLevel(logging.WARNING)
-    if not destination.uri.startswith(_SQLITE):
+    if not destination.uri.startswith(SQLITE):
         return _open_experiment(MlflowClient(destination.uri), destination)
 
-    database = Path(destination.uri.removeprefix(_SQLITE))
+    database = Path(destination.uri.removeprefix(SQLITE))
     # Two processes that create one SQLite database collide.
     with FileLock(f"{database}.lock"):
         has_parameters = "?" in destination.uri  # Then the rest of the URI is more than a file's name.
         if not database.exists() and not has_parameters:
             _create_database(database)
+        elif database.exists():
+            _follow_moved_store(database, destination)
         return _open_experiment(MlflowClient(destination.uri), destination)
 
 
@@ -166,9 +189,35 @@ def _create_database(database: Path) -> None:
     from mlflow import MlflowClient
 
     with tempfile.TemporaryDirectory(prefix="raypad-") as folder:
-        draft = Path(folder, "mlflow.db")
-        MlflowClient(f"{_SQLITE}{draft}")
+        draft = Path(folder, DATABASE_FILE)
+        MlflowClient(f"{SQLITE}{draft}")
         files.write(str(database.absolute()), draft.read_bytes())
+
+
+def _follow_moved_store(database: Path, destination: Destination) -> None:
+    """MLflow records absolute locations of artifacts, and its client cannot change them.
+
+    A database elsewhere may serve several stores, so there a location changes only if its store is gone.
+    """
+    here = destination.artifacts
+    is_own = database.absolute() == Path(here).with_name(DATABASE_FILE)
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiments'").fetchone():
+            return
+        query = "SELECT experiment_id, artifact_location FROM experiments WHERE name = ?"
+        for experiment, old in connection.execute(query, [destination.experiment]).fetchall():
+            old_store, _, folder = old.rpartition("/")
+            is_gone = files.is_local(old) and not Path(old_store).exists()
+            if old == here or folder != ARTIFACTS_FOLDER or not (is_own or is_gone):
+                continue
+            connection.execute(
+                "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", [here, experiment]
+            )
+            connection.execute(
+                "UPDATE runs SET artifact_uri = ? || substr(artifact_uri, ?) "
+                "WHERE experiment_id = ? AND instr(artifact_uri, ?) = 1",
+                [here, len(old) + 1, experiment, f"{old}/"],
+            )
 
 
 def _open_experiment(client: Any, destination: Destination) -> Session:

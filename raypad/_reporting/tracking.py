@@ -7,7 +7,17 @@ from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from raypad._metrics.detail import Detail
-from raypad._reporting.mlflow_client import Destination, Session, TrackedRun, measured_now, open_session, send
+from raypad._reporting.mlflow_client import (
+    ARTIFACTS_FOLDER,
+    DATABASE_FILE,
+    SQLITE,
+    Destination,
+    Session,
+    TrackedRun,
+    measured_now,
+    open_session,
+    send,
+)
 from raypad._reporting.mlflow_process import MlflowProcess
 from raypad._reporting.tracked_runs import tracked_runs
 from raypad._runtime import files
@@ -79,7 +89,8 @@ def tracker_for(options: ServiceOptions, store: str) -> Tracker | None:
             f"{files.redacted(store)} is remote, so it cannot hold MLflow's database. "
             "Give --tracking-uri, set MLFLOW_TRACKING_URI, or pass --no-tracking."
         )
-    return Tracker(uri or f"sqlite:///{store}/mlflow.db", options.experiment, artifacts=f"{store}/mlflow-artifacts")
+    uri = uri or f"{SQLITE}{store}/{DATABASE_FILE}"
+    return Tracker(uri, options.experiment, artifacts=f"{store}/{ARTIFACTS_FOLDER}")
 
 
 def _is_folder(uri: str) -> bool:

@@ -9,7 +9,7 @@ from raypad._runtime.files.locations import absolute, is_hidden, is_local, outpu
 from raypad._runtime.files.reading import as_text, opened, read, read_given, read_text, reading_version
 from raypad._runtime.files.storage import filesystem, in_threads
 from raypad._runtime.files.streams import RangeStream
-from raypad._runtime.files.writing import remove, remove_all, write
+from raypad._runtime.files.writing import is_draft, remove, remove_all, write
 
 __all__ = [
     "ChangedError",
@@ -22,6 +22,7 @@ __all__ = [
     "fingerprint",
     "glob",
     "in_threads",
+    "is_draft",
     "is_hidden",
     "is_local",
     "list_files",

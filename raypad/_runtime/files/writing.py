@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import time
 import uuid
 from collections.abc import Sequence
@@ -51,6 +52,11 @@ def _write_local(path: Path, data: bytes, *, replace: bool, durable: bool) -> bo
     if durable:
         _flush(path.parent)
     return True
+
+
+def is_draft(uri: str) -> bool:
+    """Whether it is a file that `write` has not finished, or never will."""
+    return bool(re.search(r"/\.[0-9a-f]{32}\.draft$", uri))
 
 
 def _flush(path: Path) -> None:
