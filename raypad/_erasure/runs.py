@@ -45,7 +45,7 @@ class _Targets:
         else:
             surely_erased = table["filename"].filter(has_filename & has_subject).to_pylist()
             is_namesake = ~has_subject & is_among(table["filename"], surely_erased)
-        return self.names.rows_in(table) | (has_filename & ~is_namesake)
+        return np.logical_or(self.names.rows_in(table), has_filename & ~is_namesake)
 
 
 @dataclass(frozen=True)

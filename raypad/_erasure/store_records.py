@@ -71,7 +71,7 @@ def edited_plan(run: RunFolder, names: Names, gone: GoneShards, emptied_units: C
     def remaining(units: Sequence[str]) -> list[str]:
         return [unit for unit in units if unit not in emptied_units]
 
-    edited = plan | {"units": remaining(plan["units"]), "shards": {}}
+    edited: Record = plan | {"units": remaining(plan["units"]), "shards": {}}
     for dataset, versions in plan["shards"].items():
         kept = {location: version for location, version in versions.items() if location not in gone}
         edited["shards"][aliases.get(dataset, dataset)] = kept

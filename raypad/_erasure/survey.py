@@ -137,7 +137,7 @@ class Survey:
     def shard_edits(self) -> list[ShardEdit]:
         edits: dict[str, ShardEdit] = {}
         for dataset in self.given.datasets:
-            positions = defaultdict(set)
+            positions: defaultdict[str, set[int]] = defaultdict(set)
             for unit in dataset.units:
                 if unit.id in self.found.rows:
                     start = sum(rows for rows, _ in unit.shard.groups[: unit.groups[0]])
