@@ -13,14 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypad._erasure.pages import matrix_of, page_of
-from raypad._metrics.detail import Detail
 from raypad._pipeline.publishing import config_yaml
-from raypad._reporting.leaderboard import entries_of
 from raypad._runtime import files
 from raypad._store.layout import Store, write_record
-from raypad._store.runs import StoredRun
+from raypad._store.runs import rows_name
 from raypad._store.usage import Usage, usage_of
-from raypad.results import Run
 
 Record = dict[str, Any]
 
@@ -68,15 +65,13 @@ class RunFolder:
 
     def row_files(self) -> dict[str | None, list[str]]:
         """The paths of the tables of images or of users, by dataset. Those that no result claims come under None."""
-        dataset_by_folder = {}
-        if self.record and self.record.get("kind") == "pad":
-            run = Run.model_validate(self.record)
-            for result in run.results:
-                (entry,) = entries_of([StoredRun(run.model_copy(update={"results": [result]}), [Detail()], self.uri)])
-                dataset_by_folder[entry.rows] = result.dataset
+        dataset_by_folder = {
+            f"rows/{rows_name(result['model'], result['dataset'], result.get('perturbation'))}": result["dataset"]
+            for result in self.results
+        }
         paths = defaultdict(list)
         for path in [*self.paths_in("rows"), *self.paths_in("users")]:
-            paths[dataset_by_folder.get(f"{self.uri}/{path}".rpartition("/")[0])].append(path)
+            paths[dataset_by_folder.get(path.rpartition("/")[0])].append(path)
         return dict(paths)
 
 

@@ -162,8 +162,11 @@ def _list_without_erased(path: str, data: bytes, redactor: Redactor) -> dict[str
     kept = []
     for row in rows:
         cells = dict(zip(header, row, strict=True))
+        dataset = cells["dataset"]
+        if dataset not in redactor.by_dataset:
+            dataset = dataset.rpartition(", ")[0]  # A perturbation follows it.
+        traces = redactor.traces(dataset)
         # `as_csv` puts an apostrophe before what looks like a formula.
-        traces = redactor.traces(cells["dataset"])
         if traces.filenames.isdisjoint({cells["filename"], cells["filename"].removeprefix("'")}):
             kept.append(traces.out_of(row))
     if kept == rows:

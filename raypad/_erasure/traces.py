@@ -16,7 +16,7 @@ ERASED = "[erased]"
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?!\w)""")
 _WORD_WITH_EXTENSION = re.compile(r"""(?<![^\s,;'"(])[^\s,;'"()]+\.[A-Za-z]\w*(?=[.:]?(?:[\s,;'")]|$))""")
 # What follows a value in an option, a signature, a note or a gate's name.
-_VALUE = r"""(?P<value>[^;|\n]+?)(?=$|[;|]|['"](?!\w)| (?:is|cannot|matches|on|among) |, on )"""
+_VALUE = r"""(?P<value>[^;|\n]+?)(?=$|[;|]|['"](?!\w)| (?:is|cannot|on the) )"""
 
 
 @dataclass(frozen=True)

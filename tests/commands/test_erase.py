@@ -15,6 +15,8 @@ from tests.erasure.searching import contents, files_with, traces_of
 from tests.support.data import grey, grey_rows, python_model, write_csv, write_dataset, write_files, write_shard
 from tests.test_formats import old  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("scoring_here")
+
 QUICK = ("--bootstrap", 0, "--json")
 NAME = "Zelda Quux"
 
@@ -64,7 +66,7 @@ def test_a_person_leaves_no_trace_and_the_rates_stay(cli, tmp_path, hers):
     write_shard(tmp_path / "d" / "copy.parquet", [hers[1] | {"filename": "copy.png", "subject": "person0"}])
     evaluate(cli, tmp_path, *slices, command="rescore", tracking=())
     evaluate(cli, tmp_path, "--where", f"subject!={NAME}", "--where", "filename!=zelda 1.png", tracking=())
-    evaluate(cli, tmp_path, "--where", "subject=zelda quux", tracking=())
+    evaluate(cli, tmp_path, "--where", "subject=zelda quux", "--perturb", "jpeg=50", tracking=())
     write_files(tmp_path / "store", {f"images/.{'0' * 32}.draft": NAME})
     roots = (tmp_path / "store", tmp_path / "d")
     before = contents(*roots)
