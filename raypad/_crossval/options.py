@@ -6,7 +6,7 @@ from pydantic import create_model
 
 from raypad._runtime.options import Options, RateOptions
 
-_NAMES = ("by", "group", "species", "threshold", "ap", "bpcer", "bootstrap", "on_failure", "convention")
+_NAMES = ("by", "group", "species", "per", "threshold", "ap", "bpcer", "bootstrap", "on_failure", "convention")
 
 _fields: dict[str, Any] = {
     name: (field.annotation, field) for name, field in RateOptions.model_fields.items() if name in _NAMES
