@@ -1,5 +1,6 @@
 """The errors that raypad raises on purpose. Any other exception is a bug and keeps its traceback."""
 
+from raypad.audit_results import AuditRun
 from raypad.matching_results import MatchingRun
 from raypad.results import Run
 
@@ -17,6 +18,6 @@ class RunError(Exception):
 class TrackingError(RunError):
     """The results were written, and are in `run`, but MLflow or the webhook did not take them."""
 
-    def __init__(self, message: str, run: Run | MatchingRun) -> None:
+    def __init__(self, message: str, run: Run | MatchingRun | AuditRun) -> None:
         super().__init__(message)
         self.run = run

@@ -13,11 +13,12 @@ from raypad._runtime.console import say
 from raypad._runtime.options import Options
 from raypad._store.layout import Store
 from raypad._store.runs import results_json
+from raypad.audit_results import AuditRun
 from raypad.errors import TrackingError
 from raypad.matching_results import MatchingRun
 from raypad.results import Run
 
-_AnyRun = TypeVar("_AnyRun", Run, MatchingRun)
+_AnyRun = TypeVar("_AnyRun", Run, MatchingRun, AuditRun)
 
 SWITCHES = ("verbose", "json")
 
@@ -44,7 +45,7 @@ def run_and_print(
     if run.status != "ok":
         if tracking_error:
             say(str(tracking_error))
-        say("A gate failed. The results are written.")
+        say("The audit found an error." if isinstance(run, AuditRun) else "A gate failed. The results are written.")
         sys.exit(CHECK_FAILED)
     if tracking_error:
         raise tracking_error

@@ -69,13 +69,16 @@ def ending_of(data: bytes) -> str:
     return _ENDINGS.get(image_format, image_format.lower())
 
 
-def decode(data: bytes) -> Pixels:
+def decode(data: bytes, *, enough_side: int | None = None) -> Pixels:
     """The picture that a person sees: upright, 8-bit RGB, and white where it is transparent.
 
+    With `enough_side`, a JPEG comes shrunk to that longer side, which is several times quicker.
     Raises MemoryError where memory ran out, which says nothing about the file.
     """
     image = open_header(data)
     try:
+        if enough_side and image.format in ("JPEG", "MPO"):
+            image.thumbnail((enough_side, enough_side), Image.Resampling.BILINEAR, reducing_gap=1.0)
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
         return np.array(_as_rgb(image))

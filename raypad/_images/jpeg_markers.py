@@ -10,17 +10,18 @@ import numpy as np
 _START_OF_IMAGE = b"\xff\xd8"
 _END_OF_IMAGE = 0xD9
 _START_OF_SCAN = 0xDA
+_QUANTISATION = 0xDB
 _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
 _METADATA = 0xE1
 _PICTURE_LIST = 0xE2
 _ADOBE = 0xEE
 # Huffman tables, quantisation tables, the restart interval, a comment, and the segments that applications add.
-_TABLES_AND_NOTES = (0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0))
+_TABLES_AND_NOTES = (0xC4, _QUANTISATION, 0xDD, 0xFE, *range(0xE0, 0xF0))
 _PLAIN_MARKERS = frozenset([_START_OF_SCAN, *_SEQUENTIAL_FRAMES, *_TABLES_AND_NOTES])
 
 _ADOBE_PREFIX = b"Adobe"
 _PICTURE_LIST_PREFIX = b"MPF\0"
-_EXIF_PREFIX = b"Exif\0\0"
+EXIF_PREFIX = b"Exif\0\0"
 _EXIF_BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
 _EXIF_ORIENTATION = 0x0112
 _EXIF_SHORT = 3
@@ -37,6 +38,8 @@ class PlainJpeg(NamedTuple):
     height: int
     orientation: int
     length: int
+    quantisation_sum: int  # of its first table, which is that of luminance
+    exif_size: int
 
 
 class _Segment(NamedTuple):
@@ -55,7 +58,15 @@ def read_plain_jpeg(data: memoryview) -> PlainJpeg | None:
     try:
         segments = list(_segments(data))
         width, height = _size(segments)
-        return PlainJpeg(width, height, orientation=_orientation(segments), length=segments[-1].end)
+        exif_parts = _metadata(segments, EXIF_PREFIX)
+        return PlainJpeg(
+            width,
+            height,
+            orientation=_orientation(segments, exif_parts),
+            length=segments[-1].end,
+            quantisation_sum=_quantisation_sum(segments),
+            exif_size=sum(map(len, exif_parts)),
+        )
     except (ValueError, LookupError, struct.error):  # Whatever is odd is left to Pillow.
         return None
 
@@ -124,10 +135,19 @@ def _declares_rgb(segment: _Segment) -> bool:
     return segment.marker == _ADOBE and segment.content[:5] == _ADOBE_PREFIX and segment.content[11] == 0
 
 
-def _orientation(segments: list[_Segment]) -> int:
+def _quantisation_sum(segments: list[_Segment]) -> int:
+    """The high half of a table's first byte says whether its 64 values have two bytes each."""
+    for marker, content, _ in segments:
+        if marker == _QUANTISATION and len(content) > 64:
+            has_wide_values = content[0] >> 4 and len(content) > 128
+            return sum(struct.unpack_from(">64H" if has_wide_values else "64B", content, 1))
+    return 0
+
+
+def _orientation(segments: list[_Segment], exif_parts: list[memoryview]) -> int:
     """As Pillow reads it, so that both decoders turn a picture alike: from the EXIF data, or else from the XMP."""
-    if exif_parts := _metadata(segments, _EXIF_PREFIX):
-        orientation = _exif_orientation(exif_parts[0])
+    if exif_parts:
+        orientation = exif_orientation(exif_parts[0])
         if orientation is not None:
             return orientation
     xmp_parts = _metadata(segments, _XMP_PREFIX)
@@ -135,7 +155,7 @@ def _orientation(segments: list[_Segment]) -> int:
     return int(match[1]) if match else 1
 
 
-def _exif_orientation(exif: memoryview) -> int | None:
+def exif_orientation(exif: memoryview) -> int | None:
     """From the first directory of tags. Pillow's parser would take longer than all the rest of the header."""
     byte_order = _EXIF_BYTE_ORDERS[bytes(exif[:4])]
     (directory,) = struct.unpack_from(f"{byte_order}I", exif, 4)

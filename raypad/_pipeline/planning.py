@@ -23,6 +23,7 @@ from raypad._runtime.names import expanded, named, per_model, require_models
 from raypad._runtime.workers import InProcess, Workers
 from raypad._scoring.profiles import settle_profile
 from raypad._store.fingerprints import ResolvedModel, remembered_digest, with_changed_modules
+from raypad._store.image_columns import IMAGE_COLUMNS
 from raypad._store.image_index import ImageIndex, unknown_units
 from raypad._store.image_rows import load_rows
 from raypad._store.layout import Store, open_store
@@ -255,7 +256,7 @@ def _require_columns(dataset: Dataset, request: Request, labels: tables.Source |
         for unit in dataset.units:
             tables.require_columns(["label"], unit.columns, files.redacted(unit.shard.file.uri))
     dataset_columns = [stored_column_name(name) for name in dataset.columns]
-    request.require([*dataset_columns, *label_columns], dataset.location)
+    request.require(dict.fromkeys([*dataset_columns, *label_columns, *IMAGE_COLUMNS]), dataset.location)
 
 
 def _whole_shard(unit: Unit) -> tables.Piece:

@@ -15,6 +15,7 @@ from raypad._runtime.console import say
 from raypad._runtime.options import Options
 from raypad._store.layout import Store
 from raypad._store.runs import results_json
+from raypad.audit_results import AuditRun
 from raypad.errors import RunError, TrackingError
 from raypad.matching_results import MatchingRun
 from raypad.results import Run
@@ -26,7 +27,7 @@ Renderers = Mapping[str, Callable[[], bytes]]
 
 
 def publish_run(
-    run: Run | MatchingRun,
+    run: Run | MatchingRun | AuditRun,
     store: Store,
     tracker: Tracker | None,
     *,

@@ -11,6 +11,7 @@ from raypad._pipeline.evaluation import Evaluation
 from raypad._pipeline.execution import ScoredPlan
 from raypad._pipeline.gates.builtin import drift_gates, failure_gates, unusable_gates
 from raypad._pipeline.plan import Plan, skip_if_unusable
+from raypad._pipeline.shortcut_note import shortcut_notes
 from raypad._reduction import compare
 from raypad._reduction.combining import Development, combine, develop
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, not_started
@@ -112,10 +113,12 @@ class _DatasetReducer:
                 thresholds[model] |= self.extra_thresholds(model, dataset.name)
         extras = Extras(figures=True, rows_to=f"{plan.store.run(plan.run)}/rows")
         clean = compare.reduce_models(all_scores, plan.request, self.scored_plan.workers, extras, thresholds)
+        notes = shortcut_notes(self.scored_plan, self.models[0], dataset) if self.models else []
 
         reductions = []
         for reduction in clean:
             result = with_drift(reduction.result, dataset, self.scored_plan)
+            result = result.model_copy(update={"notes": [*result.notes, *notes]})
             reductions.append(replace(reduction, result=result))
         for perturbation in plan.perturbations:
             reductions += reduce_perturbed(

@@ -3,13 +3,14 @@
 from functools import partial
 
 from raypad._pipeline.backlogs import compacted_tables
+from raypad._pipeline.measuring import with_wanted_image_columns
 from raypad._pipeline.plan import Plan
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.workers import Handle
 from raypad._store import lookup
 from raypad._store.fingerprints import ResolvedModel
-from raypad._store.image_index import ImageIndex, unknown_units
+from raypad._store.image_index import FACT_TYPES, ImageIndex, unknown_units
 from raypad._store.image_rows import IndexedRows, load_rows
 from raypad._store.plan import Dataset
 from raypad._store.table_folders import TableGoneError, retrying
@@ -21,6 +22,7 @@ class StoredScores:
 
     def __init__(self, plan: Plan, cluster: Cluster) -> None:
         self._plan = plan
+        self._cluster = cluster
         compacted = retrying(partial(compacted_tables, plan, cluster))
         self._tables = {model: tables.current for model, tables in compacted.items()}
         most_scores = max(sum(table.rows for table in tables) for tables in self._tables.values())
@@ -38,7 +40,8 @@ class StoredScores:
         index = ImageIndex(self._plan.store).tables()
         if unknown := unknown_units(dataset.units, index):
             raise self._incomplete(sum(unit.rows for unit in unknown), f"hashes of {dataset.name}")
-        return load_rows(dataset.units, self._plan.columns, index, self.workers)
+        rows = load_rows(dataset.units, [*self._plan.columns, *FACT_TYPES], index, self.workers)
+        return with_wanted_image_columns(rows, self._plan, self._cluster)
 
     def fingerprint(self, dataset: Dataset) -> str:
         """Of the dataset's content. If no model has started, it may not have been hashed, and its files stand in."""

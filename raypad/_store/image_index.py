@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from raypad._datasets.reader import read_images
 from raypad._datasets.tables import consecutive
 from raypad._images.decode import decoding_revision
+from raypad._images.file_facts import FileFacts
 from raypad._images.quads import Quad
 from raypad._images.samples import ImageSample
 from raypad._runtime import files
@@ -32,6 +33,22 @@ ROW = "raypad.Row"  # the position within it
 IMAGE = "raypad.Image"  # the SHA-256 of the image's bytes
 QUAD = "raypad.Quad"  # a hash of the card's corners, or empty
 REVISION = "raypad.Revision"  # above 0 if raypad decodes the image otherwise than it did for format 1
+
+FILE_SIZE = "raypad.FileSize"
+FORMAT = "raypad.Format"
+WIDTH = "raypad.Width"
+HEIGHT = "raypad.Height"
+JPEG_QUALITY = "raypad.JpegQuality"
+EXIF_SIZE = "raypad.ExifSize"
+# What the file's header says, in the order of the fields of `FileFacts`.
+FACT_TYPES = {
+    FILE_SIZE: pa.int64(),
+    FORMAT: pa.string(),
+    WIDTH: pa.int32(),
+    HEIGHT: pa.int32(),
+    JPEG_QUALITY: pa.int8(),
+    EXIF_SIZE: pa.int32(),
+}
 
 FOLDER = "images"
 
@@ -55,6 +72,7 @@ class UnitRows:
         self._images: list[str] = []
         self._quads: list[str] = []
         self._revisions: list[int] = []
+        self._facts: list[FileFacts] = []
 
     def samples(self) -> Iterable[ImageSample]:
         """Every row's image, in order."""
@@ -65,6 +83,7 @@ class UnitRows:
                 self._images.append(sample.digest)
                 self._quads.append(quad_key(sample.quad))
                 self._revisions.append(decoding_revision(sample.view))
+                self._facts.append(sample.header.facts)
                 yield sample
 
     def table(self) -> pa.Table:
@@ -77,6 +96,8 @@ class UnitRows:
             QUAD: pa.array(self._quads, pa.string()),
             REVISION: pa.array(self._revisions, pa.int8()),
         }
+        for (name, kind), values in zip(FACT_TYPES.items(), zip(*self._facts, strict=True), strict=True):
+            own_columns[name] = pa.array(values, kind)
         return pa.table(dict(zip(described.column_names, described.columns, strict=True)) | own_columns)
 
 

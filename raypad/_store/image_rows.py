@@ -16,7 +16,7 @@ from raypad._datasets.tables.columns import as_text, hashes
 from raypad._metrics.hashing import mix
 from raypad._runtime import files
 from raypad._runtime.workers import Handle, Workers, handles_of_each
-from raypad._store.image_index import IMAGE, QUAD, ROW, UNIT, IndexTable, read_units, sources_of
+from raypad._store.image_index import FACT_TYPES, IMAGE, QUAD, ROW, UNIT, IndexTable, read_units, sources_of
 from raypad._store.plan import Unit
 from raypad._store.score_tables import stored_column_name
 from raypad._store.table_folders import StoredTable
@@ -65,9 +65,9 @@ def first_positions(units: Sequence[Unit]) -> NDArray[np.int64]:
 def load_rows(
     units: Sequence[Unit], wanted: Collection[str], index: Sequence[IndexTable], workers: Workers
 ) -> IndexedRows:
-    """The index must have these units. Of the `wanted` columns, those come that any of them has."""
+    """The index must have these units. Of the `wanted` columns, those come that it or any of them has."""
     present = dict.fromkeys(stored_column_name(name) for unit in units for name in unit.columns if name != "image")
-    columns = [name for name in present if name in wanted]
+    columns = [name for name in (*present, *FACT_TYPES) if name in wanted]
     unit_by_id = {unit.id: unit for unit in units}
     starts = first_positions(units)
     start_by_id = dict(zip(unit_by_id, starts.tolist(), strict=False))
@@ -77,6 +77,7 @@ def load_rows(
         # The units of one table have the same columns.
         unit = unit_by_id[unit_ids[0]]
         written = {stored_column_name(name): written for name, written in unit.columns.items() if name != "image"}
+        written |= {name: name for name in FACT_TYPES}
         sources.append(
             _Source(
                 stored=stored,
@@ -107,7 +108,7 @@ def _read_source(source: _Source) -> pa.Table:
     unit_numbers = pc.index_in(table[UNIT], pa.array(unit_ids)).to_numpy()
     positions = np.array(list(source.starts.values()))[unit_numbers] + table[ROW].to_numpy()
     columns = {POSITION: positions, IMAGE: table[IMAGE], QUAD: table[QUAD]}
-    columns |= {name: table[written] for name, written in source.columns.items()}
+    columns |= {name: table[written] for name, written in source.columns.items() if written in table.column_names}
     return tables.typed(pa.table(columns), source.place)
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from raypad._metrics.detail import Detail, Details
 from raypad._runtime import files
 from raypad._store.layout import Store, read_record
+from raypad.audit_results import AuditRun
 from raypad.errors import InputError
 from raypad.matching_results import MatchingRun
 from raypad.results import Run
@@ -37,23 +38,25 @@ def rows_name(model: str, dataset: str, perturbation: str | None = None) -> str:
     return files.fingerprint(*causes)[:12]
 
 
-def results_json(run: Run | MatchingRun) -> bytes:
+def results_json(run: Run | MatchingRun | AuditRun) -> bytes:
     return f"{run.model_dump_json(indent=1)}\n".encode()
 
 
 def load_run(location: str) -> StoredRun:
-    """From a run's folder, its `results.json`, or a store, which stands for its latest run."""
+    """From a run's folder, its `results.json`, or a store, which stands for its latest run that is no audit."""
     folder = files.absolute(location).removesuffix("/results.json")
     store = Store(folder)
     if files.stat(store.marker):
-        names = complete_runs(store.uri)
-        if names:
-            folder = store.run(names[-1])
+        for name in reversed(complete_runs(store.uri)):
+            folder = store.run(name)
+            if (read_record(f"{folder}/results.json") or {}).get("kind") != "audit":
+                break
 
     results = read_record(f"{folder}/results.json")
     details = read_record(f"{folder}/details.json")
     if results and results.get("kind") != "pad":
-        raise InputError(f"{files.redacted(folder)} is a matching run, whose report.html is there already.")
+        kind = "an audit" if results.get("kind") == "audit" else "a matching run"
+        raise InputError(f"{files.redacted(folder)} is {kind}, whose report.html is there already.")
     if results is None or details is None:
         raise InputError(f"{files.redacted(folder)} is not a finished run. Give STORE/runs/<run>, or a STORE.")
     return StoredRun(Run.model_validate(results), Details.model_validate(details).results, folder)
