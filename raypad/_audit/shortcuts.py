@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from raypad._audit.images import LABEL, Rows, each_dataset, rows_of_dataset
 from raypad._metrics.hashing import mix
-from raypad._reduction.shortcuts import CUE_NAMES, REMEDY, ShortcutTest, file_cues, shortcut_tests, subjects_of
+from raypad._reduction.shortcuts import CUE_NAMES, ShortcutTest, file_cues, shortcut_tests, subjects_of
 from raypad._store.image_columns import numbers
 from raypad._store.measure_tables import BRIGHTNESS, SATURATION, SHARPNESS, TINT, UNREADABLE, WARMTH
 from raypad.audit_results import Cue, Finding
@@ -59,7 +59,7 @@ def _findings(dataset: str, tests: Sequence[ShortcutTest]) -> Iterator[Finding]:
         yield Finding(
             check="shortcut",
             severity="error" if auc >= ERROR_FROM_AUC else "warning",
-            message=f"In {dataset}, {test.clause()}. {REMEDY}",
+            message=f"In {dataset}, {test.clause()}. {test.remedy()}",
             datasets=[dataset],
             kind=next(iter(test.shortcuts)),
             auc=auc,

@@ -12,7 +12,7 @@ from raypad._datasets.tables.columns import as_text, encode, hashes
 from raypad._datasets.tables.where import filter_rows
 from raypad._pipeline.execution import ScoredPlan
 from raypad._reduction.scores import table_of
-from raypad._reduction.shortcuts import REMEDY, file_cues, shortcut_tests, subjects_of
+from raypad._reduction.shortcuts import file_cues, shortcut_tests, subjects_of
 from raypad._store.image_index import FACT_TYPES, FORMAT
 from raypad._store.plan import Dataset
 from raypad.errors import InputError
@@ -39,7 +39,7 @@ def shortcut_notes(scored_plan: ScoredPlan, model: str, dataset: Dataset) -> lis
     tests = shortcut_tests(file_cues(rows), labels, subjects, most_per_class=_MOST_PER_CLASS, lowest_auc=_LOWEST_AUC)
     for test in tests:
         if test.shortcuts:
-            return [f"The rates may flatter, since {test.clause()}. {REMEDY} `raypad audit` says more."]
+            return [f"The rates may flatter, since {test.clause()}. {test.remedy()} `raypad audit` says more."]
     return []
 
 

@@ -26,7 +26,6 @@ CUE_NAMES = {
     "exif": "the EXIF data",
     TOGETHER: "all facts of the file together",
 }
-REMEDY = "Capture and save both classes alike, and evaluate submissions with --reencode."
 
 # Of datasets with no shortcut, at most this share is said to have one.
 _FALSE_ALARMS = 0.01
@@ -48,13 +47,20 @@ class ShortcutTest:
         aucs = {cue: prediction.auc for cue, prediction in self.by_cue.items() if prediction.beats_chance}
         return dict(sorted(aucs.items(), key=lambda item: -round(item[1], 2)))
 
+    def remedy(self) -> str:
+        steps = "jpeg=95" if {"dimensions", TOGETHER}.isdisjoint(self._telling_cues) else "square=1024,jpeg=95"
+        return f"Capture and save both classes alike, and evaluate submissions with --reencode {steps}."
+
+    @property
+    def _telling_cues(self) -> list[str]:
+        """The `shortcuts`, with all cues together last, and only where they add to the best single one."""
+        shortcuts = self.shortcuts
+        singles = [cue for cue in shortcuts if cue != TOGETHER]
+        return [*singles, TOGETHER] if next(iter(shortcuts)) == TOGETHER else singles
+
     def clause(self) -> str:
         """On the `shortcuts`, of which there must be some."""
-        shortcuts = self.shortcuts
-        together = shortcuts.pop(TOGETHER, None)
-        listed = [f"{CUE_NAMES[cue]} (AUC {auc:.2f})" for cue, auc in shortcuts.items()]
-        if together and round(together, 2) > round(max(shortcuts.values(), default=0), 2):
-            listed.append(f"{CUE_NAMES[TOGETHER]} (AUC {together:.2f})")
+        listed = [f"{CUE_NAMES[cue]} (AUC {self.by_cue[cue].auc:.2f})" for cue in self._telling_cues]
         attacks = f"{self.species} attacks" if self.species else "attacks"
         return f"{attacks} can be told from bona fide without a look at the picture, by {', '.join(listed)}"
 

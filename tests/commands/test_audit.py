@@ -81,7 +81,7 @@ def test_a_shortcut_is_an_error_and_blur_is_not(cli, tmp_path):
     (finding,) = findings(ran, "shortcut")
     assert (ran.code, finding["severity"], finding["datasets"], finding["auc"]) == (3, "error", ["wide"], 1)
     assert "the dimensions (AUC 1.00)" in finding["message"]
-    assert "--reencode" in finding["message"]
+    assert "--reencode square=1024,jpeg=95" in finding["message"]
     cues = {cue["name"]: cue for cue in ran.json["datasets"][1]["cues"]}
     assert (cues["sharpness"]["auc"], cues["sharpness"]["may_be_evidence"], cues["bytes"]["auc"]) == (1, True, 0.5)
 
