@@ -1,5 +1,6 @@
 """A run's `results.json` and `details.json` without the traces of erased images. No aggregate rate changes."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ from raypad._datasets.tables.where import listed, parse_conditions
 from raypad._erasure.run_folders import Record
 from raypad._erasure.traces import ERASED, Traces
 
+_AUDITED_BREAKDOWN = re.compile(r", by (.+?), [\d,]+ of ")
+_AUDITED_SLICE = re.compile(r"(?<=[:,] )[^:]+?(?= \([\d,]+\))")
 _SHARD_LISTS = ("shards_added", "shards_replaced", "shards_removed")
 _SUBJECT_COLUMNS = ("subject", "probe_subject", "reference_subject")
 
@@ -77,10 +80,13 @@ class Redactor:
         return change | shards | {"movements": movements}
 
     def _finding(self, finding: Record) -> Record:
-        traces = self.traces(finding.get("dataset"))
-        images = [filename for filename in finding["images"] if filename not in traces.filenames]
-        redacted: Record = traces.out_of(finding | {"images": images})
-        return redacted
+        details = []
+        for image in finding["details"]:
+            traces = self.traces(image["dataset"])
+            if not traces.has("filename", image["filename"]) and not traces.has("subject", image["subject"] or ""):
+                details.append(image)
+        message = _without_slices(finding["message"], Traces.joined(map(self.traces, finding["datasets"])))
+        return finding | {"message": message, "images": [image["filename"] for image in details], "details": details}
 
     def _with_folds_renamed(self, record: Record) -> Record:
         """A fold counts in the summary, so it stays, under its number."""
@@ -128,6 +134,14 @@ def _slices(by: Mapping[str, Record], traces: Traces) -> dict[str, Record]:
         elif not slices:
             kept[breakdown] = slices
     return kept
+
+
+def _without_slices(message: str, traces: Traces) -> str:
+    """An audit lists small slices as in `In test, by subject, 2 of 9 slices have too few: ann (3), bob (4).`"""
+    breakdown = _AUDITED_BREAKDOWN.search(message)
+    if breakdown is None:
+        return message
+    return _AUDITED_SLICE.sub(lambda name: ERASED if traces.has_slice(breakdown[1], name[0]) else name[0], message)
 
 
 def _others(subjects: list[str], traces: Traces) -> list[str]:

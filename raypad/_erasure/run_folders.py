@@ -24,6 +24,7 @@ Record = dict[str, Any]
 # It says that the run has lost per-image data. Its `revision` changes each time, and MLflow's copy follows that.
 EDITED = "edited.json"
 _PAGE = "report.html"
+_NAMING_COLUMNS = pa.schema({"filename": pa.large_string(), "subject": pa.large_string()})
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,14 @@ class RunFolder:
 
     def paths_in(self, folder: str) -> list[str]:
         return [path for path in self.listing if path.startswith(f"{folder}/") and not files.is_hidden(path)]
+
+    def findings_by_dataset(self) -> dict[str, pa.Table]:
+        """The `filename` and the `subject` of each image that an audit's findings name."""
+        images = defaultdict(list)
+        for finding in (self.record or {}).get("findings", ()):
+            for image in finding["details"]:
+                images[image["dataset"]].append(image)
+        return {dataset: pa.Table.from_pylist(rows, _NAMING_COLUMNS) for dataset, rows in images.items()}
 
     def row_files(self) -> dict[str | None, list[str]]:
         """The paths of the tables of images or of users, by dataset. Those that no result claims come under None."""

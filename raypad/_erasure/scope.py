@@ -25,6 +25,8 @@ def seen_by(run: RunFolder, remembered: format1.Remembered) -> dict[str, Seen]:
     for result in run.results:  # These stand in where the plan is lost.
         if location := result.get("provenance", {}).get("dataset"):
             seen[result["dataset"]] = Seen(frozenset(), location.split(", "))
+    for audited in (run.record or {}).get("datasets", ()):  # An audit has no plan.
+        seen[audited["name"]] = Seen(frozenset(), audited["location"].split(", "))
     if usage := run.usage:
         for dataset, versions in usage.shards.items():
             if usage.units_by_dataset is None:

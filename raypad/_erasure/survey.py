@@ -77,6 +77,9 @@ class Survey:
         """The rows that have the names, with what the run read. A run's subjects may have come from `--labels`."""
         for run in run_folders(self.store, self.listing):
             seen = self.seen[run.name]
+            for audited, rows in run.findings_by_dataset().items():
+                if named := rows.filter(self.request.names.rows_in(rows)):
+                    yield seen[audited], named
             for dataset, paths in run.row_files().items():
                 if seen and dataset not in seen and len(seen) > 1:
                     continue

@@ -14,6 +14,7 @@ from raypad._runtime.text import column_name, folded
 ERASED = "[erased]"
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?!\w)""")
+_EXAMPLES = re.compile(rf": {_QUOTED.pattern}(?:, {_QUOTED.pattern})*(?: and [\d,]+ more)?")
 _WORD_WITH_EXTENSION = re.compile(r"""(?<![^\s,;'"(])[^\s,;'"()]+\.[A-Za-z]\w*(?=[.:]?(?:[\s,;'")]|$))""")
 # What follows a value in an option, a signature, a note or a gate's name.
 _VALUE = r"""(?P<value>[^;|\n]+?)(?=$|[;|]|['"](?!\w)| (?:is|cannot|on the) )"""
@@ -98,6 +99,6 @@ def has_letters(name: str) -> bool:
     return any(map(str.isalpha, name))
 
 
-def without_quotations(text: str) -> str:
-    """For a note, whose quoted examples may be anyone's."""
-    return _QUOTED.sub(repr(ERASED), text)
+def without_filenames(note: str) -> str:
+    """A note that names images lists them in quotation marks, after a colon."""
+    return _EXAMPLES.sub("", note)

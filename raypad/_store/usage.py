@@ -13,6 +13,7 @@ class Usage:
     """`models` are fingerprints, and `units` ids. `shards` gives, for each dataset, its shards' versions by location.
 
     `units_by_dataset` is None for a run of format 1, whose `units` are fingerprints.
+    A run that pruning has not spared is `pruned`, and the index may lack its units for good.
     """
 
     models: Sequence[str]
@@ -20,6 +21,7 @@ class Usage:
     shards: Mapping[str, Mapping[str, str]]
     pinned: str | None
     units_by_dataset: Mapping[str, Sequence[str]] | None = None
+    pruned: bool = False
 
 
 def shard_version(unit: Unit) -> tuple[str, str]:

@@ -3,16 +3,16 @@
 import json
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from raypad._runtime import files
 from tests.erasure.searching import contents, files_with, traces_of
 from tests.support.data import grey, grey_rows, python_model, write_csv, write_dataset, write_files, write_shard
+from tests.support.interruptions import Interrupted, interrupted_at
 from tests.test_formats import old  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("scoring_here")
@@ -55,11 +55,13 @@ def aggregates(root):
 def hers(tmp_path):
     rows, hers = people()
     write_dataset(tmp_path / "d", rows)
-    python_model(tmp_path / "m", "print('saw zelda'); return level")
+    python_model(tmp_path / "m")
     return hers
 
 
-def test_a_person_leaves_no_trace_and_the_rates_stay(cli, tmp_path, hers):
+@pytest.mark.slow
+def test_a_person_leaves_no_trace_and_the_rates_stay(cli, tmp_path, hers, empty_mlflow):
+    empty_mlflow(tmp_path / "store")
     (tmp_path / "gates.yaml").write_text("gates: [{rate: eer, max: 0%, slice: subject=*}]")
     slices = ("--by", "country", "--by", "subject", "--by", "address,country", "--config", tmp_path / "gates.yaml")
     evaluate(cli, tmp_path, *slices, command="rescore", tracking=())
@@ -67,7 +69,8 @@ def test_a_person_leaves_no_trace_and_the_rates_stay(cli, tmp_path, hers):
     evaluate(cli, tmp_path, *slices, command="rescore", tracking=())
     evaluate(cli, tmp_path, "--where", f"subject!={NAME}", "--where", "filename!=zelda 1.png", tracking=())
     evaluate(cli, tmp_path, "--where", "subject=zelda quux", "--perturb", "jpeg=50", tracking=())
-    write_files(tmp_path / "store", {f"images/.{'0' * 32}.draft": NAME})
+    log = f"runs/{records(tmp_path)[0]['run']}/logs/m.log"
+    write_files(tmp_path / "store", {f"images/.{'0' * 32}.draft": NAME, log: "Cannot read zelda 0.png"})
     roots = (tmp_path / "store", tmp_path / "d")
     before = contents(*roots)
     rates = aggregates(tmp_path)
@@ -97,7 +100,9 @@ def test_a_person_leaves_no_trace_and_the_rates_stay(cli, tmp_path, hers):
     )
 
 
-def test_a_copied_store_keeps_to_itself(cli, tmp_path, hers):
+@pytest.mark.slow
+def test_a_copied_store_keeps_to_itself(cli, tmp_path, hers, empty_mlflow):
+    empty_mlflow(tmp_path / "store")
     evaluate(cli, tmp_path, "--by", "subject", tracking=())
     moved = tmp_path / "moved"
     for name in ("store", "d", "m"):
@@ -208,11 +213,8 @@ def test_gates_on_a_pinned_run_outlive_a_persons_folder(cli, tmp_path):
     assert files_with(["zelda"], tmp_path / "store") == []
 
 
-class Killed(BaseException):
-    pass
-
-
-def test_a_kill_at_any_write_is_mended_by_the_same_command(cli, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_kill_at_any_write_is_mended_by_the_same_command(cli, tmp_path):
     rows, hers = people()
     labels = write_csv(tmp_path / "l.csv", [{key: row[key] for key in ("filename", "subject")} for row in rows])
     bare = [{key: row[key] for key in ("filename", "image", "label", "address")} for row in rows]
@@ -220,34 +222,19 @@ def test_a_kill_at_any_write_is_mended_by_the_same_command(cli, tmp_path, monkey
     write_shard(tmp_path / "d" / "rest.parquet", bare[:4] + bare[6:])
     python_model(tmp_path / "m")
     evaluate(cli, tmp_path, "--labels", labels, "--by", "subject", "--by", "address")
+    next(tmp_path.glob("store/runs/*/report.html")).unlink()  # Drawing it each time would be most of the work.
     roots = (tmp_path / "store", tmp_path / "d")
     before = contents(*roots)
     rates = aggregates(tmp_path)
 
-    writes_left = 0
-
-    def counting(function):
-        def call(*arguments, **options):
-            nonlocal writes_left
-            writes_left -= 1
-            if writes_left == 0:
-                raise Killed
-            return function(*arguments, **options)
-
-        return call
-
-    for name in ("write", "remove", "remove_all"):
-        monkeypatch.setattr(files, name, counting(getattr(files, name)))
-    for kill_at in range(1, 100):
+    for kill_at in range(100):
         for root in roots:
             shutil.rmtree(root)
         write_files("", {uri.lstrip("/"): data for uri, data in before.items()})
-        writes_left = kill_at
-        try:
-            erase(cli, tmp_path, "--subject", NAME, "--yes")
-            break
-        except Killed:
+        with suppress(Interrupted), interrupted_at(kill_at):
             assert erase(cli, tmp_path, "--subject", NAME, "--yes").code == 0
+            break
+        assert erase(cli, tmp_path, "--subject", NAME, "--yes").code == 0
         assert files_with(["zelda", "quux", *traces_of(hers)], *roots) == [], kill_at
         assert (aggregates(tmp_path), pq.read_table(tmp_path / "d").num_rows) == (rates, 20)
         (receipt,) = tmp_path.glob("store/erasures/*")

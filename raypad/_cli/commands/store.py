@@ -22,7 +22,7 @@ def _run(config: store.StoreConfig) -> None:
     headers = ["", "files", "size", "removed" if config.prune else "unused", "of size"]
     terminal.table("Store", headers, [_row(size) for size in (*sizes, total)])
     if total.unused_files and not config.prune:
-        terminal.line("Add --prune to remove the unused scores.")
+        terminal.line("Add --prune to remove what is unused.")
 
 
 def _row(size: store.Size) -> list[str]:
