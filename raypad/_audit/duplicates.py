@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypad._audit.images import LABEL, Rows, named_images
+from raypad._audit.images import LABEL, Rows
+from raypad._audit.named_images import named_groups
 from raypad._audit.places import Places, datasets_of, groups_by_places, groups_of, is_leak, listed_places
 from raypad._datasets.labels import labels_agree
 from raypad._datasets.tables.columns import as_text, encode
@@ -77,11 +78,11 @@ def duplicate_findings(images: pa.Table, pictures: Rows) -> Iterator[Finding]:
             undisputed += [same for same in groups_of(files, group) if len(same) > 1] if are_frames else [group]
         exact = [group for group in undisputed if not np.ptp(files[group])]
         near = [group for group in undisputed if np.ptp(files[group])]
-        for kind, alike, how in (("exact", exact, "byte for byte"), ("near", near, "as near copies")):
+        for kind, alike, how in (("exact", exact, "byte for byte"), ("near", near, "with small changes")):
             if alike:
                 spare = counted(sum(map(len, alike)) - len(alike), "image")
                 message = (
-                    f"In {where}, {_pictures_are(alike)} repeated, {how}. Copies weigh too much in rates and make "
+                    f"In {where}, {_pictures_are(alike)} repeated {how}. Copies weigh too much in rates and make "
                     f"intervals too narrow. Keeping one of each would remove {spare}."
                 )
                 yield _finding(images, places, alike, message, kind=kind, severity="warning")
@@ -100,8 +101,7 @@ def _finding(
     kind: str,
     severity: Literal["error", "warning"],
 ) -> Finding:
-    group_numbers = np.repeat(np.arange(1, len(groups) + 1), list(map(len, groups)))
-    details = named_images(images, np.concatenate(groups), group=group_numbers.tolist())
+    details = named_groups(images, groups)
     return Finding(
         check="duplicate",
         severity=severity,

@@ -27,7 +27,6 @@ from raypad._store.measure_tables import MEASURE_TYPES, Measured, MeasureStore, 
 from raypad._store.plan import Dataset, plan_dataset
 from raypad._store.score_tables import stored_column_name
 from raypad._store.table_folders import retrying
-from raypad.audit_results import NamedImage
 from raypad.errors import InputError
 
 DATASET = "raypad.Dataset"
@@ -37,7 +36,6 @@ LABEL = "raypad.Label"
 Rows = NDArray[np.int64]
 
 _DESCRIBING_COLUMNS = ("filename", "label", "subject", "split")
-_MOST_NAMED = 100_000
 
 
 def plan_datasets(
@@ -126,6 +124,8 @@ def _with_labels(
             ingested=True,
         )
         joined = join.apply(scores, InProcess())
+        if joined.repeated:
+            raise InputError(f"{dataset.location} repeats filenames, so --labels cannot name them. Rename those.")
         for note in joined.notes:
             say(f"{dataset.name}: {note}")
         labelled.append(tables.concatenate([table_of(part) for part in joined.parts], joined.columns))
@@ -173,14 +173,3 @@ def folded_codes(column: pa.ChunkedArray) -> tuple[Rows, list[str]]:
     codes, texts = encode(column, folded)
     distinct, merged_codes = np.unique(texts, return_inverse=True)
     return merged_codes[codes], distinct.tolist()
-
-
-def named_images(images: pa.Table, rows: Sequence[int] | Rows, **more: Sequence[object]) -> list[NamedImage]:
-    """The first of these rows as a finding lists them. `more` has further fields, with a value for each row."""
-    columns = images.select([DATASET, "filename", LABEL, "split", "subject"])
-    columns = columns.rename_columns(["dataset", "filename", "label", "split", "subject"])
-    named = []
-    for position, cells in enumerate(columns.take(rows[:_MOST_NAMED]).to_pylist()):
-        cells["filename"] = cells["filename"] or ""
-        named.append(NamedImage(**cells, **{field: values[position] for field, values in more.items()}))
-    return named

@@ -7,9 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypad._audit.images import LABEL, Rows, each_dataset, rows_of_dataset
-from raypad._metrics.hashing import mix
+from raypad._datasets.tables.columns import as_text, hashes
+from raypad._metrics.hashing import Hashes
 from raypad._reduction.shortcuts import CUE_NAMES, ShortcutTest, file_cues, shortcut_tests, subjects_of
 from raypad._store.image_columns import numbers
+from raypad._store.image_index import IMAGE
 from raypad._store.measure_tables import BRIGHTNESS, SATURATION, SHARPNESS, TINT, UNREADABLE, WARMTH
 from raypad.audit_results import Cue, Finding
 
@@ -21,17 +23,25 @@ _EVIDENCE = {"sharpness": [SHARPNESS], "colour": [BRIGHTNESS, SATURATION, WARMTH
 
 def examine_shortcuts(all_images: pa.Table, pictures: Rows) -> tuple[dict[str, list[Cue]], list[Finding]]:
     """Each dataset's cues by its name, and the findings. Unreadable images are left out."""
+    picture_hashes = _picture_hashes(all_images, pictures)
     cues = {}
     findings: list[Finding] = []
     for dataset, images in each_dataset(all_images):
         labels = pc.if_else(pc.is_null(images[UNREADABLE]), images[LABEL], None)
-        subjects = subjects_of(images, mix(pictures[rows_of_dataset(all_images, dataset)].astype(np.uint64)))
+        subjects = subjects_of(images, picture_hashes[rows_of_dataset(all_images, dataset)])
         evidence = {name: [numbers(images, column) for column in columns] for name, columns in _EVIDENCE.items()}
         of_files = shortcut_tests(file_cues(images), labels, subjects, most_per_class=MOST_PER_CLASS)
         of_pixels = shortcut_tests(evidence, labels, subjects, most_per_class=MOST_PER_CLASS)
         cues[dataset] = [*_cues(of_files), *_cues(of_pixels)]
         findings += _findings(dataset, of_files)
     return cues, findings
+
+
+def _picture_hashes(images: pa.Table, pictures: Rows) -> Hashes:
+    """From their content, so that the folds do not depend on the order of the rows."""
+    least = hashes(as_text(images[IMAGE]))
+    np.minimum.at(least, pictures, least.copy())
+    return least[pictures]
 
 
 def _cues(tests: Sequence[ShortcutTest]) -> Iterator[Cue]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from raypad._audit.images import folded_codes, named_images
+from raypad._audit.images import folded_codes
+from raypad._audit.named_images import named_groups
 from raypad._audit.places import datasets_of, groups_by_places, is_leak, listed_places, place_codes
 from raypad._runtime.console import counted
 from raypad.audit_results import Finding
@@ -31,8 +32,7 @@ def subject_findings(images: pa.Table) -> Iterator[Finding]:
         may_be_chance = are_numbered and len(datasets) == len(places)
         if may_be_chance:
             message += " Their names are bare numbers, so ignore this if each dataset numbers its own."
-        group_numbers = np.repeat(np.arange(1, len(groups) + 1), list(map(len, groups)))
-        details = named_images(images, np.concatenate(groups), group=group_numbers.tolist())
+        details = named_groups(images, groups)
         yield Finding(
             check="subject",
             severity="warning" if may_be_chance else "error",

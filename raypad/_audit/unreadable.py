@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raypad._audit.images import each_dataset, named_images
+from raypad._audit.images import each_dataset
+from raypad._audit.named_images import named_images
 from raypad._runtime.console import counted
 from raypad._store.measure_tables import UNREADABLE
 from raypad.audit_results import Finding

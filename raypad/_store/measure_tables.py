@@ -1,6 +1,6 @@
 """What each image's pixels measure. Images are known by their content, so each is decoded once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -13,16 +13,27 @@ from raypad._datasets.tables import consecutive
 from raypad._datasets.tables.columns import hashes
 from raypad._images.measures import MEASURES_VERSION, SIGNATURE_SIZE, Measures
 from raypad._images.measuring_process import MeasuringProcess
+from raypad._images.samples import ImageSample
 from raypad._metrics.hashing import Hashes
+from raypad._runtime import files
 from raypad._runtime.console import progress
 from raypad._runtime.failures import FailureKind
 from raypad._runtime.workers import InProcess, Workers, each_value, values_of_each
-from raypad._store.image_index import IMAGE, UNIT, ImageIndex, IndexTable, UnitRows, read_units, sources_of
-from raypad._store.image_index import unknown_units as unindexed_units
+from raypad._store.image_index import (
+    IMAGE,
+    UNIT,
+    ImageIndex,
+    IndexTable,
+    UnitRows,
+    read_units,
+    sources_of,
+    unknown_units,
+)
 from raypad._store.image_rows import IndexedRows
 from raypad._store.layout import Store
 from raypad._store.plan import Unit
 from raypad._store.table_folders import StoredTable, TableFolder, gone_error
+from raypad.errors import RunError
 
 UNREADABLE = "raypad.Unreadable"  # why the image has no measures
 SHARPNESS = "raypad.Sharpness"
@@ -85,15 +96,15 @@ class MeasureStore:
     def complete(self, measured: Measured, units: Sequence[Unit], readers: Workers) -> None:
         """Add what `measured` lacks of these units. One read both hashes and measures. It may raise TableGoneError."""
         done = np.unique(np.concatenate([np.empty(0, np.uint64), *map(_settled_images, measured.tables)]))
-        unindexed = {unit.id for unit in unindexed_units(units, measured.index)}
+        unindexed = {unit.id for unit in unknown_units(units, measured.index)}
         sources = sources_of({unit.id for unit in units} - unindexed, measured.index)
         lacking = unindexed.union(*values_of_each(InProcess(), _units_with_other_images, sources, done))
 
         jobs = [_Job(unit, is_indexed=unit.id not in unindexed) for unit in units if unit.id in lacking]
-        runs = consecutive([(job.unit.size, 1) for job in jobs], (_BATCH_BYTES, _BATCH_UNITS))
-        batches = [jobs[run.start : run.stop] for run in runs]
         if not jobs:
             return
+        runs = consecutive([(job.unit.size, 1) for job in jobs], (_BATCH_BYTES, _BATCH_UNITS))
+        batches = [jobs[run.start : run.stop] for run in runs]
         results = each_value(readers, self._measure_batch, batches, readers.put(done))
         rows_read = 0
         with progress("Measuring", sum(job.unit.rows for job in jobs)) as show:
@@ -109,7 +120,7 @@ class MeasureStore:
         with closing(MeasuringProcess()) as process:
             for job in jobs:
                 rows = UnitRows(job.unit)
-                for sample in rows.samples():
+                for sample in _samples(rows, job.unit):
                     is_known = sample.digest in by_image or _are_among(pa.array([sample.digest]), done)[0]
                     if not is_known:
                         by_image[sample.digest] = process.measure(sample.view)
@@ -128,6 +139,14 @@ class MeasureStore:
 class _Job:
     unit: Unit
     is_indexed: bool
+
+
+def _samples(rows: UnitRows, unit: Unit) -> Iterator[ImageSample]:
+    try:
+        yield from rows.samples()
+    except MemoryError:
+        shard = files.redacted(unit.shard.file.uri)
+        raise RunError(f"Memory ran out while {shard} was read. Free some, and run again.") from None
 
 
 def with_measures(rows: IndexedRows, tables: Sequence[StoredTable], columns: Sequence[str]) -> IndexedRows:
@@ -162,9 +181,7 @@ def _merge(tables: Sequence[pa.Table]) -> pa.Table:
 
 def _settled_images(stored: StoredTable) -> Hashes:
     """Those that need not be measured again. Eight bytes an image will do to tell them."""
-    table = stored.read()
-    if table is None:
-        raise gone_error(stored.file.uri)
+    table = _read(stored, [UNREADABLE])
     is_retried = pc.match_substring_regex(table[UNREADABLE], _RETRIED).fill_null(False)
     return hashes(table[IMAGE].filter(pc.invert(is_retried)).cast(pa.large_string()))
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from raypad._images.measures import Measures
+from raypad._images.measures import Measures, measure
 from raypad._images.measuring_process import MeasuringProcess
 from raypad._store import image_index
 from raypad.audit import AuditConfig, audit
@@ -46,6 +46,12 @@ def findings(ran, check):
 
 
 @pytest.fixture
+def no_child(monkeypatch):
+    """Spares a test the start of a process."""
+    monkeypatch.setattr(MeasuringProcess, "measure", lambda _, data: measure(bytes(data)))
+
+
+@pytest.fixture
 def units_read(monkeypatch):
     """The names of the shards whose images have been read in this process."""
     names = []
@@ -71,7 +77,7 @@ def test_a_sound_set_passes_and_nothing_is_written(cli, tmp_path, monkeypatch):
     assert set(tmp_path.rglob("*")) == before
 
 
-def test_a_shortcut_is_an_error_and_blur_is_not(cli, tmp_path):
+def test_a_shortcut_is_an_error_and_blur_is_not(cli, tmp_path, no_child):
     wide = write_dataset(tmp_path / "wide", with_wide_attacks(sound_rows()))
     blurred = sound_rows(first=100)
     for number, row in enumerate(blurred):
@@ -86,7 +92,7 @@ def test_a_shortcut_is_an_error_and_blur_is_not(cli, tmp_path):
     assert (cues["sharpness"]["auc"], cues["sharpness"]["may_be_evidence"], cues["bytes"]["auc"]) == (1, True, 0.5)
 
 
-def test_a_shortcut_to_one_species_is_an_error_though_it_is_a_warning_for_all(cli, tmp_path):
+def test_a_shortcut_to_one_species_is_an_error_though_it_is_a_warning_for_all(cli, tmp_path, no_child):
     rows = sound_rows(60, labels=("bona_fide", "print", "screen"))
     for number, row in enumerate(rows):
         if row["label"] == "screen":
@@ -97,7 +103,7 @@ def test_a_shortcut_to_one_species_is_an_error_though_it_is_a_warning_for_all(cl
     assert "screen attacks can be told" in error["message"]
 
 
-def test_few_subjects_are_said_to_be_too_few(cli, tmp_path):
+def test_few_subjects_are_said_to_be_too_few(cli, tmp_path, no_child):
     ran = cli("audit", "--dataset", write_dataset(tmp_path / "d", with_wide_attacks(sound_rows(10))), "--json")
     (finding,) = findings(ran, "untested")
     assert ran.code == 0
@@ -138,7 +144,7 @@ def test_each_kind_of_duplicate_and_leak_is_named(cli, tmp_path):
     assert ran.code == 3
 
 
-def test_slices_are_held_to_the_rates_asked_of_them(cli, tmp_path):
+def test_slices_are_held_to_the_rates_asked_of_them(cli, tmp_path, no_child):
     image = saved(picture(0))
     sizes = {("CHL", "print"): 250, ("chl ", "real"): 10, ("MEX", "print"): 199, ("MEX", "real"): 9}
     cells = [cell for cell, size in sizes.items() for _ in range(size)]
@@ -151,7 +157,7 @@ def test_slices_are_held_to_the_rates_asked_of_them(cli, tmp_path):
     assert bona_fide.endswith("a BPCER of 10%: MEX (9).")
 
 
-def test_a_second_audit_reads_only_what_is_new(tmp_path, units_read):
+def test_a_second_audit_reads_only_what_is_new(tmp_path, units_read, no_child):
     rows = sound_rows(8)
     dataset = write_dataset(tmp_path / "d", rows)
     config = AuditConfig(dataset=dataset, out=tmp_path / "store", tracking=False)
@@ -165,7 +171,7 @@ def test_a_second_audit_reads_only_what_is_new(tmp_path, units_read):
     assert (audit(config).measured, units_read[2:]) == (1, ["part-2.parquet"])
 
 
-def test_an_image_that_crashed_the_decoder_is_tried_again(tmp_path, monkeypatch):
+def test_an_image_that_crashed_the_decoder_is_tried_again(tmp_path, monkeypatch, no_child):
     config = AuditConfig(dataset=write_dataset(tmp_path / "d", sound_rows(2)), out=tmp_path / "store", tracking=False)
     with monkeypatch.context() as patch:
         patch.setattr(MeasuringProcess, "measure", lambda *_: Measures("crashed: the decoder died on it"))
@@ -173,7 +179,7 @@ def test_an_image_that_crashed_the_decoder_is_tried_again(tmp_path, monkeypatch)
     assert audit(config).datasets[0].unreadable == 0
 
 
-def test_the_terminal_and_the_report_name_images_as_text(cli, tmp_path):
+def test_the_terminal_and_the_report_name_images_as_text(cli, tmp_path, no_child):
     rows = sound_rows(2)
     rows.append(rows[0] | {"filename": "<b>\x1b[2J.jpg"})
     ran = cli("audit", "--dataset", write_dataset(tmp_path / "d", rows), "--out", tmp_path / "store", "--no-tracking")
@@ -183,8 +189,14 @@ def test_the_terminal_and_the_report_name_images_as_text(cli, tmp_path):
     assert "<td>&lt;b&gt;" in report.read_text()
 
 
-@pytest.mark.slow
-def test_mlflow_gets_the_aucs_and_no_filename(cli, tmp_path, mlflow_server):
+def test_a_cluster_measures_as_this_machine_does(tmp_path, cluster, units_read):
+    dataset = write_dataset(tmp_path / "d", sound_rows())
+    on_ray = audit(AuditConfig(dataset=dataset, executor="ray", out=tmp_path / "store", tracking=False))
+    assert (on_ray.measured, units_read) == (24, [])
+    assert on_ray.datasets == audit(AuditConfig(dataset=dataset, executor="local")).datasets
+
+
+def test_mlflow_gets_the_aucs_and_no_filename(cli, tmp_path, mlflow_server, no_child):
     from mlflow import MlflowClient
 
     rows = with_wide_attacks(sound_rows())
@@ -212,12 +224,12 @@ def test_mlflow_gets_the_aucs_and_no_filename(cli, tmp_path, mlflow_server):
         (["--dataset", "nowhere"], ["no Parquet shards"]),
     ],
 )
-def test_bad_input_is_refused(cli, tmp_path, monkeypatch, flags, words):
+def test_bad_input_is_refused(cli, tmp_path, monkeypatch, flags, words, no_child):
     monkeypatch.chdir(tmp_path)
     assert cli("audit", "--dataset", write_dataset(tmp_path / "d", sound_rows(2)), *flags).refused(*words)
 
 
-def test_evaluate_warns_of_a_shortcut_and_slices_by_the_images(cli, tmp_path, units_read):
+def test_evaluate_warns_of_a_shortcut_and_slices_by_the_images(cli, tmp_path, units_read, no_child):
     rows = with_wide_attacks(sound_rows())
     labels = write_csv(tmp_path / "labels.csv", [{"filename": row["filename"], "label": row["label"]} for row in rows])
     dataset = write_dataset(tmp_path / "d", [row | {"label": None, "brightness": "dim"} for row in rows])
