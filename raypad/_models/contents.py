@@ -6,8 +6,9 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ _MAX_PATH_BYTES = 3000  # Linux allows 4,096, with the folder that the files are
 _MAX_UNTRUSTED_GB = 50
 _MAX_UNTRUSTED_FILES = 100_000
 _ZIP_ENCRYPTED_FLAG = 1
+# zipfile inflates the others without limit, however little is read.
+_BOUNDED_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 # Files and folders that tools leave behind. They are no part of a model.
 _IGNORED_NAMES = {
@@ -53,10 +56,11 @@ class Contents:
         listed_files = {name: file for name, file in self.members.items() if isinstance(file, files.File)}
         return dict(zip(listed_files, files.in_threads(digest, listed_files.values()), strict=True))
 
-    def heads(self, names: Collection[str]) -> dict[str, bytes]:
-        """The first megabyte of each of these files."""
+    def heads(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Each name with the first megabyte of its file, one at a time."""
         with self._reporting_damage():
-            return {name: stream.read(_HEAD_BYTES) for name, stream in self._streams(names)}
+            for name, stream in self._streams(names):
+                yield name, stream.read(_HEAD_BYTES)
 
     def copy_to(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -98,7 +102,7 @@ def list_contents(uri: str, *, trusted: bool) -> Contents:
     """List the folder or zip at `uri`, and refuse one that could not safely be copied."""
     location = files.redacted(uri)
     archive = files.stat(uri)  # None for a folder.
-    everything = _zip_members(archive, location) if archive else _folder_members(uri, trusted=trusted)
+    everything = _zip_members(archive, location, trusted=trusted) if archive else _folder_members(uri, trusted=trusted)
     members = {name: member for name, member in everything.items() if not _is_ignored(name)}
     if not members:
         raise InputError(f"There is no model.yaml or other file in {location}. Check the path.")
@@ -131,7 +135,7 @@ def _has_ignored_name(parts: Collection[str]) -> bool:
 
 def _refuse_unsafe_paths(names: Collection[str], location: str) -> None:
     folders: set[str] = set()
-    for name in names:
+    for name in filterfalse(_is_too_long, names):  # A path's parents grow with the square of its length.
         folders.update(str(parent) for parent in PurePosixPath(name).parents)
     for name in names:
         leads_outside = name.startswith("/") or ".." in name.split("/")
@@ -159,7 +163,7 @@ def _open_zip(file: files.File) -> Iterator[zipfile.ZipFile]:
             yield archive
 
 
-def _zip_members(file: files.File, location: str) -> dict[str, _Member]:
+def _zip_members(file: files.File, location: str, *, trusted: bool) -> dict[str, _Member]:
     members = {}
     with _open_zip(file) as archive:
         for entry in archive.infolist():
@@ -169,6 +173,8 @@ def _zip_members(file: files.File, location: str) -> dict[str, _Member]:
             name = PurePosixPath(with_slashes).as_posix()
             if entry.flag_bits & _ZIP_ENCRYPTED_FLAG:
                 raise InputError(f"{location} is encrypted. Unpack it, and give the folder.")
+            if not trusted and entry.compress_type not in _BOUNDED_COMPRESSIONS:
+                raise InputError(f"{location} is not compressed with Deflate. Ask for an ordinary zip.")
             unix_mode = entry.external_attr >> 16
             if stat.S_ISLNK(unix_mode) and not _has_ignored_name(name.split("/")):
                 raise InputError(f"{location} holds the link {name!r}. Ask for a zip with the file itself.")
@@ -184,13 +190,24 @@ def _folder_members(uri: str, *, trusted: bool) -> dict[str, _Member]:
 
 def _refuse_unsafe_links(folder: str) -> None:
     """A link would be followed here, outside the sandbox, and its target copied in."""
-    for parent, subfolders, filenames in os.walk(folder):
-        for name in (*subfolders, *filenames):
-            path = Path(parent, name)
-            if path.is_symlink() and not _is_harmless_link(path, folder):
-                raise InputError(
-                    f"{path} is a link to a folder, or to outside the submission. Remove it, or ask for the files."
-                )
+    for path in _links_under(folder):
+        if not _is_harmless_link(path, folder):
+            raise InputError(
+                f"{path} is a link to a folder, or to outside the submission. Remove it, or ask for the files."
+            )
+
+
+def _links_under(folder: str) -> Iterator[Path]:
+    """`os.walk` calls itself for each level, and a stranger decides how many there are."""
+    to_visit = [folder]
+    while to_visit:
+        # What cannot be listed cannot be copied either.
+        with suppress(OSError), os.scandir(to_visit.pop()) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    yield Path(entry.path)
+                elif entry.is_dir():
+                    to_visit.append(entry.path)
 
 
 def _is_harmless_link(link: Path, folder: str) -> bool:

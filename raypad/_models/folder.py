@@ -23,6 +23,7 @@ from raypad._runtime.options import read_yaml, validated
 from raypad.errors import InputError
 
 _CONFIG_FILE = "model.yaml"
+_MOST_CONFIG_BYTES = 32_000  # Splitting a command takes time that grows with the square of its length.
 
 KINDS: dict[str, type[ModelConfig]] = {
     "timm": TimmConfig,
@@ -77,7 +78,7 @@ def open_model(
         outside_config_text = files.read_text(described)
         config = _parse_config(outside_config_text, config_location)
     elif _CONFIG_FILE in contents.members:
-        config_bytes = contents.heads([_CONFIG_FILE])[_CONFIG_FILE]
+        config_bytes = dict(contents.heads([_CONFIG_FILE]))[_CONFIG_FILE]
         config = _parse_config(files.as_text(config_bytes, config_location), config_location)
     elif trusted:
         raise InputError(f"There is no model.yaml in {location}. Add one, or give a team's folder as --submission.")
@@ -106,7 +107,7 @@ def open_model(
 
 
 def _parse_config(text: str, location: str) -> ModelConfig:
-    values = read_yaml(text, location)
+    values = read_yaml(text, location, most_bytes=_MOST_CONFIG_BYTES)
     kind = values.get("kind")
     config_class = KINDS.get(str(kind))
     if config_class is None:

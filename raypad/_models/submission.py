@@ -54,7 +54,7 @@ def _paths_ending(contents: Contents, suffixes: tuple[str, ...]) -> list[str]:
 
 def _paths_containing(contents: Contents, suffixes: tuple[str, ...], pattern: re.Pattern[bytes]) -> list[str]:
     heads = contents.heads(_paths_ending(contents, suffixes))
-    return [path for path, head in heads.items() if pattern.search(head)]
+    return [path for path, head in heads if pattern.search(head)]
 
 
 def _paths_named(contents: Contents, filenames: Collection[str]) -> list[str]:

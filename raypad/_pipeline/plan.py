@@ -23,6 +23,8 @@ from raypad._store.plan import Dataset, Unit
 from raypad._store.score_tables import ScoreStore
 from raypad.errors import InputError
 
+_LONGEST_REASON = 2000  # A reason may quote a stranger's text.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -177,5 +179,5 @@ def skip_if_unusable(name: str, reasons: dict[str, str], *, strict: bool) -> Ite
     except InputError as error:
         if strict:
             raise
-        say(f"Leaving out {name}. {error}")
-        reasons[name] = str(error)
+        reasons[name] = str(error)[:_LONGEST_REASON]
+        say(f"Leaving out {name}. {reasons[name]}")

@@ -20,6 +20,7 @@ from raypad._scoring.sandbox.processes import Child, Scratch
 from raypad.errors import InputError
 
 _BUILD_SECONDS = 3600
+_MOST_FILE_BYTES = 10**6
 _PROBE_REQUIREMENTS = "packaging"
 _PROBE_CONDA_FILE = "channels: [conda-forge]\ndependencies: [tzdata]"
 # What pip and conda need to reach a mirror. A value with credentials in it is left out.
@@ -34,7 +35,7 @@ _REFERS_TO_FILES = re.compile(
       (^|\s)(-[rcef]|--(requirement|constraint|editable|find-links))  # an option of pip's that takes a path
     | file:                                                          # a file's URL
     | (^|\s)\.                                                       # a path that starts with a dot
-    | ^[\s-]*[\w.-]+/                                                # an entry that starts with a folder
+    | ^[ \t-]*+[\w.-]++/                                             # an entry that starts with a folder
     | \.(whl|zip|tar\.gz)\b                                          # a package's archive
     """,
     re.MULTILINE | re.VERBOSE,
@@ -63,6 +64,8 @@ def build(folder: Path, file: str, folder_digest: str, hidden: Sequence[str] | N
     `hidden` lists what the installer must not see, and is None where the build is not confined. Two teams with the
     same file share an environment, so the build sees their other files only if that file refers to them.
     """
+    if (folder / file).stat().st_size > _MOST_FILE_BYTES:
+        raise BuildError(f"The environment of {file} could not be built (the file is over 1 MB).", log="")
     specification = (folder / file).read_bytes()
     needs_whole_folder = bool(_REFERS_TO_FILES.search(specification.decode("latin-1")))
     cache_key = files.fingerprint(
