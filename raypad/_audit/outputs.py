@@ -42,11 +42,15 @@ def render_report(run: AuditRun) -> bytes:
     return page.filled("audit.html", statement, run=run, tables=report_tables, most_per_class=MOST_PER_CLASS)
 
 
-def log_run(run: AuditRun, tracker: Tracker, artifacts: Mapping[str, bytes]) -> None:
+def artifacts_without_images(run: AuditRun) -> dict[str, bytes]:
     """MLflow gets the results and the report without the lists of images, which stay in the run's folder."""
     findings = [finding.model_copy(update={"images": [], "details": []}) for finding in run.findings]
     unnamed = run.model_copy(update={"findings": findings})
-    artifacts = {**artifacts, "results.json": results_json(unnamed), "report.html": render_report(unnamed)}
+    return {"results.json": results_json(unnamed), "report.html": render_report(unnamed)}
+
+
+def log_run(run: AuditRun, tracker: Tracker, artifacts: Mapping[str, bytes]) -> None:
+    artifacts = {**artifacts, **artifacts_without_images(run)}
     tags = {"raypad.run": run.run, "raypad.kind": "audit", "raypad.status": run.status}
     tracker.log_plain(f"audit of {_names(run)}", tags, run.config, _metrics(run), artifacts)
     say(f"Logged to MLflow at {redacted(tracker.uri)}")

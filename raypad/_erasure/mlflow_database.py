@@ -8,12 +8,12 @@ from pathlib import Path
 from raypad._erasure.run_folders import RunFolder
 from raypad._erasure.tracked import (
     NAME_TAG,
-    REMOVABLE_ARTIFACTS,
     REVISION_TAG,
     RUN_TAG,
     Correction,
     Logged,
     correction,
+    due_artifacts,
     revision_of,
 )
 from raypad._reporting.mlflow_client import ARTIFACTS_FOLDER, DATABASE_FILE
@@ -96,9 +96,8 @@ def _artifacts_of(database: sqlite3.Connection, path: str, run_id: str, folder: 
 
 
 def _replace_artifacts(artifacts: Mapping[str, files.File], folder: RunFolder) -> None:
-    """Files that the user has added to the run are theirs."""
-    for name, file in artifacts.items():
-        if name in folder.listing:
-            files.write(file.uri, folder.read(name), durable=True)
-        elif name in REMOVABLE_ARTIFACTS:
-            files.remove(file.uri)
+    for name, contents in due_artifacts(folder, artifacts.keys()).items():
+        if contents is None:
+            files.remove(artifacts[name].uri)
+        else:
+            files.write(artifacts[name].uri, contents, durable=True)

@@ -9,12 +9,12 @@ from typing import Any
 from raypad._erasure.run_folders import RunFolder
 from raypad._erasure.tracked import (
     NAME_TAG,
-    REMOVABLE_ARTIFACTS,
     REVISION_TAG,
     RUN_TAG,
     Correction,
     Logged,
     correction,
+    due_artifacts,
     revision_of,
 )
 from raypad._reporting.mlflow_client import Measurement, Session, open_client
@@ -69,12 +69,8 @@ def _correct_runs(client: Any, runs: list[Any], folder: RunFolder) -> int:
 def _overwrite(client: Any, run: Any, changes: Correction, folder: RunFolder) -> dict[str, bytes]:
     """Gives the artifacts that are raypad's. One that the folder has lost is left empty."""
     run_id = run.info.run_id
-    artifacts = {}
-    for artifact in client.list_artifacts(run_id):
-        if artifact.path in folder.listing:
-            artifacts[artifact.path] = folder.read(artifact.path)
-        elif artifact.path in REMOVABLE_ARTIFACTS:
-            artifacts[artifact.path] = b""
+    names = [artifact.path for artifact in client.list_artifacts(run_id)]
+    artifacts = {name: contents or b"" for name, contents in due_artifacts(folder, names).items()}
     if artifacts:
         Session(client, run.info.experiment_id).log_artifacts(run_id, artifacts)
     for key, value in changes.tags.items():

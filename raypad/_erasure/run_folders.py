@@ -40,7 +40,10 @@ class RunFolder:
         return self.store.run(self.name)
 
     def read_json(self, path: str) -> Record | None:
-        return json.loads(self.read(path)) if path in self.listing else None
+        try:
+            return json.loads(self.read(path)) if path in self.listing else None
+        except ValueError as error:
+            raise files.DamagedError(self.listing[path].uri, str(error)) from None
 
     def read(self, path: str) -> bytes:
         return files.read(self.listing[path].uri)

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from raypad._erasure.pages import made_for_mlflow
 from raypad._erasure.run_folders import EDITED, Record, RunFolder
+from raypad._erasure.runs import LISTS_OF_IMAGES
 from raypad._metrics.detail import Detail
 from raypad._reporting.escaping import as_key
 from raypad._reporting.mlflow_client import LONGEST_NAME, LONGEST_VALUE, TrackedRun
@@ -15,8 +17,6 @@ RUN_TAG = "raypad.run"
 REVISION_TAG = "raypad.edited"
 NAME_TAG = "mlflow.runName"
 _SIGNATURE_TAG = "raypad.signature"
-# Those that a run's folder may have lost whole.
-REMOVABLE_ARTIFACTS = ("failures.csv", "report.html")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,14 @@ def revision_of(folder: RunFolder) -> str | None:
     """None for a run that has lost nothing, or that did not get as far as MLflow."""
     edited = folder.read_json(EDITED)
     return edited["revision"] if edited and "results.json" in folder.listing else None
+
+
+def due_artifacts(folder: RunFolder, names: Collection[str]) -> dict[str, bytes | None]:
+    """What those of these artifacts that are raypad's must hold. None stands for one that the run has lost."""
+    due: dict[str, bytes | None] = dict.fromkeys(LISTS_OF_IMAGES)
+    due |= {name: folder.read(name) for name in names if name in folder.listing}
+    due |= made_for_mlflow(folder.record or {})
+    return {name: contents for name, contents in due.items() if name in names}
 
 
 def correction(logged: Logged, record: Record) -> Correction:

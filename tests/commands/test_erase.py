@@ -242,7 +242,10 @@ def test_a_kill_at_any_write_is_mended_by_the_same_command(cli, tmp_path):
     assert 15 < kill_at < 99
 
 
-def test_a_store_of_format_1_loses_the_person_and_no_other_score(cli, old):  # noqa: F811
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_store_of_format_1_loses_the_person_and_no_other_score(cli, old, is_copied):  # noqa: F811
+    for shard in (old / "d").iterdir() if is_copied else ():
+        shard.touch()
     hers = [row for row in pq.read_table(old / "d").to_pylist() if row["subject"] == "7"]
     rates = aggregates(old)
     done = erase(cli, old, "--subject", 7, "--model", old / "m", "--model", old / "trained", "--yes", "--json").json
@@ -283,6 +286,52 @@ def test_runs_on_score_files_and_on_comparisons_lose_the_person_too(cli, tmp_pat
     assert page.read_text().count("<svg") >= plots - 2  # Her class may have left the zoo's legend.
 
 
+@pytest.mark.slow
+def test_an_audit_loses_her_findings_and_measures(cli, tmp_path, hers, empty_mlflow):
+    empty_mlflow(tmp_path / "store")
+    places = ("--dataset", tmp_path / "d", "--out", tmp_path / "store")
+    before = cli("audit", *places, "--by", "subject", "--by", "address", "--json").json
+    assert files_with(["zelda 0.png"], tmp_path / "store" / "runs")
+    assert erase(cli, tmp_path, "--subject", NAME, "--yes", "--json").json["mlflow_runs"] == 1
+    assert files_with(["zelda", "quux", *traces_of(hers)], tmp_path / "store") == []
+    assert files_with([".png"], tmp_path / "store" / "mlflow-artifacts") == []
+    assert records(tmp_path)[0]["datasets"] == before["datasets"]
+    assert cli("audit", *places, "--no-tracking", "--json").json["measured"] == 0
+
+
+def test_clips_of_hers_go(cli, tmp_path):
+    rows, hers = people()
+    for row in rows:
+        row["clip"] = f"take {row['subject'][::-1]} {row['label']}"
+        row["country"] = "CHL"
+    write_dataset(tmp_path / "d", [{key: row[key] for key in row.keys() - {"subject"}} for row in rows])
+    python_model(tmp_path / "m")
+    assert evaluate(cli, tmp_path, "--per", "clip").code == 0
+    assert erase(cli, tmp_path, *(f"--filename={row['filename']}" for row in hers), "--yes").code == 0
+    assert files_with([NAME[::-1]], tmp_path / "store") == []
+    assert pq.read_table(next(tmp_path.glob("store/runs/*/rows/*"))).num_rows == 16
+
+
+def test_a_fold_that_is_named_for_her_keeps_its_rates_under_a_number(cli, tmp_path):
+    """A sweep of two people's folders stands in for their folds, which would need training."""
+    by_subject(tmp_path)
+    folders = {name: tmp_path / "d" / f"subject={name.replace(' ', '%20')}" for name in ("person2", NAME)}
+    datasets = [f"--dataset={name}={folder}" for name, folder in folders.items()]
+    record = cli(
+        "sweep", *datasets, "--model", tmp_path / "m", "--out", tmp_path / "store", "--no-tracking", *QUICK
+    ).json
+    counts = {"training_images": 4, "validation_images": 0, "test_images": 4, "rates": {"eer": 0.25}}
+    folds = [{"held_out": name, "model": "m", **counts} for name in folders]
+    record["crossval"] = {"hold_out": "subject", "folds": folds, "summary": {}}
+    write_files(tmp_path / "store", {f"runs/{record['run']}/results.json": json.dumps(record)})
+    rates = aggregates(tmp_path)
+
+    assert erase(cli, tmp_path, "--subject", NAME, "--yes").code == 0
+    assert files_with([NAME], tmp_path / "store") == []
+    assert [fold["held_out"] for fold in records(tmp_path)[0]["crossval"]["folds"]] == ["person2", "[erased] 2"]
+    assert aggregates(tmp_path) == rates
+
+
 def test_a_later_ingest_skips_erased_images_under_any_name(cli, tmp_path):
     write_files(tmp_path / "in", {"print/a.png": grey(1), "print/b.png": grey(2), "live/c.png": grey(3)})
     cli("ingest", tmp_path / "in", "--out", tmp_path / "d")
@@ -306,6 +355,8 @@ def test_bad_input_is_refused(cli, tmp_path, hers):
     assert erase(cli, tmp_path, "--subject", NAME, dataset="typo").refused("typo")
     assert erase(cli, tmp_path, "--subject", NAME, "--model", tmp_path / "typo").refused("no model")
     assert cli("erase", "--subject", NAME, "--dataset", tmp_path / "d", "--out", tmp_path).refused("not a store")
+    write_files(tmp_path / "store", {"store.json": '{"format": 2}', "runs/cut/results.json": '{"format": 1, "ki'})
+    assert erase(cli, tmp_path, "--subject", NAME).refused("cut/results.json is damaged")
 
 
 def test_on_s3_and_an_mlflow_server(cli, bucket, mlflow_server, tmp_path):
