@@ -106,8 +106,12 @@ class Remembered:
                 for earlier in self._units_by_memo.get(self.store.memo(_MEMO, files.redacted(uri)), []):
                     donors[earlier.fingerprint] = (earlier, None)
         by_shape = {_shape(unit): unit for unit in dataset.units if unit.id in lacking}
+        names = {unit.shard.name for unit in dataset.units}
         for earlier in self.units if by_shape else []:
-            if twin := by_shape.get(_shape(earlier)):
+            twin = by_shape.get(_shape(earlier))
+            # A shard that was rewritten here is not the original of another that happens to have its old shape.
+            is_rewritten = earlier.fingerprint in donors and earlier.shard.name in names
+            if twin and (twin.shard.name == earlier.shard.name or not is_rewritten):
                 donors[earlier.fingerprint] = (earlier, twin)
         return [Donor(tables[name], earlier, twin) for name, (earlier, twin) in donors.items() if name in tables]
 

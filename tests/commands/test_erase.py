@@ -322,6 +322,7 @@ def test_a_fold_that_is_named_for_her_keeps_its_rates_under_a_number(cli, tmp_pa
     ).json
     counts = {"training_images": 4, "validation_images": 0, "test_images": 4, "rates": {"eer": 0.25}}
     folds = [{"held_out": name, "model": "m", **counts} for name in folders]
+    record["config"]["dataset"] = [str(tmp_path / "d")]
     record["crossval"] = {"hold_out": "subject", "folds": folds, "summary": {}}
     write_files(tmp_path / "store", {f"runs/{record['run']}/results.json": json.dumps(record)})
     rates = aggregates(tmp_path)
