@@ -24,7 +24,7 @@ from raypad._store import format1
 from raypad._store.image_index import ImageIndex, IndexTable, unknown_units
 from raypad._store.layout import Store
 from raypad._store.plan import Unit
-from raypad._store.usage import shard_version, usage_of
+from raypad._store.usage import usage_of
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ class Survey:
         )
         yield from store_records.edited_fold_records(self.listing, traces)
 
-        versions = dict(shard_version(unit) for unit in self.given.units.values())
+        versions = {files.redacted(unit.shard.file.uri): unit.shard_version for unit in self.given.units.values()}
         gone = {location: version for location, version in versions.items() if location in self._gone}
         for run in self.seen:
             usage = usage_of(self.store.uri, run)

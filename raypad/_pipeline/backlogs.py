@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from raypad._scoring.tasks import Backlog
 from raypad._store import format1, lookup
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.image_index import ImageIndex, IndexTable, unknown_units
-from raypad._store.image_rows import IndexedRows, first_positions, load_rows
+from raypad._store.image_rows import IndexedRows, load_rows
 from raypad._store.table_folders import StoredTable, retrying
 from raypad._store.usage import record_usage
+
+_MODELS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def compacted_tables(plan: Plan, cluster: Cluster) -> dict[str, ModelTables]:
     models = list(plan.models_by_fingerprint)
     tables = dict(zip(models, files.in_threads(listed, models), strict=True))
     workers = plan.store_workers(cluster, table_count=sum(len(model.current) for model in tables.values()))
-    tables = dict(zip(models, files.in_threads(compacted, models, threads=4), strict=True))
+    tables = dict(zip(models, files.in_threads(compacted, models, _MODELS_AT_ONCE), strict=True))
     ImageIndex(plan.store).compact(workers)
     return tables
 
@@ -87,7 +89,8 @@ def _find_backlogs(plan: Plan, cluster: Cluster) -> Backlogs:
     most_scores = max(sum(table.rows for table in model.current) for model in tables.values())
     rows = load_rows(units, (), index, plan.store_workers(cluster, rows=most_scores))
     finder = _Finder(plan, rows, index, tables, format1.Remembered(plan.store, plan.options._renames()))
-    by_model = {resolved.fingerprint: finder.backlog(resolved) for resolved in plan.evaluated_models}
+    models = {resolved.fingerprint: resolved for resolved in plan.evaluated_models}
+    by_model = dict(zip(models, files.in_threads(finder.backlog, models.values(), _MODELS_AT_ONCE), strict=True))
     for name, reference in plan.reference_models.items():
         is_scoring = bool(by_model[plan.models[name].fingerprint].images)
         by_model[reference.fingerprint] = finder.drift_backlog(reference, is_scoring=is_scoring)
@@ -132,7 +135,7 @@ class _Finder:
         heads = self.plan.drift_sample
         self._take_over(reference, format1.own_donors(heads, self.tables[reference.fingerprint].format1))
         wanted = self._wanted(reference).rows
-        starts = dict(zip((unit.id for unit in self.rows.units), first_positions(self.rows.units), strict=False))
+        starts = dict(zip((unit.id for unit in self.rows.units), self.rows.first_positions, strict=False))
 
         backlog = Backlog(Counter())
         for dataset in self.plan.datasets:
@@ -156,19 +159,26 @@ class _Finder:
         for donor in donors:
             tables.format1.pop(donor.made_from.fingerprint, None)
 
+    @cached_property
+    def _dataset_numbers(self) -> list[int]:
+        return [self.plan.first_dataset_of[unit.id] for unit in self.rows.units]
+
     def _wanted(self, resolved: ResolvedModel) -> lookup.Wanted:
         joined = lookup.with_outcomes(
             self.rows, self.tables[resolved.fingerprint].current, with_quads=resolved.uses_quads
         )
-        dataset_numbers = [self.plan.first_dataset_of[unit.id] for unit in self.rows.units]
         return lookup.wanted_rows(
-            self.rows, joined, dataset_numbers, with_quads=resolved.uses_quads, retry=self.plan.options.retry_failed
+            self.rows,
+            joined,
+            self._dataset_numbers,
+            with_quads=resolved.uses_quads,
+            retry=self.plan.options.retry_failed,
         )
 
     def _of_units(self, resolved: ResolvedModel) -> Backlog:
         wanted = self._wanted(resolved)
         units = self.rows.units
-        starts = first_positions(units)
+        starts = self.rows.first_positions
         backlog = Backlog(Counter())
         only_retried = set()
         unit_numbers = np.flatnonzero(np.logical_or.reduceat(wanted.rows, starts[:-1]))

@@ -127,7 +127,9 @@ class ScoredPlan:
         """An image that several datasets have counts as scored in the first, and as reused in the others."""
         scored = self.scored[resolved.fingerprint]
         images_by_unit = self.backlogs.by_model[resolved.fingerprint].images
-        newly_scored = sum(images_by_unit[unit.id] for unit in self.plan.own_units(dataset)) if images_by_unit else 0
+        newly_scored = sum(
+            count for unit_id, count in images_by_unit.items() if self.plan.is_first_in(dataset, unit_id)
+        )
         reused = dataset.rows - newly_scored
 
         notes = list(scored.model_status.notes)

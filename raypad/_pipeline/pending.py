@@ -33,7 +33,7 @@ def pending(plan: Plan, cluster: Cluster) -> list[Pending]:
         backlog = backlogs.by_model[resolved.fingerprint]
         model_reason = why_unknown(plan.store, resolved)
         for dataset in plan.datasets if resolved.perturbation else datasets.values():
-            units = [unit for unit in plan.own_units(dataset) if backlog.images[unit.id]]
+            units = [unit for unit in dataset.units if backlog.images[unit.id] and plan.is_first_in(dataset, unit.id)]
             entry = Pending(
                 model=name,
                 dataset=dataset.name,

@@ -87,10 +87,9 @@ class Plan:
                 positions.setdefault(unit.id, position)
         return positions
 
-    def own_units(self, dataset: Dataset) -> list[Unit]:
-        """The dataset's units, without those that an earlier dataset has."""
-        position = [other.name for other in self.all_datasets].index(dataset.name)
-        return [unit for unit in dataset.units if self.first_dataset_of[unit.id] == position]
+    def is_first_in(self, dataset: Dataset, unit_id: str) -> bool:
+        """Whether no earlier dataset has the unit, and this one has."""
+        return self.all_datasets[self.first_dataset_of[unit_id]].name == dataset.name
 
     @cached_property
     def columns(self) -> list[str]:

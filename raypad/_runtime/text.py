@@ -1,6 +1,7 @@
 """Comparing what people typed, however they spaced or capitalised it."""
 
 import unicodedata
+from functools import lru_cache
 
 # What word processors and spreadsheets put in place of plain characters, or add unseen.
 _PLAIN_CHARACTERS = str.maketrans(
@@ -26,6 +27,7 @@ def folded(text: str) -> str:
     return tidy(plain).casefold().removesuffix(".")
 
 
+@lru_cache(maxsize=4096)  # Thousands of shards have the same few columns.
 def column_name(written: str) -> str:
     """The name by which raypad knows a column. Its own names of two words may be written with a space."""
     name = folded(written)

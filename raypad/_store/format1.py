@@ -28,7 +28,7 @@ from raypad._store.layout import Store, read_record
 from raypad._store.plan import Dataset, Unit, UnitHead, units_of
 from raypad._store.score_tables import OUTCOME_TYPES, SCHEMA, SCORES, ScoreStore, merge_scores
 from raypad._store.table_folders import StoredTable, gone_error
-from raypad._store.usage import Usage, shard_version
+from raypad._store.usage import Usage
 from raypad.errors import InputError, RunError
 
 _TABLE_NAME = re.compile(r"(?P<unit>[0-9a-f]{24})\.arrow")
@@ -231,7 +231,7 @@ def units_of_run(usage: Usage, dataset: str, remembered: Remembered) -> list[str
     own_versions = set(usage.shards.get(dataset, {}).values())
     if not own_versions:
         return []
-    foreign = {unit.fingerprint for unit in remembered.units if shard_version(unit)[1] not in own_versions}
+    foreign = {unit.fingerprint for unit in remembered.units if unit.shard_version not in own_versions}
     return [unit_id for unit_id in usage.units if unit_id not in foreign]
 
 

@@ -36,6 +36,10 @@ class IndexedRows:
     buckets: Sequence[Handle]
     workers: Workers
 
+    @cached_property
+    def first_positions(self) -> NDArray[np.int64]:
+        return first_positions(self.units)
+
     def alongside(self, function: Callable[..., pa.Table], sources: Sequence[Any], *arguments: object) -> list[Any]:
         """For each bucket, the handles of the rows that fall into it from each `function(source, *arguments)`.
 
@@ -66,7 +70,8 @@ def load_rows(
     units: Sequence[Unit], wanted: Collection[str], index: Sequence[IndexTable], workers: Workers
 ) -> IndexedRows:
     """The index must have these units. Of the `wanted` columns, those come that it or any of them has."""
-    present = dict.fromkeys(stored_column_name(name) for unit in units for name in unit.columns if name != "image")
+    names = dict.fromkeys(name for unit in units for name in unit.columns)
+    present = [stored_column_name(name) for name in names if name != "image"]
     columns = [name for name in (*present, *FACT_TYPES) if name in wanted]
     unit_by_id = {unit.id: unit for unit in units}
     starts = first_positions(units)

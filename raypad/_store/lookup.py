@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from raypad._datasets.tables import PART_ROWS
 from raypad._runtime.workers import Handle
 from raypad._store.image_index import IMAGE
-from raypad._store.image_rows import POSITION, IndexedRows, first_positions
-from raypad._store.score_tables import OUTCOME_TYPES, SCHEMA, best_first, keys_of
+from raypad._store.image_rows import POSITION, IndexedRows
+from raypad._store.score_tables import OUTCOME_TYPES, SCHEMA, all_rows, best_rows, keys_of
 from raypad._store.table_folders import StoredTable
 
 # Whether the store has an outcome for the row, be it a score or a failure.
@@ -44,8 +44,8 @@ def _read_scores(stored: StoredTable, only_of: pa.Table | None) -> pa.Table:
 
 
 def _join(with_quads: bool, bucket: pa.Table, *score_tables: pa.Table) -> pa.Table:
-    scores = best_first(score_tables)
-    matches = pc.index_in(keys_of(bucket, with_quads=with_quads), keys_of(scores, with_quads=with_quads))
+    scores = all_rows(score_tables)
+    matches = best_rows(scores, keys_of(bucket, with_quads=with_quads), with_quads=with_quads)
     joined = bucket.append_column(FOUND, pc.is_valid(matches))
     for name in OUTCOME_TYPES:
         joined = joined.append_column(name, scores[name].take(matches))
@@ -67,7 +67,7 @@ def wanted_rows(
 
     An image that several datasets have is wanted in the first of them only.
     """
-    starts = first_positions(rows.units)
+    starts = rows.first_positions
     wanted = Wanted(rows=np.zeros(starts[-1], np.bool_), retried=np.zeros(starts[-1], np.bool_))
     numbers = np.array(dataset_numbers)
     handles = [rows.workers.submit(_wanted_in, bucket, starts, numbers, with_quads, retry) for bucket in joined]

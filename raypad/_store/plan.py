@@ -53,6 +53,10 @@ class Unit:
         """In bytes."""
         return sum(size for _, size in self._group_sizes)
 
+    @property
+    def shard_version(self) -> str:
+        return f"{self.shard.file.size}:{self.shard.file.version}"
+
     @cached_property
     def id(self) -> str:
         """Names these rows of this version of this file. Units with one id have the same rows."""
@@ -131,6 +135,11 @@ class Dataset:
     def fingerprint(self) -> str:
         """Of these versions of these files."""
         return files.fingerprint([unit.id for unit in self.units])
+
+    @cached_property
+    def shard_versions(self) -> dict[str, str]:
+        """By location."""
+        return {files.redacted(unit.shard.file.uri): unit.shard_version for unit in self.units}
 
     @cached_property
     def drift_sample(self) -> list[UnitHead]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypad._datasets.tables.columns import hashes
 from raypad._models.protocol import Outcome
 from raypad._runtime.text import column_name
 from raypad._runtime.workers import Workers, values_of_each
@@ -95,14 +96,28 @@ class ScoreStore:
         write_record(f"{self.folder(model).uri}/{_MODEL_RECORD}", record, replace=False)
 
 
-def best_first(tables: Sequence[pa.Table]) -> pa.Table:
-    """The rows of tables that are given newest first. Of several rows of one image, the first is the one that counts.
+def all_rows(tables: Sequence[pa.Table]) -> pa.Table:
+    return pa.concat_tables([SCHEMA.empty_table(), *(table.select(SCHEMA.names) for table in tables)])
 
-    A score comes before a failure, and a later failure before an earlier. Two scores, which differ at most by
-    rounding, come in an order that does not depend on which tables hold them.
+
+def best_rows(scores: pa.Table, keys: pa.ChunkedArray, *, with_quads: bool) -> pa.Array:
+    """For each key, the row of `scores` that counts, or null. Its tables go from the newest to the oldest.
+
+    A score comes before a failure, and a later failure before an earlier. Of two scores, which differ at most by
+    rounding, the lower counts, so that it does not matter which tables hold them.
     """
-    joined = pa.concat_tables([SCHEMA.empty_table(), *(table.select(SCHEMA.names) for table in tables)])
-    return joined.take(pc.sort_indices(joined["score"]))  # The sort is stable, and puts nulls last.
+    score_keys = keys_of(scores, with_quads=with_quads)
+    score_hashes = hashes(score_keys.cast(pa.large_string()))
+    order = pa.array(np.arange(len(scores)))
+    if (np.diff(np.sort(score_hashes)) == 0).any():
+        order = pc.sort_indices(scores["score"])  # The sort is stable, and puts nulls last.
+
+    # Numbers are looked up many times as fast as texts, but two keys may share one.
+    key_hashes = pa.array(hashes(keys.cast(pa.large_string())))
+    rows = order.take(pc.index_in(key_hashes, pa.array(score_hashes).take(order)))
+    if pc.any(pc.not_equal(score_keys.take(rows), keys)).as_py():
+        return order.take(pc.index_in(keys, score_keys.take(order)).combine_chunks())
+    return rows
 
 
 def keys_of(table: pa.Table, *, with_quads: bool) -> pa.ChunkedArray:
@@ -113,7 +128,6 @@ def keys_of(table: pa.Table, *, with_quads: bool) -> pa.ChunkedArray:
 
 
 def merge_scores(tables: Sequence[pa.Table]) -> pa.Table:
-    ordered = best_first(tables)
-    keys = keys_of(ordered, with_quads=True)
-    is_first = pc.index_in(keys, keys).to_numpy() == np.arange(len(ordered))
-    return ordered.filter(is_first)
+    scores = all_rows(tables)
+    best = best_rows(scores, keys_of(scores, with_quads=True), with_quads=True)
+    return scores.filter(best.to_numpy() == np.arange(len(scores)))

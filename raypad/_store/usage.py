@@ -24,17 +24,6 @@ class Usage:
     pruned: bool = False
 
 
-def shard_version(unit: Unit) -> tuple[str, str]:
-    """The location and the version of a unit's shard."""
-    file = unit.shard.file
-    return files.redacted(file.uri), f"{file.size}:{file.version}"
-
-
-def shard_versions(dataset: Dataset) -> dict[str, str]:
-    """By location."""
-    return dict(shard_version(unit) for unit in dataset.units)
-
-
 def record_usage(
     store: Store,
     run: str,
@@ -49,7 +38,7 @@ def record_usage(
     usage = Usage(
         models=sorted({*earlier.models, *models}),
         units=list(dict.fromkeys([*earlier.units, *(unit.id for unit in units)])),
-        shards={**earlier.shards, **{dataset.name: shard_versions(dataset) for dataset in datasets}},
+        shards={**earlier.shards, **{dataset.name: dataset.shard_versions for dataset in datasets}},
         pinned=pinned,
         units_by_dataset={
             **(earlier.units_by_dataset or {}),

@@ -4,11 +4,14 @@ import hashlib
 import os
 import shutil
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from raypad._datasets import shards, tables
 from raypad._runtime import files
 from raypad._store import image_index, lookup
+from raypad._store import score_tables as score_store
 from tests.support.commands import rates_of
 from tests.support.data import grey, grey_rows, python_model, write_dataset, write_files, write_shard
 from tests.support.evaluating import QUICK, arguments, expected_rates, score_tables, scored_and_reused
@@ -167,3 +170,14 @@ def test_other_corners_are_another_image_only_to_a_model_that_aligns(cli, tmp_pa
     cli(*arguments(tmp_path))
     write_dataset(tmp_path / "d", [rows[0] | {"quad": "1 1 15 0 15 11 0 11"}, *rows[1:]], shards=1)
     assert scored_and_reused(cli(*arguments(tmp_path)).result) == (scored_again, 4 - scored_again)
+
+
+@pytest.mark.parametrize("hashes_collide", [False, True])
+def test_of_an_images_rows_a_score_counts_before_a_failure_and_else_the_newest(monkeypatch, hashes_collide):
+    if hashes_collide:
+        monkeypatch.setattr(score_store, "hashes", lambda keys: np.zeros(len(keys), np.uint64))
+    newest_first = [("a", None), ("b", None), ("b", None), ("a", 2.0), ("c", 1.0)]
+    rows = [{image_index.IMAGE: image, image_index.QUAD: "", "score": score} for image, score in newest_first]
+    scores = pa.Table.from_pylist(rows, score_store.SCHEMA)
+    best = score_store.best_rows(scores, pa.chunked_array([["c", "b", "unknown", "a"]]), with_quads=False)
+    assert best.to_pylist() == [4, 1, None, 3]

@@ -7,7 +7,6 @@ from raypad._pipeline.monitoring.past_runs import PastRun
 from raypad._pipeline.monitoring.splitting import Splitter
 from raypad._reporting.formatting import HEADLINE
 from raypad._store.plan import Dataset
-from raypad._store.usage import shard_versions
 from raypad.results import AtThreshold, Change, Movement, Result
 
 _MOST_SHARDS_NAMED = 1000
@@ -33,7 +32,7 @@ def change_since(previous_run: PastRun, result: Result, dataset: Dataset, splitt
         new_images = _new_images_at_old_thresholds(previous_run, result, dataset, splitter)
 
     old_shards = previous_run.usage.shards[dataset.name]
-    shards = shard_versions(dataset)
+    shards = dataset.shard_versions
     replaced = [location for location in shards.keys() & old_shards.keys() if shards[location] != old_shards[location]]
     old_countries = previous.by.get("country", {})
     return Change(

@@ -40,6 +40,8 @@ def output(location: str) -> str:
 
 def redacted(text: str) -> str:
     """`text` without the credentials and query strings of any URI in it."""
+    if "://" not in text:
+        return text
     without_credentials = _CREDENTIALS.sub("://", text)
     return _QUERY_STRING.sub(r"\1", without_credentials)
 
