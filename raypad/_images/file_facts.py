@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from raypad._images.jpeg_markers import EXIF_PREFIX, PlainJpeg, exif_orientation
+from raypad._images.decode import UndecodableError, open_header
+from raypad._images.jpeg_markers import EXIF_PREFIX, exif_orientation, read_jpeg_head
 
 # The luminance table of the JPEG standard, which libjpeg scales by the quality.
 _STANDARD_TABLE = (
@@ -27,7 +28,7 @@ _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 class FileFacts(NamedTuple):
     """`width` and `height` are those of the upright picture. A file that is no image has only its `size`, in bytes."""
 
-    size: int = 0
+    size: int
     format: str | None = None
     width: int | None = None
     height: int | None = None
@@ -35,12 +36,17 @@ class FileFacts(NamedTuple):
     exif_size: int | None = None
 
 
-def facts_of_jpeg(jpeg: PlainJpeg, size: int) -> FileFacts:
-    width, height = _upright(jpeg.width, jpeg.height, jpeg.orientation)
-    return FileFacts(size, "jpeg", width, height, _jpeg_quality(jpeg.quantisation_sum), jpeg.exif_size)
+def file_facts(data: memoryview) -> FileFacts:
+    if jpeg := read_jpeg_head(data):
+        width, height = _upright(jpeg.width, jpeg.height, jpeg.orientation)
+        return FileFacts(len(data), "jpeg", width, height, _jpeg_quality(jpeg.quantisation_sum), jpeg.exif_size)
+    try:
+        return _facts_of_image(open_header(bytes(data)), len(data))
+    except (UndecodableError, MemoryError):  # Decoding meets the fault again, and deals with it.
+        return FileFacts(len(data))
 
 
-def facts_of_image(image: Image.Image, size: int) -> FileFacts:
+def _facts_of_image(image: Image.Image, size: int) -> FileFacts:
     """Of an image that Pillow has opened. Its `getexif` would decode a PNG."""
     written_exif = image.info.get("exif")
     exif = written_exif.removeprefix(EXIF_PREFIX) if isinstance(written_exif, bytes) else b""

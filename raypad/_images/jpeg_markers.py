@@ -1,4 +1,4 @@
-"""Telling from a JPEG's markers, without decoding or copying it, whether a GPU's decoder may have it."""
+"""Reading a JPEG's markers, without decoding or copying it: what it is, and whether a GPU's decoder may have it."""
 
 import re
 import struct
@@ -38,6 +38,14 @@ class PlainJpeg(NamedTuple):
     height: int
     orientation: int
     length: int
+
+
+class JpegHead(NamedTuple):
+    """What a plain JPEG says ahead of its pixels."""
+
+    width: int
+    height: int
+    orientation: int
     quantisation_sum: int  # of its first table, which is that of luminance
     exif_size: int
 
@@ -58,16 +66,24 @@ def read_plain_jpeg(data: memoryview) -> PlainJpeg | None:
     try:
         segments = list(_segments(data))
         width, height = _size(segments)
-        exif_parts = _metadata(segments, EXIF_PREFIX)
-        return PlainJpeg(
-            width,
-            height,
-            orientation=_orientation(segments, exif_parts),
-            length=segments[-1].end,
-            quantisation_sum=_quantisation_sum(segments),
-            exif_size=sum(map(len, exif_parts)),
-        )
+        return PlainJpeg(width, height, orientation=_orientation(segments), length=segments[-1].end)
     except (ValueError, LookupError, struct.error):  # Whatever is odd is left to Pillow.
+        return None
+
+
+def read_jpeg_head(data: memoryview) -> JpegHead | None:
+    """As `read_plain_jpeg`, but with no search for the picture's end, so it need not be whole."""
+    if data[:2] != _START_OF_IMAGE:
+        return None
+    try:
+        segments = []
+        for segment in _segments(data):
+            segments.append(segment)
+            if segment.marker == _START_OF_SCAN:
+                break
+        exif_size = sum(map(len, _metadata(segments, EXIF_PREFIX)))
+        return JpegHead(*_size(segments), _orientation(segments), _quantisation_sum(segments), exif_size)
+    except (ValueError, LookupError, struct.error):
         return None
 
 
@@ -144,9 +160,9 @@ def _quantisation_sum(segments: list[_Segment]) -> int:
     return 0
 
 
-def _orientation(segments: list[_Segment], exif_parts: list[memoryview]) -> int:
+def _orientation(segments: list[_Segment]) -> int:
     """As Pillow reads it, so that both decoders turn a picture alike: from the EXIF data, or else from the XMP."""
-    if exif_parts:
+    if exif_parts := _metadata(segments, EXIF_PREFIX):
         orientation = exif_orientation(exif_parts[0])
         if orientation is not None:
             return orientation

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from raypad._images.decode import MOST_BYTES, MOST_PIXELS, Pixels, UndecodableError, decode, open_header
-from raypad._images.file_facts import FileFacts, facts_of_image, facts_of_jpeg
 from raypad._images.jpeg_markers import read_plain_jpeg
 from raypad._images.quads import Quad
 
@@ -25,7 +24,6 @@ class ImageHeader(NamedTuple):
     `suits_device` is for a whole, plain JPEG, which ends after `jpeg_length` bytes and has this EXIF `orientation`.
     """
 
-    facts: FileFacts
     area: int = 0
     suits_device: bool = False
     orientation: int = 1
@@ -85,13 +83,12 @@ class ImageSample:
         jpeg = read_plain_jpeg(view)
         if jpeg and jpeg.width * jpeg.height <= MOST_PIXELS and len(view) <= MOST_BYTES:
             area = jpeg.width * jpeg.height
-            facts = facts_of_jpeg(jpeg, len(view))
-            return ImageHeader(facts, area, suits_device=True, orientation=jpeg.orientation, jpeg_length=jpeg.length)
+            return ImageHeader(area, suits_device=True, orientation=jpeg.orientation, jpeg_length=jpeg.length)
         try:
             image = open_header(self.data)
         except (UndecodableError, MemoryError):  # Decoding meets the fault again, and deals with it.
-            return ImageHeader(FileFacts(len(view)))
-        return ImageHeader(facts_of_image(image, len(view)), image.width * image.height)
+            return ImageHeader()
+        return ImageHeader(image.width * image.height)
 
     @property
     def needs_decoding(self) -> bool:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from raypad._datasets.reader import read_images
 from raypad._datasets.tables import consecutive
 from raypad._images.decode import decoding_revision
-from raypad._images.file_facts import FileFacts
+from raypad._images.file_facts import FileFacts, file_facts
 from raypad._images.quads import Quad
 from raypad._images.samples import ImageSample
 from raypad._runtime import files
@@ -83,7 +83,7 @@ class UnitRows:
                 self._images.append(sample.digest)
                 self._quads.append(quad_key(sample.quad))
                 self._revisions.append(decoding_revision(sample.view))
-                self._facts.append(sample.header.facts)
+                self._facts.append(file_facts(sample.view))
                 yield sample
 
     def table(self) -> pa.Table:

@@ -9,9 +9,9 @@ from PIL import Image, ImageFilter
 
 from raypad._datasets.synthetic.cards import card
 from raypad._images import measuring_process
+from raypad._images.file_facts import file_facts
 from raypad._images.measures import measure
 from raypad._images.measuring_process import MeasuringProcess
-from raypad._images.samples import ImageSample
 from raypad._metrics.copies import copy_groups
 from tests.support.pictures import PICTURE, exif_with, saved
 
@@ -28,14 +28,14 @@ def groups_of(files):
 @pytest.mark.parametrize("quality", [10, 49, 75, 93, 100])
 def test_a_header_gives_the_quality_and_the_upright_size(quality, progressive):
     data = saved(PICTURE, quality=quality, progressive=progressive, exif=exif_with(6))
-    facts = ImageSample(data).header.facts
+    facts = file_facts(memoryview(data))
     assert facts == (len(data), "jpeg", 64, 96, quality, len(exif_with(6).tobytes().removeprefix(b"Exif\0\0")))
 
 
 def test_other_files_have_fewer_facts():
     png = saved(PICTURE, "PNG")
-    assert ImageSample(png).header.facts == (len(png), "png", 96, 64, None, 0)
-    assert ImageSample(b"text").header.facts == (4, None, None, None, None, None)
+    assert file_facts(memoryview(png)) == (len(png), "png", 96, 64, None, 0)
+    assert file_facts(memoryview(b"text")) == (4, None, None, None, None, None)
 
 
 def test_blur_lowers_sharpness_and_a_larger_file_does_not_raise_it():
