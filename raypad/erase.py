@@ -240,6 +240,10 @@ def _describe(survey: Survey, config: EraseConfig, earlier: Sequence[Receipt], d
 def _outside_given_datasets(survey: Survey) -> Iterator[str]:
     if not survey.listing:
         yield f"There is no store at {files.redacted(survey.store.uri)}. If you have one, give that as --out."
+    found = {row.filename for row in survey.found.rows_of(survey.found.own_units)}
+    labelled = survey.request.labels["filename"].drop_null().to_pylist() if survey.request.labels else []
+    if found and (absent := sorted(set(labelled) - found)):
+        yield f"--labels also gives them {some(absent, len(absent))}, which the given datasets do not have."
     if places := survey.other_places(survey.found.rows.keys()):
         yield (
             f"Runs have also read these images from {some(places, len(places))}. If those shards still exist, run "

@@ -45,7 +45,8 @@ class _Targets:
         else:
             surely_erased = table["filename"].filter(has_filename & has_subject).to_pylist()
             is_namesake = ~has_subject & is_among(table["filename"], surely_erased)
-        return np.logical_or(self.names.rows_in(table), has_filename & ~is_namesake)
+        is_erased: Mask = self.names.rows_in(table) | (has_filename & ~is_namesake)
+        return is_erased
 
 
 @dataclass(frozen=True)

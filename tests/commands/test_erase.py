@@ -156,6 +156,13 @@ def test_a_subject_may_come_from_labels(cli, tmp_path, has_run):
     assert pq.read_table(tmp_path / "d").num_rows == 20
 
 
+def test_labelled_images_that_the_datasets_lack_are_named(cli, tmp_path, hers):
+    labels = write_csv(tmp_path / "l.csv", [{"filename": name, "subject": "z"} for name in ("0000.png", "0001")])
+    shown = erase(cli, tmp_path, "--subject", "z", "--labels", labels, "--json").json
+    assert [image["filename"] for image in shown["images"]] == ["0000.png"]
+    assert "'0001', which the given datasets do not have" in shown["out_of_reach"][1]
+
+
 def test_a_person_whom_only_earlier_shards_had_is_found(cli, tmp_path, hers):
     evaluate(cli, tmp_path)
     write_dataset(tmp_path / "d", [row for row in people()[0] if row["subject"] != NAME])
