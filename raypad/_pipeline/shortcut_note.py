@@ -21,6 +21,7 @@ _SAMPLED_ROWS = 20_000
 _MOST_PER_CLASS = 500
 # `raypad audit` reports weaker ones too.
 _LOWEST_AUC = 0.7
+_ALREADY_REENCODED = "--reencode hides only what its steps change, and only from submissions."
 
 
 def shortcut_notes(scored_plan: ScoredPlan, model: str, dataset: Dataset) -> list[str]:
@@ -39,7 +40,8 @@ def shortcut_notes(scored_plan: ScoredPlan, model: str, dataset: Dataset) -> lis
     tests = shortcut_tests(file_cues(rows), labels, subjects, most_per_class=_MOST_PER_CLASS, lowest_auc=_LOWEST_AUC)
     for test in tests:
         if test.shortcuts:
-            return [f"The rates may flatter, since {test.clause()}. {test.remedy()} `raypad audit` says more."]
+            remedy = _ALREADY_REENCODED if scored_plan.plan.options.reencode else test.remedy()
+            return [f"The rates may not hold, since {test.clause()}. {remedy} `raypad audit` says more."]
     return []
 
 

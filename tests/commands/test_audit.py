@@ -247,6 +247,6 @@ def test_evaluate_warns_of_a_shortcut_and_slices_by_the_images(cli, tmp_path, un
 
     result = cli(*evaluate, "--by", "sharpness", "--where", "aspect_ratio=1.55+").result
     assert {name: cell["attacks"] for name, cell in result["by"]["sharpness"].items()} == {"0-2": 12}
-    assert not any("flatter" in note for note in result["notes"])
+    assert not any("raypad audit" in note for note in result["notes"])
     assert cli("audit", *flags).json["measured"] == 0
     assert len(units_read) == 2
