@@ -71,7 +71,7 @@ def _typed_values(flags: Mapping[str, Any], fields: Mapping[str, FieldInfo]) -> 
         elif len(value) == 1:
             values[name] = value[0]
         else:
-            raise InputError(f"{_dashed(name)} takes one value, but got {', '.join(map(repr, value))}.")
+            raise InputError(f"--{_dashed(name)} takes one value, but got {', '.join(map(repr, value))}.")
     return values
 
 

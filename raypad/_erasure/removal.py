@@ -59,11 +59,9 @@ def _remember_format1_shards(survey: Survey, store: Store) -> None:
         planned = Dataset(dataset.uri, {dataset.uri: units})
         donors = survey.remembered.donors(planned, {unit.id for unit in units}, tables)
         donors = [donor for donor in donors if donor.twin] + format1.own_donors(units, tables)
-        shards = [
-            donor.made_from.shard for donor in donors if donor.made_from.fingerprint not in survey.found.emptied_units
-        ]
-        if shards:
-            format1.Remembered(store, survey.request.renames).add(dataset.uri, shards)
+        donors = [donor for donor in donors if donor.made_from.fingerprint not in survey.found.emptied_units]
+        if donors:
+            format1.Remembered(store, survey.request.renames).add(dataset.uri, donors)
 
 
 def drafts_in(survey: Survey) -> list[str]:

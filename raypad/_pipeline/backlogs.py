@@ -15,6 +15,7 @@ from raypad._store import format1, lookup
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.image_index import ImageIndex, IndexTable, unknown_units
 from raypad._store.image_rows import IndexedRows, load_rows
+from raypad._store.score_tables import ScoreStore
 from raypad._store.table_folders import StoredTable, retrying
 from raypad._store.usage import record_usage
 
@@ -53,20 +54,24 @@ class ModelTables:
 def compacted_tables(plan: Plan, cluster: Cluster) -> dict[str, ModelTables]:
     """By model fingerprint, once small tables have been merged."""
 
-    def listed(model: str) -> ModelTables:
-        folder = plan.score_store.folder(model)
-        listing = folder.listing()
-        return ModelTables(folder.tables_among(listing.values()), format1.tables_among(listing))
-
-    def compacted(model: str) -> ModelTables:
-        return listed(model) if plan.score_store.compact(model, tables[model].current, workers) else tables[model]
-
     models = list(plan.models_by_fingerprint)
-    tables = dict(zip(models, files.in_threads(listed, models), strict=True))
-    workers = plan.store_workers(cluster, table_count=sum(len(model.current) for model in tables.values()))
-    tables = dict(zip(models, files.in_threads(compacted, models, _MODELS_AT_ONCE), strict=True))
+    listed = list(files.in_threads(partial(_listed, plan.score_store), models))
+    workers = plan.store_workers(cluster, table_count=sum(len(tables.current) for tables in listed))
+
+    def compact(model_and_tables: tuple[str, ModelTables]) -> ModelTables:
+        model, tables = model_and_tables
+        has_changed = plan.score_store.compact(model, tables.current, workers)
+        return _listed(plan.score_store, model) if has_changed else tables
+
+    compacted = list(files.in_threads(compact, zip(models, listed, strict=True), _MODELS_AT_ONCE))
     ImageIndex(plan.store).compact(workers)
-    return tables
+    return dict(zip(models, compacted, strict=True))
+
+
+def _listed(score_store: ScoreStore, model: str) -> ModelTables:
+    folder = score_store.folder(model)
+    listing = folder.listing()
+    return ModelTables(folder.tables_among(listing.values()), format1.tables_among(listing))
 
 
 def _find_backlogs(plan: Plan, cluster: Cluster) -> Backlogs:
@@ -82,6 +87,9 @@ def _find_backlogs(plan: Plan, cluster: Cluster) -> Backlogs:
         hashed = ImageIndex(plan.store).hash_units(unknown, cluster.readers(plan.options.executor))
         index += hashed.tables
         unreadable = hashed.unreadable
+        # Each task has made a table, and rows cannot be gathered from tens of thousands.
+        if len(hashed.tables) > 1 and ImageIndex(plan.store).compact(plan.store_workers(cluster)):
+            index = ImageIndex(plan.store).tables()
     if unreadable and plan.strict:
         raise next(iter(unreadable.values()))
 
@@ -134,7 +142,8 @@ class _Finder:
         """
         heads = self.plan.drift_sample
         self._take_over(reference, format1.own_donors(heads, self.tables[reference.fingerprint].format1))
-        wanted = self._wanted(reference).rows
+        # Each dataset has a sample of its own, so an image counts as lacking in all that have it.
+        wanted = self._wanted(reference, dataset_numbers=[0] * len(self.rows.units)).rows
         starts = dict(zip((unit.id for unit in self.rows.units), self.rows.first_positions, strict=False))
 
         backlog = Backlog(Counter())
@@ -163,28 +172,27 @@ class _Finder:
     def _dataset_numbers(self) -> list[int]:
         return [self.plan.first_dataset_of[unit.id] for unit in self.rows.units]
 
-    def _wanted(self, resolved: ResolvedModel) -> lookup.Wanted:
+    def _wanted(self, resolved: ResolvedModel, dataset_numbers: Sequence[int]) -> lookup.Wanted:
         joined = lookup.with_outcomes(
             self.rows, self.tables[resolved.fingerprint].current, with_quads=resolved.uses_quads
         )
         return lookup.wanted_rows(
             self.rows,
             joined,
-            self._dataset_numbers,
+            dataset_numbers,
             with_quads=resolved.uses_quads,
             retry=self.plan.options.retry_failed,
         )
 
     def _of_units(self, resolved: ResolvedModel) -> Backlog:
-        wanted = self._wanted(resolved)
+        wanted = self._wanted(resolved, self._dataset_numbers)
         units = self.rows.units
         starts = self.rows.first_positions
         backlog = Backlog(Counter())
         only_retried = set()
         unit_numbers = np.flatnonzero(np.logical_or.reduceat(wanted.rows, starts[:-1]))
         for number in unit_numbers.tolist():
-            is_for_development = self.plan.first_dataset_of[units[number].id] == len(self.plan.datasets)
-            if resolved.perturbation and is_for_development:
+            if resolved.perturbation and self.plan.is_first_in(self.plan.development, units[number].id):
                 continue
             positions = slice(starts[number], starts[number + 1])
             backlog.add(units[number], wanted.rows[positions])

@@ -9,7 +9,7 @@ from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import counted
 from raypad._scoring.tasks import Backlog
 from raypad._store.fingerprints import why_unknown
-from raypad._store.plan import Unit
+from raypad._store.plan import Dataset, Unit
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,10 @@ class Pending:
 def pending(plan: Plan, cluster: Cluster) -> list[Pending]:
     """One entry for each model on each dataset, the development set included, and more for perturbations."""
     backlogs = find_backlogs(plan, cluster)
-    datasets = {dataset.name: dataset for dataset in plan.all_datasets}
+    # The development set may be one of the others.
+    datasets: dict[tuple[str, str], Dataset] = {}
+    for dataset in plan.all_datasets:
+        datasets.setdefault((dataset.name, dataset.location), dataset)
     entries = []
     perturbed = {f"{name}, {text}": resolved for (name, text), resolved in plan.perturbed_models.items()}
     for name, resolved in {**plan.models, **perturbed}.items():

@@ -87,9 +87,9 @@ class Plan:
                 positions.setdefault(unit.id, position)
         return positions
 
-    def is_first_in(self, dataset: Dataset, unit_id: str) -> bool:
+    def is_first_in(self, dataset: Dataset | None, unit_id: str) -> bool:
         """Whether no earlier dataset has the unit, and this one has."""
-        return self.all_datasets[self.first_dataset_of[unit_id]].name == dataset.name
+        return self.all_datasets[self.first_dataset_of[unit_id]] is dataset
 
     @cached_property
     def columns(self) -> list[str]:

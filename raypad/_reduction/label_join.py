@@ -13,6 +13,7 @@ from raypad._reduction.join_bucket import BucketSummary, JoinSettings, Mismatch,
 from raypad._reduction.join_keys import first_rows, scatter_by_key
 from raypad._reduction.repeats import FRAMES_ADVICE
 from raypad._reduction.request import Request
+from raypad._reduction.rows import NoRowsError
 from raypad._reduction.scores import MODEL_COLUMNS, Part, Scores, parts_of, table_of, unmatched_listing
 from raypad._reduction.tasks import map_parts
 from raypad._runtime.console import counted, some
@@ -142,10 +143,10 @@ class LabelJoin:
         parts = zip([*scores.parts, *label_parts], [*score_starts, *label_starts], strict=True)
         return [workers.scatter(count, scatter_by_key, part, count, self.join, start) for part, start in parts]
 
-    def _nothing_matches(self, model: str, parts: Sequence[Handle], workers: Workers) -> InputError:
+    def _nothing_matches(self, model: str, parts: Sequence[Handle], workers: Workers) -> NoRowsError:
         scored_name, labelled_name = map_parts(workers, _first_filename, parts)
         by_stem = ", or give --join stem to ignore folders and extensions" if self.join == "filename" else ""
-        return InputError(
+        return NoRowsError(
             f"No filename of {self.labels.location} (such as {labelled_name!r}) is among those scored by {model} "
             f"(such as {scored_name!r}). Write them the same way in both{by_stem}."
         )

@@ -22,7 +22,7 @@ _HARSHER_DOWNWARDS = ("jpeg", "resize", "square")
 
 EXPLANATION = (
     "Beneath a rate is its gap to the clean images, and * marks one whose 95% interval leaves out 0. "
-    "APCER, BPCER and the flipped verdicts are at the clean threshold, as a deployed model would keep it."
+    "APCER, BPCER and the flipped verdicts are all at one threshold, as a deployed model would keep it."
 )
 
 
@@ -35,8 +35,9 @@ def _table(entry: Entry, dataset: str, *, narrow: bool) -> ReportTable:
     rates = _NARROW_RATES if narrow else _RATES
     rows = [_row(entry, result, rates, narrow=narrow) for result in (entry.result, *entry.perturbed)]
     title = f"{entry.name} on perturbed images of {dataset} (%)"
-    if entry.threshold:
-        title += f", at {at_threshold(entry.threshold)} of the clean ones"
+    robustness = entry.perturbed[0].robustness
+    if robustness and robustness.flips:
+        title += f", with errors at {at_threshold(robustness.flips.threshold)}"
     return ReportTable(title, ["Images", *map(rate_name, rates), "APCER", "BPCER", "Flipped"], rows)
 
 
@@ -75,17 +76,16 @@ def _flipped(result: Result) -> Field:
     return Field(f"{flips.flipped:,} of {flips.images:,}", small_print=f"{now_wrong:,} now wrong")
 
 
-def plots_of(leaderboard: Leaderboard) -> list[Plot]:
+def plots_of(leaderboard: Leaderboard) -> list[list[Plot]]:
     """For each step that was tried alone at several levels: the EER, and both errors at the clean threshold."""
     entries = [entry for entry in leaderboard.scored if entry.perturbed and entry.result.overall.pooled]
     if not entries:
         return []
-    plots = []
-    for step, texts in _series(entries[0].perturbed).items():
-        plots.append(_plot(f"EER under {step}", step, texts, entries, _eer))
-        plots.append(_plot(f"APCER under {step}", step, texts, entries, _apcer))
-        plots.append(_plot(f"BPCER under {step}", step, texts, entries, _bpcer))
-    return plots
+    rates = {"EER": _eer, "APCER": _apcer, "BPCER": _bpcer}
+    return [
+        [_plot(f"{name} under {step}", step, texts, entries, rate_of) for name, rate_of in rates.items()]
+        for step, texts in _series(entries[0].perturbed).items()
+    ]
 
 
 def _series(results: Sequence[Result]) -> dict[str, list[str]]:

@@ -1,8 +1,9 @@
 """Taking over the score tables of format 1, which were named after a shard's name, size and time.
 
 Such a table has each image's hash, but only as the shard stated it, and a shard may state it wrongly. So a table is
-taken over when a run meets the shard that it was made from, a copy of it, or the shard that replaced it. Its scores are
-written anew before it is removed, so this can be killed at any moment.
+taken over when a run meets the shard that it was made from or a copy of it, whose images show what is true. Where the
+hashes are known to be true, the shard that replaced it will do. The scores are written anew before the table is
+removed, so this can be killed at any moment.
 """
 
 import re
@@ -59,7 +60,7 @@ def stated_digests(table: pa.Table) -> pa.ChunkedArray | None:
     """The hashes that a shard, or a table made from it, states for its images."""
     for name in table.column_names:
         if column_name(name) == DIGEST:
-            return table[name].cast(pa.string())
+            return table[name]
     return None
 
 
@@ -94,36 +95,73 @@ class Remembered:
                     units += units_of(Shard(name, files.File(name, size, version), groups, types), self.renames)
         return units_by_memo
 
-    @property
+    @cached_property
     def units(self) -> list[Unit]:
         return [unit for units in self._units_by_memo.values() for unit in units]
 
     def donors(self, dataset: Dataset, lacking: Collection[str], tables: Mapping[str, files.File]) -> list[Donor]:
         """For the units with the ids `lacking`: the tables of their originals, and of the shards that they replaced."""
-        donors: dict[str, tuple[Unit, Unit | None]] = {}
-        for uri, units in dataset.prefixes.items():
-            if any(unit.id in lacking for unit in units):
-                for earlier in self._units_by_memo.get(self.store.memo(_MEMO, files.redacted(uri)), []):
-                    donors[earlier.fingerprint] = (earlier, None)
-        by_shape = {_shape(unit): unit for unit in dataset.units if unit.id in lacking}
-        names = {unit.shard.name for unit in dataset.units}
-        for earlier in self.units if by_shape else []:
-            twin = by_shape.get(_shape(earlier))
-            # A shard that was rewritten here is not the original of another that happens to have its old shape.
-            is_rewritten = earlier.fingerprint in donors and earlier.shard.name in names
-            if twin and (twin.shard.name == earlier.shard.name or not is_rewritten):
-                donors[earlier.fingerprint] = (earlier, twin)
-        return [Donor(tables[name], earlier, twin) for name, (earlier, twin) in donors.items() if name in tables]
+        replaced = self._replaced(dataset, lacking)
+        twins: dict[str, Unit | None] = dict.fromkeys(unit.fingerprint for unit in replaced)
+        units = [unit for unit in dataset.units if unit.id in lacking]
+        by_shape = {_shape(unit): unit for unit in units}
+        by_shape_and_name = {(_shape(unit), _file_name(unit)): unit for unit in units}
+        for earlier in self.units if units else []:
+            if twin := by_shape_and_name.get((_shape(earlier), _file_name(earlier))):
+                twins[earlier.fingerprint] = twin
+            elif twin := by_shape.get(_shape(earlier)):
+                twins.setdefault(earlier.fingerprint, twin)
 
-    def add(self, uri: str, shards: Sequence[Shard]) -> None:
-        """Before shards are rewritten, so that their tables can still be found."""
+        made_from = {unit.fingerprint: unit for unit in self.units}
+        return [Donor(tables[name], made_from[name], twin) for name, twin in twins.items() if name in tables]
+
+    def _replaced(self, dataset: Dataset, lacking: Collection[str]) -> list[Unit]:
+        """The units with true hashes that once lay where the `lacking` ones do."""
+        replaced = []
+        for uri, units in dataset.prefixes.items():
+            if not any(unit.id in lacking for unit in units):
+                continue
+            confirmed = set((self.store.recall(_MEMO, files.redacted(uri)) or {}).get("confirmed", ()))
+            for earlier in self._units_by_memo.get(self.store.memo(_MEMO, files.redacted(uri)), []):
+                # Format 1 hashed the images itself if the shard stated no hashes.
+                if DIGEST not in earlier.columns or earlier.fingerprint in confirmed:
+                    replaced.append(earlier)
+        return replaced
+
+    def add(self, uri: str, donors: Sequence[Donor]) -> None:
+        """Before the donors' twins are rewritten, so that the tables can be taken over afterwards."""
         memo = self.store.recall(_MEMO, files.redacted(uri)) or {}
+        shards = [donor.made_from.shard for donor in donors]
         entries = {shard.name: [shard.file.size, shard.file.version, shard.groups, shard.types] for shard in shards}
-        self.store.remember(_MEMO, files.redacted(uri), record={"shards": entries | memo.get("shards", {})})
+        confirmed = {donor.made_from.fingerprint for donor in donors if donor.twin and _states_true_hashes(donor.twin)}
+        record = {
+            "shards": entries | memo.get("shards", {}),
+            "confirmed": sorted(confirmed.union(memo.get("confirmed", ()))),
+        }
+        self.store.remember(_MEMO, files.redacted(uri), record=record)
+
+
+def _states_true_hashes(unit: Unit) -> bool:
+    rows = image_index.rows_of(unit)
+    stated = stated_digests(rows)
+    return stated is None or bool(stated.to_pylist() == rows[IMAGE].to_pylist())
+
+
+def _file_name(unit: Unit) -> str:
+    return unit.shard.name.rpartition("/")[2]
 
 
 def _shape(unit: Unit) -> str:
     return files.fingerprint(unit.shard.file.size, unit.shard.groups, unit.groups)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """One task's donors, where the index has their twins, and which of their own units it lacks."""
+
+    donors: Sequence[Donor]
+    twin_sources: Sequence[tuple[StoredTable, Sequence[str]]]
+    unindexed: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -144,12 +182,18 @@ class Takeover:
             redecoded = redecoded.union(*values_of_each(workers, _redecoded_images, sources))
 
         runs = consecutive([(donor.made_from.rows, 1) for donor in donors], (_ROWS_AT_ONCE, _TABLES_AT_ONCE))
-        batches = [donors[run.start : run.stop] for run in runs]
-        return [table for table in values_of_each(workers, self._take, batches, index, redecoded) if table]
-
-    def _take(self, donors: Sequence[Donor], index: Sequence[IndexTable], redecoded: set[str]) -> StoredTable | None:
-        twins = _rows_by_unit({_whole(donor.twin).id for donor in donors if donor.twin}, index)
         indexed = {unit_id for table in index for unit_id in table.unit_rows}
+        batches = []
+        for run in runs:
+            batch = donors[run.start : run.stop]
+            twin_sources = image_index.sources_of({_whole(donor.twin).id for donor in batch if donor.twin}, index)
+            unindexed = {donor.made_from.fingerprint for donor in batch} - indexed
+            batches.append(_Batch(batch, twin_sources, unindexed))
+        return [table for table in values_of_each(workers, self._take, batches, redecoded) if table]
+
+    def _take(self, batch: _Batch, redecoded: set[str]) -> StoredTable | None:
+        donors = batch.donors
+        twins = _rows_by_unit(batch.twin_sources)
         scores = []
         index_rows = []
         taken = []
@@ -159,7 +203,7 @@ class Takeover:
                 if images is None:
                     continue
                 scores.append(_as_scores(table, images, donor.made_from.columns.get("quad")))
-                if donor.made_from.fingerprint not in indexed:  # A pinned run is known by these rows.
+                if donor.made_from.fingerprint in batch.unindexed:  # A pinned run is known by these rows.
                     index_rows.append(_as_index_rows(table, images, donor.made_from.fingerprint))
             taken.append(donor.file)
 
@@ -181,9 +225,9 @@ def _redecoded_images(source: tuple[StoredTable, Sequence[str]]) -> set[str]:
     return set(rows[IMAGE].filter(pc.greater(rows[REVISION], 0)).to_pylist())
 
 
-def _rows_by_unit(unit_ids: Collection[str], index: Sequence[IndexTable]) -> dict[str, pa.Table]:
+def _rows_by_unit(sources: Sequence[tuple[StoredTable, Sequence[str]]]) -> dict[str, pa.Table]:
     rows_by_unit = {}
-    for source in image_index.sources_of(unit_ids, index):
+    for source in sources:
         rows = image_index.read_units(*source).sort_by([(UNIT, "ascending"), (ROW, "ascending")])
         start = 0
         for entry in pc.value_counts(rows[UNIT]).to_pylist():
@@ -200,7 +244,9 @@ def _true_digests(table: pa.Table, twin_rows: pa.Table | None) -> pa.ChunkedArra
     stated_by_shard = stated_digests(twin_rows)
     if stated_by_shard is None:
         stated_by_shard = twin_rows[IMAGE]
-    return twin_rows[IMAGE] if stated_by_shard.equals(stated_digests(table)) else None
+    stated_by_table = stated_digests(table)
+    is_the_same = stated_by_table is not None and stated_by_shard.to_pylist() == stated_by_table.to_pylist()
+    return twin_rows[IMAGE] if is_the_same else None
 
 
 def _as_scores(table: pa.Table, images: pa.ChunkedArray, quad_column: str | None) -> pa.Table:
@@ -217,7 +263,7 @@ def _as_scores(table: pa.Table, images: pa.ChunkedArray, quad_column: str | None
 
 
 def _as_index_rows(table: pa.Table, images: pa.ChunkedArray, unit_id: str) -> pa.Table:
-    rows = table.select([name for name in table.column_names if name not in OUTCOME_TYPES])
+    rows = image_index.indexable(table.select([name for name in table.column_names if name not in OUTCOME_TYPES]))
     rows = rows.append_column(UNIT, pa.repeat(unit_id, len(table)))
     rows = rows.append_column(ROW, pa.array(np.arange(len(table), dtype=np.int32)))
     return rows.append_column(IMAGE, images)
@@ -228,9 +274,7 @@ def units_of_run(usage: Usage, dataset: str, remembered: Remembered) -> list[str
 
     Such a run lists the units of all its datasets together. Those are left out that are known to be another's.
     """
-    own_versions = set(usage.shards.get(dataset, {}).values())
-    if not own_versions:
-        return []
+    own_versions = set(usage.shards[dataset].values())
     foreign = {unit.fingerprint for unit in remembered.units if unit.shard_version not in own_versions}
     return [unit_id for unit_id in usage.units if unit_id not in foreign]
 
@@ -243,6 +287,7 @@ def index_units(store: Store, unit_ids: Collection[str], models: Sequence[str]) 
         file_by_unit |= {unit_id: tables[unit_id] for unit_id in tables.keys() & unit_ids}
     index_rows = []
     for unit_id, table in zip(file_by_unit, files.in_threads(read_table, file_by_unit.values()), strict=True):
-        if table is not None:
-            index_rows.append(_as_index_rows(table, stated_digests(table), unit_id))
+        images = None if table is None else stated_digests(table)
+        if images is not None and images.type in (pa.string(), pa.large_string()):
+            index_rows.append(_as_index_rows(table, images.cast(pa.string()), unit_id))
     return ImageIndex(store).add(index_rows)

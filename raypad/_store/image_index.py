@@ -52,6 +52,10 @@ FACT_TYPES = {
 
 FOLDER = "images"
 
+_PLAIN_TYPES = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+# On average over a unit.
+_MOST_CELL_BYTES = 2000
+
 _UNITS_KEY = b"raypad.units"
 # What one task hashes.
 _HASHED_BYTES = 256 << 20
@@ -89,9 +93,11 @@ class UnitRows:
     def table(self) -> pa.Table:
         """Once `samples` has run to its end."""
         described = pa.concat_tables(self._columns)
+        row_count = len(described)
+        described = indexable(described)
         own_columns = {
-            UNIT: pa.repeat(self._unit.id, len(described)),
-            ROW: pa.array(np.arange(len(described), dtype=np.int32)),
+            UNIT: pa.repeat(self._unit.id, row_count),
+            ROW: pa.array(np.arange(row_count, dtype=np.int32)),
             IMAGE: pa.array(self._images, pa.string()),
             QUAD: pa.array(self._quads, pa.string()),
             REVISION: pa.array(self._revisions, pa.int8()),
@@ -99,6 +105,26 @@ class UnitRows:
         for (name, kind), values in zip(FACT_TYPES.items(), zip(*self._facts, strict=True), strict=True):
             own_columns[name] = pa.array(values, kind)
         return pa.table(dict(zip(described.column_names, described.columns, strict=True)) | own_columns)
+
+
+def rows_of(unit: Unit) -> pa.Table:
+    """Read and hash a unit's images."""
+    rows = UnitRows(unit)
+    for _ in rows.samples():
+        pass
+    return rows.table()
+
+
+def indexable(described: pa.Table) -> pa.Table:
+    """A shard's columns, without those that no rate could be broken down by, such as a second image or an embedding."""
+    columns = {}
+    for name, column in zip(described.column_names, described.columns, strict=True):
+        # Arrow cannot pick rows from a view.
+        plain_type = _PLAIN_TYPES.get(str(column.type))
+        plain = column.cast(plain_type) if plain_type else column
+        if "_view" not in str(plain.type) and plain.nbytes <= _MOST_CELL_BYTES * len(plain):
+            columns[name] = plain
+    return pa.table(columns)
 
 
 @dataclass(frozen=True)
@@ -173,18 +199,14 @@ class ImageIndex:
         tables = []
         unreadable = {}
         for unit in units:
-            rows = UnitRows(unit)
             try:
-                for _ in rows.samples():
-                    pass
+                tables.append(rows_of(unit))
             except files.DamagedError as error:
                 unreadable[unit.id] = error
-            else:
-                tables.append(rows.table())
         return Hashed(self.add(tables), unreadable)
 
-    def compact(self, workers: Workers) -> None:
-        self.folder.compact(self.folder.tables(), _merge, workers)
+    def compact(self, workers: Workers) -> bool:
+        return self.folder.compact(self.folder.tables(), _merge, workers)
 
     def keep_only(self, stored: StoredTable, rows: pa.Table) -> None:
         """Replace a table by some of its rows. A unit that has lost a row is hashed again if it is needed."""

@@ -45,6 +45,8 @@ def _read_scores(stored: StoredTable, only_of: pa.Table | None) -> pa.Table:
 
 def _join(with_quads: bool, bucket: pa.Table, *score_tables: pa.Table) -> pa.Table:
     scores = all_rows(score_tables)
+    if len(scores) > 2 * PART_ROWS:  # The model has seen far larger datasets.
+        scores = scores.filter(pc.is_in(scores[IMAGE], bucket[IMAGE]))
     matches = best_rows(scores, keys_of(bucket, with_quads=with_quads), with_quads=with_quads)
     joined = bucket.append_column(FOUND, pc.is_valid(matches))
     for name in OUTCOME_TYPES:

@@ -106,14 +106,15 @@ def best_rows(scores: pa.Table, keys: pa.ChunkedArray, *, with_quads: bool) -> p
     A score comes before a failure, and a later failure before an earlier. Of two scores, which differ at most by
     rounding, the lower counts, so that it does not matter which tables hold them.
     """
-    score_keys = keys_of(scores, with_quads=with_quads)
-    score_hashes = hashes(score_keys.cast(pa.large_string()))
+    keys = keys.cast(pa.large_string())
+    score_keys = keys_of(scores, with_quads=with_quads).cast(pa.large_string())
+    score_hashes = hashes(score_keys)
     order = pa.array(np.arange(len(scores)))
     if (np.diff(np.sort(score_hashes)) == 0).any():
         order = pc.sort_indices(scores["score"])  # The sort is stable, and puts nulls last.
 
     # Numbers are looked up many times as fast as texts, but two keys may share one.
-    key_hashes = pa.array(hashes(keys.cast(pa.large_string())))
+    key_hashes = pa.array(hashes(keys))
     rows = order.take(pc.index_in(key_hashes, pa.array(score_hashes).take(order)))
     if pc.any(pc.not_equal(score_keys.take(rows), keys)).as_py():
         return order.take(pc.index_in(keys, score_keys.take(order)).combine_chunks())

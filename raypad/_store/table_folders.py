@@ -26,8 +26,9 @@ _T = TypeVar("_T")
 
 _NAME = re.compile(r"(?P<time>[0-9a-f]+)-(?P<kind>\w+)-(?P<rows>\d+)-(?P<checksum>[0-9a-f]{8})-[0-9a-f]+\.arrow")
 
-# Tables are merged up to this size, and one that is half as large is left alone.
+# Tables are merged up to these sizes, and one that is half as large is left alone.
 _FULL_ROWS = 1_000_000
+_FULL_BYTES = 256 << 20
 _MERGED_AT_ONCE = 4000
 # A few small tables cost less to read than to merge after every run.
 _SMALL_TABLES_LEFT = 3
@@ -136,7 +137,7 @@ class TableFolder:
         """Merge the small ones among these tables, if they are more than a few. Says whether any were."""
         small_by_kind = defaultdict(list)
         for table in tables:
-            if table.rows < _FULL_ROWS // 2:
+            if table.rows < _FULL_ROWS // 2 and table.file.size < _FULL_BYTES // 2:
                 small_by_kind[table.kind].append(table)
         batches = []
         for small in small_by_kind.values():
@@ -154,7 +155,9 @@ class TableFolder:
 
 def mergeable_batches(tables: Sequence[StoredTable]) -> list[Sequence[StoredTable]]:
     """Neighbours that together make one table."""
-    runs = consecutive([(table.rows, 1) for table in tables], (_FULL_ROWS, _MERGED_AT_ONCE))
+    runs = consecutive(
+        [(table.rows, table.file.size, 1) for table in tables], (_FULL_ROWS, _FULL_BYTES, _MERGED_AT_ONCE)
+    )
     return [tables[run.start : run.stop] for run in runs]
 
 

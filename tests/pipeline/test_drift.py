@@ -71,3 +71,12 @@ def test_reference_mode_scores_all_but_the_sample_again_and_has_no_drift(evaluat
     shares = reference[0]["execution"]["time_shares"]
     assert shares.keys() == {"read", "decode", "model"}
     assert sum(shares.values()) == pytest.approx(1)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("evaluate", "scoring_here")
+def test_a_dataset_that_shares_its_images_with_another_has_a_whole_sample(cli, tmp_path):
+    subset = write_dataset(tmp_path / "subset", grey_rows(600)[180:200])
+    places = ("--dataset", tmp_path / "d", "--dataset", subset, "--model", tmp_path / "models" / "steady")
+    ran = cli("sweep", *places, "--out", tmp_path / "store", "--no-tracking", "--bootstrap", 0, "--json")
+    assert [result["drift"]["images"] for result in ran.json["results"]] == [510, 20]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from raypad.rescore import RescoreConfig, rescore
-from tests.support.data import grey, grey_rows, python_model, write_dataset, write_shard
+from tests.support.data import grey, grey_rows, python_model, write_csv, write_dataset, write_shard
 
 pytestmark = pytest.mark.usefixtures("scoring_here")
 
@@ -16,14 +16,18 @@ WORSE_GATE = {"rate": "bpcer", "at": "pinned_eer", "worse_by": "100%"}
 
 @pytest.fixture
 def tick(tmp_path):
-    """Gives a tick's own gates by name, once a first run on ROWS has been pinned."""
-    write_dataset(tmp_path / "d", ROWS)
-    options = {"dataset": tmp_path / "d", "model": python_model(tmp_path / "m"), "out": tmp_path / "store"}
+    return pinned_ticks(tmp_path)
+
+
+def pinned_ticks(tmp_path, rows=ROWS, **options):
+    """Gives a tick's own gates by name, once a first run on the rows has been pinned."""
+    write_dataset(tmp_path / "d", rows)
+    options |= {"dataset": tmp_path / "d", "model": python_model(tmp_path / "m"), "out": tmp_path / "store"}
     options |= {"tracking": False, "bootstrap": 0}
     pinned = rescore(RescoreConfig(**options)).run
 
-    def tick(*gates):
-        run = rescore(RescoreConfig(**options, pinned=pinned, gates=gates))
+    def tick(*gates, **changed):
+        run = rescore(RescoreConfig(**options | changed, pinned=pinned, gates=gates))
         return {gate.name: gate for gate in run.gates if gate.name != "max_failures"}
 
     return tick
@@ -76,3 +80,23 @@ def test_a_misspelt_name_fails_where_one_with_nothing_new_does_not(tick, tmp_pat
         "APCER at pinned_eer in country MXE on the new images": False,
         "EER on the new images": False,
     }
+
+
+def test_old_images_do_not_pass_for_new_under_another_datasets_name(tick, tmp_path):
+    write_shard(tmp_path / "d" / "new.parquet", new_attacks(passing=4, caught=0))
+    (gate,) = tick(NEW_GATE | {"at": 100}, dataset=f"renamed={tmp_path}/d").values()
+    assert (gate.value, gate.passed) == (1, False)
+
+
+def test_new_attacks_that_all_failed_and_were_excluded_are_not_nothing_new(tmp_path):
+    tick = pinned_ticks(tmp_path, on_failure="exclude")
+    write_shard(tmp_path / "d" / "new.parquet", [{"filename": "new", "image": b"no picture", "label": "print"}])
+    assert [gate.passed for gate in tick(NEW_GATE, NEW_GATE | {"species": "*"}).values()] == [False, False]
+
+
+def test_new_images_whose_labels_have_not_come_fail_their_gate_and_stop_nothing(tmp_path):
+    labels = write_csv(tmp_path / "labels.csv", [{"filename": row["filename"], "label": row["label"]} for row in ROWS])
+    tick = pinned_ticks(tmp_path, [{"filename": row["filename"], "image": row["image"]} for row in ROWS], labels=labels)
+    write_shard(tmp_path / "d" / "new.parquet", [{"filename": "new", "image": grey(1)}])
+    (gate,) = tick(NEW_GATE).values()
+    assert (gate.passed, "has a label" in gate.message) == (False, True)

@@ -52,18 +52,38 @@ def test_a_dataset_that_was_copied_before_the_upgrade_scores_nothing(cli, tmp_pa
     assert scored_and_reused(evaluate(cli, tmp_path, copy).result) == (0, 12)
 
 
+def test_a_copy_of_shards_that_all_have_one_size_scores_nothing(cli, tmp_path):
+    for name, levels in (("a", [10, 200]), ("b", [20, 210])):
+        rows = [ROWS[row] | {"filename": f"{name}{row}", "level": levels[row]} for row in range(2)]
+        rows = [row | {"image": grey(row["level"], kind="BMP")} for row in rows]
+        write_shard(tmp_path / "d" / f"{name}.parquet", rows, compression="none", write_statistics=False)
+    write_format1_store(tmp_path / "store", tmp_path / "d", python_model(tmp_path / "m"))
+    copy = shutil.copytree(tmp_path / "d", tmp_path / "copy", copy_function=shutil.copy)
+    assert scored_and_reused(evaluate(cli, tmp_path, copy).result) == (0, 4)
+
+
 def test_a_shard_that_was_rewritten_before_the_upgrade_costs_its_new_images(cli, tmp_path):
     write_shard(old_store(tmp_path) / "d" / "part-0.parquet", [*ROWS[2:6], *grey_rows(1, prefix="new-")])
     assert scored_and_reused(cli(*arguments(tmp_path)).result) == (1, 10)
 
 
-def test_scores_under_stale_hashes_go_to_the_images_that_were_scored(cli, tmp_path):
-    """The dataset is an altered copy that kept the original's column of hashes."""
+def altered_rows():
+    """A copy of ROWS with other pictures, which kept the column of hashes."""
     altered = []
     for row in ROWS:
         level = 250 - row["level"]
         stale_hash = hashlib.sha256(row["image"]).hexdigest()
         altered.append(row | {"level": level, "image": grey(level, name=row["filename"]), "image_sha256": stale_hash})
+    return altered
+
+
+def test_scores_under_stale_hashes_do_not_go_to_the_images_that_replace_theirs(cli, tmp_path):
+    write_dataset(old_store(tmp_path, altered_rows()) / "d", ROWS)
+    assert rates_of(cli(*arguments(tmp_path)).result) == expected_rates(ROWS)
+
+
+def test_scores_under_stale_hashes_go_to_the_images_that_were_scored(cli, tmp_path):
+    altered = altered_rows()
     old_store(tmp_path, altered)
     original = evaluate(cli, tmp_path, write_dataset(tmp_path / "original", ROWS)).result
     assert (scored_and_reused(original), rates_of(original)) == ((12, 0), expected_rates(ROWS))

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from raypad._datasets import shards, tables
@@ -181,3 +182,21 @@ def test_of_an_images_rows_a_score_counts_before_a_failure_and_else_the_newest(m
     scores = pa.Table.from_pylist(rows, score_store.SCHEMA)
     best = score_store.best_rows(scores, pa.chunked_array([["c", "b", "unknown", "a"]]), with_quads=False)
     assert best.to_pylist() == [4, 1, None, 3]
+
+
+def test_the_index_takes_views_and_leaves_out_a_second_image(cli, tmp_path):
+    table = pa.Table.from_pylist([row | {"selfie": os.urandom(5000)} for row in ROWS])
+    table = table.set_column(table.column_names.index("country"), "country", table["country"].cast(pa.string_view()))
+    (tmp_path / "d").mkdir()
+    pq.write_table(table, tmp_path / "d" / "0.parquet")
+    python_model(tmp_path / "m")
+    assert rates_of(cli(*arguments(tmp_path)).result) == expected_rates(ROWS)
+    assert sum(table.stat().st_size for table in (tmp_path / "store").rglob("*.arrow")) < 50_000
+
+
+def test_a_development_set_with_the_datasets_name_is_counted_apart(cli, tmp_path):
+    write_dataset(tmp_path / "d", ROWS[:40])
+    python_model(tmp_path / "m")
+    with_dev = arguments(tmp_path, "--dev", write_dataset(tmp_path / "dev" / "d", ROWS[40:]))
+    assert [entry["images"] for entry in cli(*with_dev, "--dry-run").json["pending"]] == [40, 20]
+    assert scored_and_reused(cli(*with_dev).result) == (40, 0)

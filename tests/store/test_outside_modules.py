@@ -2,7 +2,13 @@
 
 import pytest
 
-from tests.support.data import grey_rows, write_dataset, write_files
+from raypad._models.folder import content_digest, open_model
+from raypad._models.outside_modules import OutsideModule
+from raypad._models.protocol import Profile
+from raypad._store.fingerprints import Limits, ResolvedModel, record_modules, with_changed_modules
+from raypad._store.layout import Store
+from raypad.errors import RunError
+from tests.support.data import grey_rows, python_model, write_dataset, write_files
 from tests.support.evaluating import arguments, scored_and_reused
 
 CONFIG = "kind: python\nentry: net.py:load\n"
@@ -50,3 +56,13 @@ def test_a_new_version_is_scored_again_and_named_in_the_result(cli, tmp_path):
         write_files(tmp_path / "m", {"model.yaml": f"{CONFIG}version: {version}", "net.py": f"weigh = abs\n{LOAD}"})
         result = cli(*arguments(tmp_path)).result
         assert (scored_and_reused(result), result["provenance"]["model_version"]) == ((4, 0), version)
+
+
+def test_a_worker_refuses_to_add_scores_with_a_changed_module_that_the_driver_cannot_see(tmp_path):
+    model = open_model("m", str(python_model(tmp_path / "m")), content_digest)
+    resolved = ResolvedModel(model, Profile.reference("cpu"), Limits(30, 300))
+    store = Store(str(tmp_path / "store"))
+    record_modules(store, resolved, {"lab": OutsideModule("/only/on/workers/lab.py", None, "before")})
+    assert with_changed_modules(store, resolved) is resolved
+    with pytest.raises(RunError, match="`version`"):
+        record_modules(store, resolved, {"lab": OutsideModule("/only/on/workers/lab.py", None, "after")})

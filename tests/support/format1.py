@@ -9,7 +9,6 @@ from pyarrow import feather
 from raypad._models.folder import content_digest, open_model
 from raypad._models.protocol import Profile
 from raypad._store.fingerprints import Limits, ResolvedModel
-from raypad._store.format1 import Remembered
 from raypad._store.layout import Store, write_record
 from raypad._store.plan import plan_dataset
 
@@ -21,7 +20,11 @@ def write_format1_store(store, dataset, model):
     folder.mkdir(parents=True, exist_ok=True)
     write_record(str(store / "store.json"), {})
     units = plan_dataset("d", [str(dataset)], {}, None).units
-    Remembered(Store(str(store)), {}).add(str(dataset), [unit.shard for unit in units])
+    footers = {
+        unit.shard.name: [unit.shard.file.size, unit.shard.file.version, unit.shard.groups, unit.shard.types]
+        for unit in units
+    }
+    Store(str(store)).remember("shards", str(dataset), record={"shards": footers})
     for unit in units:
         rows = pq.read_table(unit.shard.file.uri)
         if "image_sha256" not in rows.column_names:

@@ -124,8 +124,8 @@ def _species(rule: GateRule, current: Slice | None) -> list[str | None]:
         return [None]
     if rule.species != _EACH:
         return [folded(rule.species)]
-    if current and current.species:
-        return list(current.species)
+    if current and current.apnrr:
+        return list(current.apnrr)
     # With no species to go through there is still one gate, which fails for want of a rate.
     return [_WORST]
 
@@ -141,12 +141,13 @@ def _may_lack_rate(rule: GateRule, scope: _Scope, slices: _Slices, species: str 
 
     if slices.whole is None or (is_named and rule.slice is None and species not in slices.whole.species):
         return False
-    if slices.current is None or (is_named and species not in slices.current.species):
+    # The rates of non-response name every class that has come, even if all its images failed and were excluded.
+    if slices.current is None or (is_named and species not in slices.current.apnrr):
         return True
     if rule.rate == "bpcer":
-        return slices.current.bona_fide == 0
+        return slices.current.bpnrr is None
     # Every other rate needs both classes, and new images of just one leave it unanswered.
-    return rule.rate == "apcer" and slices.current.attacks == 0
+    return rule.rate == "apcer" and not slices.current.apnrr
 
 
 def _rate(of_slice: Slice | None, rate: str, species: str | None, threshold: ThresholdKey | None) -> float | None:

@@ -103,10 +103,10 @@ class Reviewer:
             for name, threshold in result.thresholds.items()
             if name != OWN_DECISIONS
         }
-        return SplitResult(
-            old=splitter.result_on(split.old, result, thresholds),
-            new=splitter.result_on(split.new, result, thresholds),
-        )
+        on_new = splitter.result_on(split.new, result, thresholds)
+        if on_new is None and not self.plan.request.where:
+            return SplitResult(obstacle="none of the new images has a label")
+        return SplitResult(old=splitter.result_on(split.old, result, thresholds), new=on_new)
 
     def _with_history(self, reduction: Reduction) -> Reduction:
         result = reduction.result

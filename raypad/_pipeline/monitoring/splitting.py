@@ -55,13 +55,18 @@ class Splitter:
         plan = self._scored_plan.plan
         usage = past_run.usage
         index = ImageIndex(plan.store).tables()
-        if usage.units_by_dataset is None:
+        if dataset.name not in usage.shards:
+            # It may be one of that run's datasets under another name, whose old images must not pass for new ones.
+            unit_ids = set(usage.units)
+        elif usage.units_by_dataset is None:
             remembered = format1.Remembered(plan.store, plan.options._renames())
             unit_ids = set(format1.units_of_run(usage, dataset.name, remembered))
-            if lacking := unit_ids.difference(*(table.unit_rows for table in index)):
-                index += format1.index_units(plan.store, lacking, usage.models)
         else:
-            unit_ids = set(usage.units_by_dataset.get(dataset.name, ()))
+            unit_ids = set(usage.units_by_dataset[dataset.name])
+
+        lacking = unit_ids.difference(*(table.unit_rows for table in index))
+        if lacking and usage.units_by_dataset is None:
+            index += format1.index_units(plan.store, lacking, usage.models)
         if unit_ids.difference(*(table.unit_rows for table in index)):
             return None
 
@@ -85,8 +90,8 @@ class Splitter:
         def scores_of(model: str) -> Scores:
             return self._scored_plan.scores(model, part.dataset, request, plan.labels, only=part.masks)
 
-        scores = combine_like(result, scores_of, request, workers)
         try:
+            scores = combine_like(result, scores_of, request, workers)
             (reduction,) = reduce_models([scores], request, workers, Extras(), {result.model: thresholds})
         except NoRowsError:
             return None
