@@ -22,10 +22,11 @@ from raypad._runtime.console import counted, some
 from raypad._runtime.names import expanded, named, per_model, require_models
 from raypad._runtime.workers import InProcess, Workers
 from raypad._scoring.profiles import settle_profile
-from raypad._store.fingerprints import ResolvedModel, remembered_digest, with_changed_modules
+from raypad._store.fingerprints import ResolvedModel, remembered_digest
 from raypad._store.image_columns import IMAGE_COLUMNS
 from raypad._store.image_index import ImageIndex, unknown_units
 from raypad._store.image_rows import load_rows
+from raypad._store.imported_modules import with_changed_modules
 from raypad._store.layout import Store, open_store
 from raypad._store.plan import Dataset, Unit, WasReadBefore, plan_dataset
 from raypad._store.runs import new_run_name

@@ -11,7 +11,8 @@ from raypad._models.protocol import Scorer
 from raypad._scoring.runners.in_process import Engine
 from raypad._scoring.runners.isolated import IsolatedModel
 from raypad._scoring.runners.workspace import Workspace
-from raypad._store.fingerprints import ResolvedModel, record_modules
+from raypad._store.fingerprints import ResolvedModel
+from raypad._store.imported_modules import record_modules
 from raypad._store.layout import Store
 
 

@@ -5,7 +5,8 @@ import pytest
 from raypad._models.folder import content_digest, open_model
 from raypad._models.outside_modules import OutsideModule
 from raypad._models.protocol import Profile
-from raypad._store.fingerprints import Limits, ResolvedModel, record_modules, with_changed_modules
+from raypad._store.fingerprints import Limits, ResolvedModel
+from raypad._store.imported_modules import record_modules, with_changed_modules
 from raypad._store.layout import Store
 from raypad.errors import RunError
 from tests.support.data import grey_rows, python_model, write_dataset, write_files
