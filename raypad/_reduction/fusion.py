@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypad._metrics.curve import Floats
+from raypad._metrics.hashing import Hashes
+from raypad._reduction.image_counts import ImageCounts
 from raypad._reduction.request import FusionRule
 from raypad._reduction.scores import Scores
 from raypad._reduction.side_by_side import SideBySide, lacking_images, member_scores
@@ -70,8 +72,10 @@ class FusedScores:
             provenance=self._provenance(),
             notes=(_explanation(self.fusion), *_scale_warnings(self.rule.name, self.fusion, scales)),
             joined_labels=first.joined_labels,
+            seen=_seen_by_any(self.members),
             ingested=first.ingested,
             clips=first.clips and first.clips.model_copy(update={"failed_frames": None}),
+            images=_frame_counts(self.members),
             found=first.found,
             fusion=self.fusion,
         )
@@ -86,6 +90,19 @@ class FusedScores:
         if origin == "scores":
             provenance["scores"] = ", ".join(dict.fromkeys(member.place for member in self.members))
         return provenance
+
+
+def _seen_by_any(members: Sequence[Scores]) -> Hashes | None:
+    seen = [member.seen for member in members if member.seen is not None]
+    return np.unique(np.concatenate(seen)) if seen else None
+
+
+def _frame_counts(members: Sequence[Scores]) -> ImageCounts | None:
+    """Clips no longer say which frames they had, so of those seen in training this has the most of any member."""
+    counts = [member.images for member in members if member.images]
+    if not counts:
+        return None
+    return ImageCounts(total=counts[0].total, seen_in_training=max(count.seen_in_training for count in counts))
 
 
 def fixed_fusion(rule: FusionRule, members: Sequence[Scores]) -> Fusion:

@@ -54,8 +54,9 @@ def _reversal_warning(overall: Slice, scores: Scores) -> str | None:
 
 def _has_raypads_direction(scores: Scores) -> bool:
     """Whether raypad trained the model, fitted its weights or made its scores from class probabilities."""
-    is_fitted = scores.fusion is not None and scores.fusion.rule == "fit"
-    return scores.seen is not None or is_fitted or "probabilities" in scores.provenance
+    if scores.fusion:
+        return scores.fusion.rule == "fit"
+    return scores.seen is not None or "probabilities" in scores.provenance
 
 
 def saturation_notes(merged: Merged, view: View, extremes: Sequence[float], higher: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raypad._datasets import tables
+from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables.columns import repeated_values
 from raypad._metrics.curve import Floats
 from raypad._reduction.buckets import gathered, keyed_bucket_count, scatter_rows
@@ -78,6 +79,8 @@ def _settings(members: Sequence[Scores], request: Request) -> _Settings:
                 "'filename'. Add it, or make the models columns of one table."
             )
     described = [name for name in request.wanted if name not in MODEL_COLUMNS]
+    if DIGEST not in described and any(member.seen is not None for member in members):
+        described.append(DIGEST)
     columns = [[name for name in (*described, "score") if name in member.columns] for member in members]
     return _Settings(
         models=[member.model for member in members],

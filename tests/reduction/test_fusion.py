@@ -8,6 +8,14 @@ import pyarrow as pa
 import pytest
 
 from raypad._datasets import tables
+from raypad._datasets.packing import DIGEST
+from raypad._datasets.tables.columns import as_text, hashes
+from raypad._reduction.combining import Development, combine
+from raypad._reduction.compare import reduce_models
+from raypad._reduction.reduce import Extras
+from raypad._reduction.request import request_from
+from raypad._reduction.scores import Scores
+from raypad._runtime.workers import InProcess
 from raypad.metrics import MetricsConfig, metrics, rates
 from tests.support.commands import rates_of
 from tests.support.data import write_csv
@@ -187,3 +195,18 @@ def test_what_cannot_be_fused_is_refused(cli, tmp_path, second, fuse, words):
     (tmp_path / "b.csv").write_text(second)
     ran = cli("metrics", tmp_path / "a.csv", tmp_path / "b.csv", "--fuse", fuse)
     assert ran.refused(*words), ran
+
+
+@pytest.mark.parametrize(("per", "expected"), [(None, 3), ("filename", 2)])
+def test_a_fused_model_has_seen_what_its_members_were_trained_on(per, expected):
+    names = as_text(pa.array(["w", "x", "y", "z"]))
+    table = pa.table({"filename": names, "label": ["real", "print"] * 2, "score": [1.0, 2, 3, 4], DIGEST: names})
+    members = []
+    for model, seen in {"a": None, "b": hashes(names[:2]), "c": hashes(names[1:3])}.items():
+        rows = table.drop_columns(DIGEST) if seen is None else table
+        members.append(Scores(model, "d", "attack", [rows], rows.column_names, len(rows), seen=seen))
+    request = request_from(MetricsConfig(scores="s.csv", fuse="f=a+b+c", per=per, bootstrap=0), ["a", "b", "c"])
+    workers = InProcess()
+    *_, fused = reduce_models(combine(members, request, Development(), workers), request, workers, Extras(), {})
+    assert fused.result.images.seen_in_training == expected
+    assert any("flatter" in note for note in fused.result.notes)
