@@ -25,12 +25,14 @@ ATTACK_COLUMNS = ("attack_type", "attack type", "probe_attack_type", "probe atta
 WRITTEN_LABEL = "Label"
 SPECIES = "Species"  # null unless the row is an attack
 
-_GENUINE_WORDS = (GENUINE, "same", "match", "mated", "target", "positive", "yes", "true", "1", "+1", "1.0")
+# In a column of labels these mean genuine. In one of attacks they do not.
+_AFFIRMATIONS = ("positive", "yes", "true", "1", "+1", "1.0")
+_GENUINE_WORDS = (GENUINE, "same", "match", "mated", "target", *_AFFIRMATIONS)
 _IMPOSTOR_WORDS = (
     *(IMPOSTOR, "imposter", "different", "mismatch", "nonmatch", "nomatch", "nonmated", "nontarget", "negative"),
     *("no", "false", "0", "0.0", "-1", "-1.0"),
 )
-_NO_ATTACK_WORDS = ("nan", "no", "false", "0", "0.0", "licit", IMPOSTOR, "imposter", "zero-effort", "zero effort")
+_NO_ATTACK_WORDS = ("nan", "licit", "zero-effort", "zero effort")
 
 
 def pair_meaning(text: str, label_map: Mapping[str, str]) -> str | None:
@@ -92,6 +94,8 @@ class Labelling:
         species = folded(text)
         if is_no_number(species) or species in _NO_ATTACK_WORDS or is_bona_fide(text):
             return ""
+        if pair_meaning(text, {}) and species not in _AFFIRMATIONS:
+            return ""  # One column may tell all three apart, as in target, nontarget and spoof.
         if species in ("yes", "true"):
             return "attack"
         if species == UNKNOWN or may_mean_bona_fide(text):

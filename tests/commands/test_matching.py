@@ -141,3 +141,11 @@ def test_the_results_survive_a_fault_in_the_page(plain_table, tmp_path, monkeypa
 def test_raypad_report_says_that_it_cannot_rebuild_a_matching_run(cli, plain_table, tmp_path):
     matching(MatchingConfig(scores=plain_table, out=tmp_path / "store", tracking=False, bootstrap=0))
     assert cli("report", tmp_path / "store", "--out", tmp_path / "report").refused("matching run")
+
+
+def test_one_column_may_name_targets_nontargets_and_attacks(cli, tmp_path):
+    rows = "a,a,target,9\nb,b,target,8\na,b,nontarget,2\nb,a,nontarget,1\na,a,spoof,9\nb,b,spoof,0\n"
+    (tmp_path / "p.csv").write_text("probe_subject,reference_subject,key,score\n" + rows)
+    ran = cli("matching", tmp_path / "p.csv", "--column", "attack_type=key", "--bootstrap", 0, "--json")
+    overall = ran.result["overall"]
+    assert (overall["genuine"], overall["impostor"], overall["at"]["eer"]["iapmr"]) == (2, 2, 0.5)
