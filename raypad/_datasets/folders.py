@@ -24,6 +24,8 @@ _CONTAINER = re.compile(
 _SPECIES = re.compile(r"print|screen|replay|composite|recapture|copy|paper|pvc|mask|morph|swap")
 # A country's code, or a type of document as the public datasets name them.
 _COUNTRY_OR_DOCUMENT = re.compile(r"[A-Z]{2,3}|[a-z]{3}_(id|passport|drvlic)\w*")
+# One of a country's designs, as in `CHL2` or `ES-2015`.
+_NUMBERED_DESIGN = re.compile(r"[A-Z]{2,3}[ _-]?\d+")
 _ANY_ATTACK = re.compile(r"attack|fake|spoof|fraud|forge|tamper")
 
 # The folders that an image lies in, from the outermost.
@@ -158,8 +160,10 @@ class _FolderTree:
         label_level = self._suggested_label_level()
         if label_level is not None:
             return f"If that is what they mean, give --layout {self._suggested_layout(label_level)}."
-        if self._bona_fide_levels():
+        if len(self._bona_fide_levels()) > 1:
             return "The labels lie at several depths, so ingest each part by itself, with a --prefix."
+        if self._bona_fide_levels():
+            return "Move that folder away or, if it is a label, say which with --label-map FOLDER=LABEL."
         return (
             f"If all have one label, give --layout _ --label {self._label_of_all() or 'LABEL'}. "
             "If folders are labels, give a --layout such as label or _/label."
@@ -170,7 +174,7 @@ class _FolderTree:
             candidates = list(levels) if len(levels) == 1 else []
         else:
             depth = min(map(len, self.paths))
-            candidates = [level for level in range(depth) if all(map(self._is_label, self._folders_at(level)))]
+            candidates = [level for level in range(depth) if self._are_labels(self._folders_at(level))]
         plausible = [level for level in candidates if not any(map(_is_structural, self._folders_at(level)))]
         return plausible[0] if plausible else None
 
@@ -208,13 +212,21 @@ class _FolderTree:
         is_attack = bool(_SPECIES.search(name) or _ANY_ATTACK.search(name))
         return is_attack or is_bona_fide(name) or self._is_mapped(folder) or name == folded(self.label or "")
 
+    def _are_labels(self, folders: Sequence[str]) -> bool:
+        return list(folders) == ["0", "1"] or all(map(self._is_label, folders))
+
     def _may_be_country(self, folder: str) -> bool:
         words = re.split(r"[\W_]+", folded(folder))
+        if any(map(_is_structural, words)) or self._is_label(folder):
+            return False
         has_digits = any(character.isdigit() for character in folder)
-        return not (has_digits or any(map(_is_structural, words)) or self._is_label(folder))
+        return not has_digits or bool(_NUMBERED_DESIGN.fullmatch(folder))
 
 
 def _is_structural(folder: str) -> bool:
     """Whether the name says how files are arranged, and nothing of what they show."""
     name = folded(folder)
-    return bool(_SPLIT.fullmatch(name) or _CONTAINER.fullmatch(name))
+    for words in ([name], re.split(r"[ _-]+", name)):
+        if all(_SPLIT.fullmatch(word) or _CONTAINER.fullmatch(word) for word in words):
+            return True
+    return False

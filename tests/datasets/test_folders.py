@@ -25,6 +25,7 @@ def stored(tmp_path, *columns):
         (["train/screen", "test/print"], "split/label", ("print", "unknown", "test")),
         (["batch 1/real", "2024-06/print"], "_/label", ("print", "unknown", None)),
         (["images/CHL/val/live", "images/MEX/test/print"], "_/country/split/label", ("print", "MEX", "test")),
+        (["train/0", "train/1"], "split/label", ("attack", "unknown", "train")),
         (["screen/iphone", "print/pixel"], "label", ("print", "unknown", None)),
     ],
 )
@@ -43,6 +44,7 @@ def test_an_implausible_tree_is_refused_with_a_layout_that_works(cli, tmp_path, 
         (["data"], [], "'data' would be an attack species"),
         (["train", "Test"], [], "'Test' would be an attack species"),
         (["real", "print", "old/real"], [], "'old' would be an attack species, but it holds 'real'"),
+        (["real", "print", "test_images"], [], "Move that folder away"),
         (["real", "CHL/print"], [], "'CHL' would be an attack species"),
         (["CHL", "MEX"], [], "named like a country"),
         (["train/real"], ["--layout", "label"], "'train' would be an attack species"),
@@ -79,3 +81,8 @@ def test_a_new_species_needs_no_option(cli, tmp_path, folders, expected):
     ran = cli(*ingest_command(tmp_path, folders))
     assert "are read as label: " in ran.err
     assert stored(tmp_path, "label", "country") == expected
+
+
+def test_a_countrys_designs_may_be_numbered(cli, tmp_path):
+    assert cli(*ingest_command(tmp_path, ["CHL2/real", "ES-2015/print"])).code == 0
+    assert stored(tmp_path, "country") == {("CHL2",), ("ES-2015",)}
