@@ -3,7 +3,10 @@
 import re
 
 _NEGATIONS = ("non", "not", "no", "un", "without")
-_ARTICLES = ("a", "an")
+# These negate the word before them only where they end the label: `spoof_none`, but not `print_no_glare`.
+_CLOSING_NEGATIONS = ("none", "not", "no", "false")
+# These may stand between a negation and its word, as in `not_an_attack` or `non_presentation_attack`.
+_FILLERS = ("a", "an", "presentation", "physical", "digital")
 _BONA_FIDE_WORDS = (
     *("bonafide", "genuine", "real", "live", "alive", "living", "liveness"),
     *("original", "authentic", "legit", "legitimate", "pristine", "positive"),
@@ -11,10 +14,11 @@ _BONA_FIDE_WORDS = (
 # These may also describe an attack, as in `print_normal_light`, so they count only as the whole label.
 _BONA_FIDE_NAMES = ("normal", "valid", "origin", "orig", "pos", "clean", "benign", "natural", "client", "true")
 # What a label is of, as in `liveface` or `clean_images`.
-_SUBJECT = re.compile(r"(face|image|img|photo|video|card|id|doc|document|person|sample|access|user)?s?$")
+_SUBJECT = re.compile(r"(face|image|img|photo|video|card|id|doc|document|person|sample|access|user|scan|capture)?s?$")
 _ATTACK_STEMS = (
     *("attack", "spoof", "fake", "deepfake", "fraud", "forg", "counterfeit", "impost", "morph", "synth"),
     *("tamper", "manipulat", "alter", "modif", "edit", "recaptur", "print", "screen", "replay", "copy"),
+    *("mask", "swap", "faceswap", "inject"),
 )
 
 
@@ -29,7 +33,7 @@ def may_mean_bona_fide(text: str) -> bool:
             return True
         if word.startswith(_ATTACK_STEMS) and (is_negated or after == "free"):
             return True
-    return False
+    return len(words) > 1 and words[-2].startswith(_ATTACK_STEMS) and words[-1] in _CLOSING_NEGATIONS
 
 
 def negates_bona_fide(text: str) -> bool:
@@ -49,9 +53,10 @@ def _words(text: str) -> list[str]:
     """In lower case. `NonSpoof` and `nonspoof` are two words each, and `bona fide` is one."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
     spaced = re.sub(r"bona[\W_]*fide", "bonafide", spaced)
+    spaced = re.sub(r"face[\W_]*swap", "faceswap", spaced)
     words = []
     for word in re.findall(r"[^\W\d_]+", spaced):
-        if word not in _ARTICLES:
+        if word not in _FILLERS:
             words += _split_off_negation(word)
     return words
 

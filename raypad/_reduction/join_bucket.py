@@ -86,6 +86,8 @@ def join_bucket(settings: JoinSettings, *bucket: pa.Table) -> tuple[pa.Table, pa
     own_labelled = others.filter(has_own_label)
 
     given = labels.take(label_rows)
+    if settings.join == "row":
+        _require_one_order(named["filename"], given["filename"], settings)
     joined = _overridden(named, given, settings)
     is_scored = np.zeros(len(labels), bool)
     is_scored[label_rows.to_numpy()] = True
@@ -143,6 +145,20 @@ def _require_described(unscored: pa.Table, settings: JoinSettings) -> None:
             f"{flags[column]} names the column {column!r}, which only {settings.scores_location} has. It has no row "
             f"for some images of {settings.labels_location}, such as {undecided['filename'][0].as_py()!r}, so their "
             "failure could go uncounted. Add that column to the labels, or keep only the wanted rows there."
+        )
+
+
+def _require_one_order(scored: pa.ChunkedArray, labelled: pa.ChunkedArray, settings: JoinSettings) -> None:
+    """Of the filenames that `--join row` has paired. A table may have none, or write them in its own way."""
+    if scored.null_count == len(scored) or labelled.null_count == len(labelled):
+        return
+    is_misplaced = pc.and_(pc.not_equal(scored, labelled), pc.is_in(scored, labelled.combine_chunks()))
+    row = pc.index(is_misplaced, True).as_py()
+    if row >= 0:
+        raise InputError(
+            f"--join row would give {scored[row].as_py()!r} the label of {labelled[row].as_py()!r}, since "
+            f"{settings.scores_location} and {settings.labels_location} are in different orders. "
+            "Leave --join out or, if the rows do belong together, remove the filenames of one table."
         )
 
 

@@ -42,6 +42,8 @@ def require_filenames(source: tables.Source) -> None:
     try:
         source.require("filename")
     except InputError as error:
+        if any(piece.problem for piece in source.pieces):
+            raise
         raise InputError(f"{error} For scores and labels in the same order, `raypad metrics` has --join row.") from None
 
 
@@ -91,7 +93,8 @@ class LabelJoin:
         mismatches = {mismatch: [mismatch] for mismatch in _MEANINGS}
         if self.shared:
             del mismatches[Mismatch.UNUSED]
-        if self.complete and _own_labels_are_guesses(summaries):
+        own_labels_are_guesses = self.complete and _own_labels_are_guesses(summaries)
+        if own_labels_are_guesses:
             mismatches[Mismatch.UNKNOWN].append(Mismatch.OWN_LABEL)
         else:
             for (_, own_labelled, _), summary in zip(joined, summaries, strict=True):
@@ -109,7 +112,12 @@ class LabelJoin:
             labelled=matched,
             joined_labels=frozenset(label for summary in summaries for label in summary.labels),
         )
-        return _with_mismatches(labelled_scores, summaries, mismatches)
+        labelled_scores = _with_mismatches(labelled_scores, summaries, mismatches)
+        own_labelled_count = _count(summaries, Mismatch.OWN_LABEL)
+        if self.complete and own_labelled_count:
+            note = _note_on_own_labels(own_labelled_count, are_guesses=own_labels_are_guesses)
+            return replace(labelled_scores, notes=(*labelled_scores.notes, note))
+        return labelled_scores
 
     def _settings(self, scores: Scores) -> JoinSettings:
         return JoinSettings(
@@ -165,6 +173,20 @@ def _own_labels_are_guesses(summaries: Sequence[BucketSummary]) -> bool:
     relabelled = _count(summaries, Mismatch.RELABELLED)
     are_corrections = matched < _count(summaries, Mismatch.OWN_LABEL) and 2 * relabelled > matched
     return relabelled > 0 and not are_corrections
+
+
+def _note_on_own_labels(count: int, *, are_guesses: bool) -> str:
+    """Nothing proves whether that column is the truth, so say what was assumed and how to get the other."""
+    images = f"{counted(count, 'image')} that --labels does not name"
+    if are_guesses:
+        return (
+            f"The scores' own label was not used for {images}, since it may be the model's verdict. "
+            "If it is the truth, add those rows to --labels."
+        )
+    return (
+        f"The scores' own label was taken for the truth of {images}. "
+        "If it is the model's verdict, remove that column or give --column verdict=label."
+    )
 
 
 def _with_mismatches(

@@ -66,12 +66,27 @@ def test_a_models_own_verdicts_label_no_image(cli, table):
     verdicts = [row | {"label": "real" if row["label"] == "bona_fide" else "fake"} for row in ROWS]
     labels = ("--labels", table("l.csv", "filename", "label", rows=ROWS[:38]), *QUICK)
     agreeing = cli("metrics", table("a.csv", "filename", "label", "score", rows=verdicts), *labels).result
-    assert (agreeing["images"]["total"], agreeing["notes"]) == (40, [])
+    assert agreeing["images"]["total"] == 40
+    assert "taken for the truth of 2 images" in agreeing["notes"][0]
 
     verdicts[1]["label"] = "real"
     result = cli("metrics", table("a.csv", "filename", "label", "score", rows=verdicts), *labels).result
     assert (result["images"]["total"], result["images"]["unknown"]) == (38, 2)
     assert result["notes"][1].startswith("1 filename whose own label and that of --labels disagree")
+    assert "not used for 2 images" in result["notes"][2]
+
+
+def test_verdicts_that_pass_for_corrections_are_named_and_can_be_set_aside(cli, table):
+    scores = table("a.csv", "filename", "score", label=lambda row: "fake" if row["label"] == "bona_fide" else "real")
+    command = ("metrics", scores, "--labels", table("l.csv", "filename", "label", rows=ROWS[:10]), *QUICK)
+    assert "--column verdict=label" in cli(*command).result["notes"][-1]
+    assert cli(*command, "--column", "verdict=label").result["images"]["total"] == 10
+
+
+def test_joining_by_row_refuses_filenames_in_another_order(cli, table):
+    scores = table("a.csv", "filename", "score", rows=ROWS[::-1])
+    ran = cli("metrics", scores, "--labels", table("l.csv", "filename", "label"), "--join", "row")
+    assert ran.refused("different orders")
 
 
 def test_a_list_of_corrections_leaves_the_other_labels(cli, table, plain):

@@ -5,12 +5,14 @@ from raypad.errors import InputError
 
 DOUBTFUL = [
     *("non-spoof", "NonSpoof", "noattack", "not a fake", "untampered", "attack_free", "no_print"),
+    *("non-presentation-attack", "no_face_swap", "unmasked", "spoof_none", "livescan"),
     *("pristine", "live_face", "liveface", "positive", "YouTube-real", "RealCard", "real_iphone12", "clean_images"),
 ]
 SPECIES = [
     *("not_live", "unreal", "non-genuine", "not_bona_fide", "delivery", "cereal_box", "realistic_mask"),
     *("print", "screen", "copy_without_holo", "print_no_glare", "print_normal_light", "notebook", "unknown_attack"),
     *("composite", "fraud1_copy_and_move", "textdiffuserft_bfei", "photo_replacement", "noise", "pvc"),
+    *("paper_mask", "face_swap", "digital", "presentation_attack", "screen_capture"),
 ]
 
 
