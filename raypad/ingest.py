@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from raypad._datasets import delivery, folders, listing, packing, tables
@@ -123,7 +123,7 @@ def _list_source(config: IngestConfig, source: str) -> list[ListedImage]:
         if config.layout:
             place = files.redacted(source)
             raise InputError(f"--layout describes a folder, but {place} is a file. Give the folder, or no --layout.")
-        manifest = tables.open_source(source, config._reading())
+        manifest = tables.open_source(source, replace(config._reading(), has_scores=False))
         tables.name_unused_options(config, [manifest])
         return listing.from_manifest(manifest, source, labelled=not config.label)
 

@@ -79,3 +79,49 @@ def test_too_many_slices_are_refused(cli, tmp_path):
     rows = [f"1,{number % 2},{number}\n" for number in range(5001)]
     (tmp_path / "a.csv").write_text("score,label,id\n" + "".join(rows))
     assert cli("metrics", tmp_path / "a.csv", "--by", "id").refused("5,001 slices")
+
+
+@pytest.mark.parametrize("ending", ["xls", "json", "jsonl", "npy", "xml"])
+def test_text_under_another_formats_ending_is_read(cli, tmp_path, ending):
+    assert result(cli, tmp_path / f"a.{ending}", FORMS["tabs"](CLEAN)) == result(cli, tmp_path / "a.csv", CLEAN)
+
+
+def test_a_note_with_line_breaks_and_commas_is_one_cell(cli, tmp_path):
+    note = '"Traceback:\n  File x, line 3, in f\nError"'
+    noted = result(cli, tmp_path / "a.csv", f"label,score,note\nreal,1,{note}\nprint,2,\n")
+    assert noted == result(cli, tmp_path / "a.csv", "label,score\nreal,1\nprint,2\n")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_late_row_that_neither_fits_nor_is_utf8_gets_only_a_sentence(cli, tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"label,score\n" + b"real,1\n" * 40 + b"print,2,\xe9\n")
+    assert cli("metrics", tmp_path / "a.csv").refused("not UTF-8")
+
+
+@pytest.mark.parametrize(
+    ("scores", "words"),
+    [(["987", "1,234"], "two ways"), ([2**60, 2**60 + 1], "too large"), (["987", "1,234", "0,5"], None)],
+)
+def test_numbers_are_judged_beside_those_of_other_files(cli, tmp_path, scores, words):
+    for number, score in enumerate(scores):
+        (tmp_path / f"{number}.csv").write_text(f"label;score\n{'print' if number else 'real'};{score}\n")
+    ran = cli("metrics", tmp_path, "--bootstrap", 0)
+    assert ran.refused(words) if words else ran.code == 0
+
+
+def test_the_header_suggested_for_lists_of_numbered_labels_is_the_right_one(cli, tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    (tmp_path / "l.txt").write_text("a/1.jpg 0\na/2.jpg 1\n")
+    assert cli("ingest", tmp_path / "l.txt", "--out", tmp_path / "d").err.endswith(" filename,label\n")
+    assert cli("metrics", tmp_path / "a.csv", "--labels", tmp_path / "l.txt").err.endswith(" filename,label\n")
+
+
+def test_two_columns_mapped_to_one_role_are_named(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("label,vit,cnn\nreal,1,2\n")
+    ran = cli("metrics", tmp_path / "a.csv", "--column", "score=vit", "--column", "score=cnn")
+    assert ran.refused("'vit' and 'cnn'", "MODEL:score=COLUMN")
+
+
+def test_the_split_form_of_pandas_is_refused_with_the_form_to_save(cli, tmp_path):
+    (tmp_path / "a.json").write_text('{"columns": ["label", "score"], "index": [0], "data": [["real", 1]]}')
+    assert cli("metrics", tmp_path / "a.json").refused("orient='records'")

@@ -9,15 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from raypad._datasets.tables.number_check import NumberCheck
 from raypad._metrics.hashing import hash_strings
 from raypad.errors import InputError
 
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "null", "none", "-"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
-_WHOLE_FROM_TWO = r"^[+-]?([2-9]|[1-9]\d+)$"
-_INTEGER = re.compile(r"[+-]?\d{1,308}")
-_LEAST_INEXACT_INTEGER = float(2**53)
 
 _TEXT_TYPES = (pa.string(), pa.large_string())
 _PLAIN_TYPES = (pa.null(), pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64())
@@ -109,7 +106,15 @@ def _without_lists_of_one(column: Any) -> Any:
 
 
 def as_numbers(column: Any, place: str) -> Any:
-    """float64, with null where a cell is empty."""
+    """A whole column as float64, with null where a cell is empty."""
+    check = NumberCheck()
+    numbers = batch_as_numbers(column, place, check)
+    check.finish()
+    return numbers
+
+
+def batch_as_numbers(column: Any, place: str, check: NumberCheck) -> Any:
+    """As `as_numbers`, for some rows of a column. The caller finishes `check` after the last."""
     column = _without_lists_of_one(column)
     column_type = column.type
     if pa.types.is_floating(column_type) or pa.types.is_boolean(column_type):
@@ -124,34 +129,18 @@ def as_numbers(column: Any, place: str) -> Any:
         try:
             numbers = written.cast(pa.float64())
         except pa.ArrowInvalid:
-            numbers = _lenient_numbers(written, place)
-    _refuse_merged_integers(written, numbers, place)
+            numbers = _lenient_numbers(written, place, check)
+    check.add_numbers(written, numbers, place)
     return numbers
 
 
-def _refuse_merged_integers(written: Any, numbers: Any, place: str) -> None:
-    """Different integers that become one float64 would be a tie that the model never made."""
-    is_large = pc.greater_equal(pc.abs(numbers), _LEAST_INEXACT_INTEGER)
-    if not pc.any(is_large).as_py():
-        return
-    integers: dict[float, int] = {}
-    for text in written.filter(is_large).unique().cast(pa.string()).to_pylist():
-        if _INTEGER.fullmatch(text):
-            first = integers.setdefault(float(text), int(text))
-            if first != int(text):
-                raise InputError(
-                    f"{place} holds {first} and {text}, which are too large to tell apart as 64-bit floats. "
-                    "Subtract one number from all of them, or save their ranks."
-                )
-
-
-def _lenient_numbers(written: Any, place: str) -> Any:
+def _lenient_numbers(written: Any, place: str, check: NumberCheck) -> Any:
     """Numbers with decimal commas or typographic minus signs, and words such as `n/a` for a missing one."""
     text = pc.replace_substring(pc.utf8_lower(written), "\N{MINUS SIGN}", "-")
     text = pc.if_else(pc.is_in(text, pa.array(_NO_NUMBER)), None, text)
     # Beside numbers with points, a comma could as well separate thousands.
     if not pc.any(pc.match_substring(text, ".")).as_py():
-        _refuse_doubtful_commas(text, place)
+        check.add_commas(text, place)
         text = pc.replace_substring(text, ",", ".")
     not_numbers = written.filter(pc.invert(pc.match_substring_regex(text, _NUMBER)))
     if len(not_numbers):
@@ -160,22 +149,6 @@ def _lenient_numbers(written: Any, place: str) -> Any:
             "decimal mark and no units or thousands separators, and leave a missing one empty."
         )
     return text.cast(pa.float64())
-
-
-def _refuse_doubtful_commas(text: Any, place: str) -> None:
-    """If every comma could separate thousands, the order of the numbers depends on whether it does."""
-    with_commas = text.filter(pc.match_substring(text, ","))
-    for some_of_them in (with_commas[:100], with_commas):  # The first few settle it for nearly any table.
-        if not pc.all(pc.match_substring_regex(some_of_them, _THOUSANDS)).as_py():
-            return
-    whole_numbers = text.filter(pc.match_substring_regex(text, _WHOLE_FROM_TWO))
-    if len(whole_numbers):
-        doubtful = with_commas[0].as_py()
-        raise InputError(
-            f"{place} holds {doubtful!r} beside {whole_numbers[-1].as_py()!r}. It can be read two ways, as "
-            f"{doubtful.replace(',', '')} or as {doubtful.replace(',', '.')}. "
-            "Write numbers with a decimal point and no thousands separators."
-        )
 
 
 def encode(column: Any, meaning: Callable[[str], str]) -> tuple[NDArray[np.int32], list[str]]:

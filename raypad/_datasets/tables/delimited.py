@@ -49,6 +49,18 @@ def outline(file: files.File, reading: TableReading) -> Outline:
     return found
 
 
+def has_known_header(file: files.File, reading: TableReading) -> bool:
+    """Whether the file is text, other than JSON or markup, with a column that raypad reads."""
+    try:
+        lines, _ = _first_lines(file)
+    except InputError:
+        return False
+    if "".join(lines).lstrip().startswith(("[", "{", "<")):
+        return False
+    rows = [row for delimiter in _DELIMITERS for row in _head(lines, delimiter).values()]
+    return any(count_known(row, reading.renames) for row in rows)
+
+
 def _first_lines(file: files.File) -> tuple[list[str], int]:
     """Those, and about how many lines there are in all."""
     with files.opened(file) as stored:
@@ -156,6 +168,8 @@ def _tables_by_arrow(file: files.File, header: Header) -> Iterator[pa.Table]:
         except pa.ArrowInvalid as error:
             if "Empty CSV" not in str(error):  # Which is a header with no rows below it.
                 complaint = str(error)
+        except UnicodeDecodeError:
+            raise not_utf8(file) from None
     if complaint:
         for _ in _checked_rows(file, header):
             pass
@@ -165,7 +179,12 @@ def _tables_by_arrow(file: files.File, header: Header) -> Iterator[pa.Table]:
 def _csv_batches(stream: Any, header: Header) -> Any:
     schema = cells.text_schema(len(header.names))
     reading = pyarrow.csv.ReadOptions(
-        use_threads=False, block_size=_BLOCK_BYTES, skip_rows=header.line + 1, column_names=schema.names
+        use_threads=False,
+        block_size=_BLOCK_BYTES,
+        skip_rows=header.line + 1,
+        column_names=schema.names,
+        # Plain "utf-8" is not checked before a row goes to `_skip_if_blank`, and pyarrow then prints a traceback.
+        encoding="utf-8-sig",
     )
     parsing = pyarrow.csv.ParseOptions(
         delimiter=header.delimiter, newlines_in_values=True, invalid_row_handler=_skip_if_blank
@@ -197,11 +216,22 @@ def _holds_rows(cell: str, position: int, header: Header) -> bool:
     if header.delimiter == _SPACES:
         return any(others)
     delimiter = header.delimiter or ""
+    # In the first column, a quote also opens a cell of a table that has a space after each delimiter.
+    if position > 0 and _is_prose(cell, delimiter):
+        return False
     per_row = len(header.names) - 1
     has_whole_row = any(line and line.count(delimiter) == per_row for line in others)
     # A second stray quote, in the same column of the next row, leaves the end of one row and the start of another.
     has_two_halves = first.count(delimiter) == per_row - position and others[-1].count(delimiter) == position
     return has_whole_row or has_two_halves
+
+
+def _is_prose(cell: str, delimiter: str) -> bool:
+    """Whether each delimiter in it is punctuation: before a space, and beside no number or filename."""
+    if delimiter not in cell or cell.count(delimiter) > cell.count(f"{delimiter} "):
+        return False
+    phrases = [phrase.strip() for line in _LINE_BREAK.split(cell) for phrase in line.split(delimiter)]
+    return not headers.count_values(tuple(phrases))
 
 
 def _checked_rows(file: files.File, header: Header) -> Iterator[list[str]]:

@@ -1,5 +1,6 @@
-"""Which format a file has, by its ending alone, and which files of a folder make up a table."""
+"""Which format a file has, by its ending, and which files of a folder make up a table."""
 
+from itertools import chain
 from typing import Literal
 
 from raypad._runtime import files
@@ -53,6 +54,12 @@ def format_of(file: files.File) -> Format:
         if name.endswith(endings) or name.removesuffix(".gz").endswith(endings):
             raise InputError(f"{files.redacted(file.uri)} is {kind}. raypad does not read tables from that. {remedy}.")
     return "text"
+
+
+def may_be_misnamed_text(file: files.File) -> bool:
+    """Exports are often text that is called .xls or .json."""
+    endings = [*_ENDINGS["json"], *_ENDINGS["npy"], *chain.from_iterable(_UNREAD_FORMATS)]
+    return file.uri.lower().removesuffix(".gz").endswith(tuple(endings))
 
 
 def table_files(uri: str) -> tuple[list[files.File], list[str]]:

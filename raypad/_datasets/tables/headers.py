@@ -110,7 +110,7 @@ def nameless_outline(
 ) -> Outline:
     """The outline of an array or of JSON without names. A lone value, or one after a key, needs no header."""
     width = len(first_rows[0])
-    value = "label" if reading.is_labels else "score"
+    value = "score" if reading.has_scores else "label"
     implied = ("filename", value) if are_keyed else (value,)
     if not reading.header and width != len(implied):
         return Outline((), rows, problem=no_header(first_rows, reading, place))
@@ -212,14 +212,14 @@ def no_header(rows: Sequence[Row], reading: TableReading, place: str) -> str:
     """The sentence for a file that starts with these rows, and does not name its columns."""
     width = usual_width(dict(enumerate(rows)))
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
-    names = ",".join(_plausible_names(columns, is_labels=reading.is_labels))
+    names = ",".join(_plausible_names(columns, has_scores=reading.has_scores))
     return (
         f"{place} has no header: it starts with {_quoted(rows[0])}. Name its columns in order, with _ for one to "
         f"skip, as in {reading.flag('header')} {names}"
     )
 
 
-def _plausible_names(columns: Sequence[Row], *, is_labels: bool) -> list[str]:
+def _plausible_names(columns: Sequence[Row], *, has_scores: bool) -> list[str]:
     """A guess for the user to check. Nothing is ever read by it."""
     names = [SKIPPED_COLUMN] * len(columns)
     kinds = [{_kind_of(cell) for cell in column} - {_Kind.EMPTY} for column in columns]
@@ -230,7 +230,7 @@ def _plausible_names(columns: Sequence[Row], *, is_labels: bool) -> list[str]:
         return [position for position in positions if kinds[position] & set(wanted)]
 
     numeric = [position for position in unnamed(_Kind.NUMBER) if kinds[position] == {_Kind.NUMBER}]
-    if numeric and not is_labels:
+    if numeric and has_scores:
         names[max(reversed(numeric), key=variety.__getitem__)] = "score"
     if names == ["_", "_", "_", "score"] and set(columns[0]) & set(columns[1]):
         return ["reference_subject", "probe_subject", "probe", "score"]  # bob's four-column format

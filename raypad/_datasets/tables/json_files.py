@@ -23,6 +23,8 @@ from raypad.errors import InputError
 _Record = dict[str, Any] | list[Any] | tuple[Any, ...]
 # Whether the keys of an object whose values are all lists, or all objects, name columns and not images.
 _AreColumns = Callable[[dict[str, Any]], bool]
+# Read as an object of columns, that form would get advice that cannot work.
+_KEYS_OF_PANDAS_SPLIT = {"columns", "data"}
 
 
 def outline(file: files.File, reading: TableReading) -> Outline:
@@ -132,7 +134,7 @@ def _as_record(value: Any) -> _Record:
 def _records_of(document: Any, are_columns: _AreColumns, place: str) -> Iterator[_Record]:
     if isinstance(document, list):
         return map(_as_record, document)
-    if isinstance(document, dict):
+    if isinstance(document, dict) and not document.keys() >= _KEYS_OF_PANDAS_SPLIT:
         kinds = {type(value) for value in document.values()}
         if kinds in ({list}, {dict}) and are_columns(document):
             return _records_of_columns(document, place)

@@ -27,6 +27,11 @@ def name_columns(written: Sequence[str], renames: Mapping[str, str], place: str)
         if not name or name in displaced or name.startswith(_PANDAS_INDEX_PREFIXES):
             continue
         role = renames.get(name, name)
+        if role in positions and names[positions[role]] != name:
+            raise InputError(
+                f"In {place}, both {names[positions[role]]!r} and {name!r} are read as {role!r}. Give one --column "
+                f"for it or, for several models, --column MODEL:{role}=COLUMN for each."
+            )
         if role in positions:
             raise InputError(f"{place} has two columns named {role!r}. Rename or remove one.")
         positions[role] = position

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypad._datasets.tables import arrays, delimited, excel, json_files
-from raypad._datasets.tables.columns import as_filenames, as_numbers, as_plain
+from raypad._datasets.tables.columns import as_filenames, as_plain, batch_as_numbers
+from raypad._datasets.tables.number_check import NumberCheck
 from raypad._datasets.tables.sources import Piece
 from raypad._runtime import files
 
@@ -27,19 +28,27 @@ _READERS = {
 
 def read(pieces: Sequence[Piece], columns: Sequence[str]) -> pa.Table:
     """All rows of the pieces as one table in memory."""
+    check = NumberCheck()
 
     def read_piece(piece: Piece) -> list[pa.Table]:
-        return list(stream(piece, columns))
+        return list(_batches(piece, columns, check))
 
     threads = 1 if all(files.is_local(piece.file.uri) for piece in pieces) else 16
     tables = []
     for piece_tables in files.in_threads(read_piece, pieces, threads):
         tables.extend(piece_tables)
+    check.finish()
     return concatenate(tables, columns)
 
 
 def stream(piece: Piece, wanted: Collection[str]) -> Iterator[pa.Table]:
     """The piece's rows in bounded memory, with those of the `wanted` columns that it has."""
+    check = NumberCheck()
+    yield from _batches(piece, wanted, check)
+    check.finish()
+
+
+def _batches(piece: Piece, wanted: Collection[str], check: NumberCheck) -> Iterator[pa.Table]:
     columns = {name: written for name, written in piece.columns.items() if name in wanted}
     for table in _stored_rows(piece, columns):
         present = dict(columns)
@@ -49,7 +58,7 @@ def stream(piece: Piece, wanted: Collection[str]) -> Iterator[pa.Table]:
         renamed = table.select(list(present.values())).rename_columns(list(present))
         if piece.written:  # The store's own tables are trusted.
             renamed = _in_plain_types(renamed, files.redacted(piece.file.uri))
-        yield typed(renamed, piece.file.uri)
+        yield _typed_batch(renamed, piece.file.uri, check)
 
 
 def _in_plain_types(table: pa.Table, place: str) -> pa.Table:
@@ -117,9 +126,16 @@ def _validate_text(batch: pa.RecordBatch) -> None:
 
 def typed(table: pa.Table, place: str) -> pa.Table:
     """Give the columns that raypad computes with their one type."""
+    check = NumberCheck()
+    table = _typed_batch(table, place, check)
+    check.finish()
+    return table
+
+
+def _typed_batch(table: pa.Table, place: str, check: NumberCheck) -> pa.Table:
     for index, name in enumerate(table.column_names):
         if name == "score":
-            scores = as_numbers(table[name], f"'score' in {files.redacted(place)}")
+            scores = batch_as_numbers(table[name], f"'score' in {files.redacted(place)}", check)
             table = table.set_column(index, name, scores)
         elif name == "filename":
             table = table.set_column(index, name, as_filenames(table[name]))

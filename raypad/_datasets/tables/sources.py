@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypad._datasets.tables import arrays, delimited, excel, json_files
-from raypad._datasets.tables.formats import Format, format_of, table_files
+from raypad._datasets.tables.formats import Format, format_of, may_be_misnamed_text, table_files
 from raypad._datasets.tables.grouping import consecutive
 from raypad._datasets.tables.headers import Header, remarks_on_own_names
 from raypad._datasets.tables.naming import name_columns, require_columns
@@ -89,7 +89,8 @@ def inspect_source(location: str, reading: TableReading, *, piece_rows: int) -> 
 def _inspect_file(file: files.File, reading: TableReading, piece_rows: int) -> tuple[list[Piece], list[str]]:
     """Its pieces, and the remarks on it."""
     place = files.redacted(file.uri)
-    file_format = format_of(file)
+    is_misnamed_text = may_be_misnamed_text(file) and delimited.has_known_header(file, reading)
+    file_format: Format = "text" if is_misnamed_text else format_of(file)
     remarks = []
     if reading.sheet and file_format != "excel":
         remarks.append(f"{reading.flag('sheet')} has no effect on {place}, which is no workbook.")

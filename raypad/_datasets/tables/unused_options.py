@@ -55,8 +55,10 @@ def _unused_mappings(
         model, _, role = column_name(written_role).rpartition(":")
         column = column_name(written_column)
         typed = f"{flag} {written_role}={written_column}"
-        if column not in present:
-            listed = some(present, len(present), _MOST_COLUMNS_SHOWN) or "none"
+        if not present:
+            yield f"{typed} has no effect, since there is no table that it applies to."
+        elif column not in present:
+            listed = some(present, len(present), _MOST_COLUMNS_SHOWN)
             yield f"{typed} has no effect, since no table has a column {column!r}. The columns are {listed}."
         elif not model and last_roles[column] != role:
             yield f"{typed} has no effect, since a column has one role, and {column!r} is {last_roles[column]!r}."

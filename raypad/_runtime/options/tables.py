@@ -21,6 +21,7 @@ class TableReading:
     header: tuple[str, ...] = ()  # the columns of a file that does not name them, with '' for one to skip
     sheet: str | None = None  # of a workbook, else its first
     is_labels: bool = False  # whether the options that start with `--labels-` apply
+    has_scores: bool = True  # or else a column of numbers is more likely to hold labels
 
     def flag(self, name: str) -> str:
         """The flag that sets `header`, `sheet` or `column` for this table."""
@@ -91,7 +92,7 @@ class TableOptions(OneTableOptions):
             shared.pop("label", None)
         own = _renames_of(self.labels_column)
         renames = {column: role for column, role in shared.items() if role not in own.values()} | own
-        return TableReading(renames, _names_of(self.labels_header), self.labels_sheet, is_labels=True)
+        return TableReading(renames, _names_of(self.labels_header), self.labels_sheet, is_labels=True, has_scores=False)
 
 
 def _renames_of(texts: Sequence[str]) -> dict[str, str]:
