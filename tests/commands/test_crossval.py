@@ -98,7 +98,7 @@ def test_folds_leak_nothing_resume_and_are_summed_up(crossval, tmp_path, monkeyp
     assert "Epoch" not in again.err
     assert [result["execution"]["scored"] for result in again.json["results"]] == [0, 0]
     assert list(map(rates_of, again.json["results"])) == list(map(rates_of, results))
-    assert "Standard deviation" in run(*flags[:-1]).out
+    assert "held out in turn" in run(*flags[:-1]).out
 
     with monkeypatch.context() as patch:
         patch.setattr(LocalTraining, "crop", crop_once)
