@@ -137,18 +137,27 @@ def _refuse_store_inside_input(out: str, folders: Mapping[str, _ModelFolder], lo
 
 
 def _open_models(folders: Mapping[str, _ModelFolder], store: Store, *, strict: bool) -> _OpenedModels:
+    def open_one(name: str) -> Model | InputError:
+        folder = folders[name]
+        digest = partial(remembered_digest, store)
+        try:
+            return open_model(name, folder.uri, digest, trusted=not folder.is_submission, described=folder.config_file)
+        except InputError as error:
+            return error
+
+    # On object storage, each takes a dozen requests in a row.
+    outcomes = dict(zip(folders, files.in_threads(open_one, folders, threads=8), strict=True))
     opened = _OpenedModels()
-    digest = partial(remembered_digest, store)
-    for name, folder in folders.items():
+    for name, outcome in outcomes.items():
         # One team's bad folder does not stop a competition. A wrong path is the organiser's own mistake.
-        if folder.is_submission and len(folders) > 1 and _exists(folder.uri):
+        if folders[name].is_submission and len(folders) > 1 and _exists(folders[name].uri):
             guard = skip_if_unusable(name, opened.bad_submissions, strict=False)
         else:
             guard = skip_if_unusable(name, opened.bad_models, strict=strict)
         with guard:
-            opened.models[name] = open_model(
-                name, folder.uri, digest, trusted=not folder.is_submission, described=folder.config_file
-            )
+            if isinstance(outcome, InputError):
+                raise outcome
+            opened.models[name] = outcome
     return opened
 
 
