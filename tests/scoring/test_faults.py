@@ -1,4 +1,4 @@
-"""A few of the faults of `python -m benchmarks.soak`."""
+"""A few of the faults of `python -m benchmarks.cluster_soak`."""
 
 import os
 import random
