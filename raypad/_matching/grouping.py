@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from raypad._datasets import tables
+from raypad._datasets.buckets import bucket_count
 from raypad._datasets.tables.columns import hashes
 from raypad._metrics.hashing import Hashes, mix
-from raypad._reduction.buckets import bucket_count, scatter_rows
+from raypad._reduction.buckets import scatter_rows
 from raypad._reduction.scores import Scores
 from raypad._runtime.workers import Workers
 

@@ -1,32 +1,22 @@
 """Bringing rows with one key together, at any size: each part is split by the key's hash into the same buckets."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from raypad._datasets import tables
-from raypad._datasets.tables.columns import hashes
+from raypad._datasets.buckets import CACHED_ROWS, MOST_BUCKETS, bucket_count, split_into_buckets
 from raypad._metrics.hashing import Hashes
 from raypad._reduction.scores import Part, table_of
 from raypad._runtime.workers import Handle, InProcess, Workers
-
-_MOST_BUCKETS = 128
-# Rows are looked up and reordered several times as fast while they fit the processor's cache.
-_CACHED_ROWS = 65_536
-
-
-def bucket_count(rows: int) -> int:
-    """Enough that a task can hold one bucket."""
-    return min(_MOST_BUCKETS, rows // tables.PART_ROWS + 1)
 
 
 def keyed_bucket_count(rows: int, workers: Workers) -> int:
     """For tasks that look up each row's key. On Ray every bucket costs a task and a transfer, so there they are few."""
     if not isinstance(workers, InProcess):
         return bucket_count(rows)
-    return max(bucket_count(rows), min(_MOST_BUCKETS, rows // _CACHED_ROWS))
+    return max(bucket_count(rows), min(MOST_BUCKETS, rows // CACHED_ROWS))
 
 
 def scatter_hashes(key_hashes: Hashes, count: int) -> list[Hashes]:
@@ -40,20 +30,7 @@ def scatter_hashes(key_hashes: Hashes, count: int) -> list[Hashes]:
 
 def scatter_rows(part: Part, count: int, key: str = "filename") -> list[pa.Table]:
     """The part's rows in each of `count` buckets, in their order."""
-    table = table_of(part)
-    if count == 1 or not len(table):
-        return [table] * count
-    buckets = (hashes(table[key]) % np.uint64(count)).astype(np.uint8)
-    pieces: list[list[pa.RecordBatch]] = [[] for _ in range(count)]
-    start = 0
-    for block in table.combine_chunks().to_batches(_CACHED_ROWS):
-        block_buckets = buckets[start : start + len(block)]
-        start += len(block)
-        ordered = block.take(block_buckets.argsort(kind="stable"))
-        bounds = [0, *np.bincount(block_buckets, minlength=count).cumsum().tolist()]
-        for of_bucket, (first, end) in zip(pieces, pairwise(bounds), strict=True):
-            of_bucket.append(ordered.slice(first, end - first))
-    return [pa.table(pa.concat_batches(of_bucket)) for of_bucket in pieces]
+    return split_into_buckets(table_of(part), count, key)
 
 
 def gathered(buckets: Sequence[Handle], lengths: Sequence[int], workers: Workers) -> list[Handle]:

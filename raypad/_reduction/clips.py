@@ -22,10 +22,9 @@ from raypad._reduction.clip_columns import MIXED, ClipColumns, differs_from_prev
 from raypad._reduction.image_counts import ImageCounts, count_images
 from raypad._reduction.request import ClipRule, Request
 from raypad._reduction.scores import Part, Scores, table_of
-from raypad._reduction.tasks import scatter_each
 from raypad._runtime.console import counted
 from raypad._runtime.options import Higher
-from raypad._runtime.workers import Workers
+from raypad._runtime.workers import Workers, scatter_each
 from raypad.errors import InputError
 from raypad.results import Clips
 

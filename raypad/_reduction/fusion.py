@@ -14,10 +14,9 @@ from raypad._reduction.image_counts import ImageCounts
 from raypad._reduction.request import FusionRule
 from raypad._reduction.scores import Scores
 from raypad._reduction.side_by_side import SideBySide, lacking_images, member_scores
-from raypad._reduction.tasks import scatter_each
 from raypad._runtime import files
 from raypad._runtime.failures import FailureKind
-from raypad._runtime.workers import Workers
+from raypad._runtime.workers import Workers, scatter_each
 from raypad.results import Fusion
 
 _RULES: dict[str, Callable[..., Floats]] = {"mean": np.mean, "max": np.max, "min": np.min, "fit": np.sum}

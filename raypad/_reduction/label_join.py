@@ -7,8 +7,8 @@ from typing import Self
 import pyarrow as pa
 
 from raypad._datasets import tables
+from raypad._datasets.buckets import bucket_count
 from raypad._datasets.tables.where import Conditions
-from raypad._reduction.buckets import bucket_count
 from raypad._reduction.join_bucket import BucketSummary, JoinSettings, Mismatch, join_bucket
 from raypad._reduction.join_keys import first_rows, scatter_by_key
 from raypad._reduction.repeats import FRAMES_ADVICE

@@ -17,8 +17,8 @@ from raypad._reduction.locate import FollowUp, RangeQuery, answer_queries
 from raypad._reduction.rows import Cell
 from raypad._reduction.runs import SortedRun, count_to, half_wins, merge_runs
 from raypad._reduction.slices import View
-from raypad._reduction.tasks import scatter_each, with_progress
-from raypad._runtime.workers import Handle, Workers
+from raypad._reduction.tasks import with_progress
+from raypad._runtime.workers import Handle, Workers, scatter_each
 
 RANGE_SCORES = 4_000_000
 # With more, a part's share of a range falls under 100 KB, and Ray passes objects that small through the driver.

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from raypad._datasets.buckets import bucket_count
 from raypad._reduction import merge
-from raypad._reduction.buckets import bucket_count
 from raypad._reduction.prepare import PartOptions, Tally, prepare
 from raypad._reduction.repeats import note_repeats
 from raypad._reduction.rows import MOST_CELLS, RowSelection, too_many_cells
 from raypad._reduction.scores import MOST_LISTED, Scores
-from raypad._reduction.tasks import scatter_each, with_progress
-from raypad._runtime.workers import Handle, Workers
+from raypad._reduction.tasks import with_progress
+from raypad._runtime.workers import Handle, Workers, scatter_each
 
 # A part has up to four million rows or a thousand files, and takes a second or two.
 LONG_FROM_PARTS = 8

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raypad._datasets.buckets import bucket_count
 from raypad._datasets.tables.columns import hashes
 from raypad._metrics.hashing import Hashes
-from raypad._reduction.buckets import bucket_count, scatter_hashes
+from raypad._reduction.buckets import scatter_hashes
 from raypad._reduction.scores import Part, Scores, table_of, unmatched_listing
-from raypad._reduction.tasks import map_parts, scatter_each
+from raypad._reduction.tasks import map_parts
 from raypad._runtime.console import counted, some
-from raypad._runtime.workers import Handle, Workers
+from raypad._runtime.workers import Handle, Workers, scatter_each
 
 _MOST_CONFIRMED = 1000
 FRAMES_ADVICE = "If such rows are frames of one video, give --per filename."

@@ -15,9 +15,8 @@ from raypad._reduction.buckets import gathered, keyed_bucket_count, scatter_rows
 from raypad._reduction.cell_labels import disagreeing
 from raypad._reduction.request import Request
 from raypad._reduction.scores import MODEL_COLUMNS, Part, Scores, table_of
-from raypad._reduction.tasks import scatter_each
 from raypad._runtime.console import some
-from raypad._runtime.workers import Handle, Workers
+from raypad._runtime.workers import Handle, Workers, scatter_each
 from raypad.errors import InputError
 
 # Users' columns are in lower case, so none has such a name.

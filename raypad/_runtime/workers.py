@@ -11,7 +11,7 @@ Handle = Any
 
 _T = TypeVar("_T")
 
-# Each thread may hold a table of a million rows, or the images of a unit.
+# Each thread may hold a part of the reduce, which can take most of a gigabyte, or the images of a unit.
 _THREADS = 4
 
 
@@ -58,13 +58,20 @@ def values_of_each(workers: Workers, function: Callable[..., _T], items: Sequenc
     return list(each_value(workers, function, items, *arguments))
 
 
-def handles_of_each(
-    workers: Workers, count: int, function: Callable[..., Sequence[Any]], items: Sequence[Any], *arguments: object
-) -> list[list[Handle]]:
-    """The same for a function that returns `count` values, which stay with the workers."""
-    if isinstance(workers, InProcess):
-        return [list(values) for values in each_value(workers, function, items, *arguments)]
-    return [workers.scatter(count, function, item, *arguments) for item in items]
+def scatter_each(
+    workers: Workers, count: int, function: Callable[..., Sequence[Any]], calls: Sequence[Sequence[object]]
+) -> Iterator[list[Handle]]:
+    """`workers.scatter` for each list of arguments in `calls`, side by side, with the handles in that order.
+
+    In this process the tasks run in threads, so `function` should spend its time in NumPy or Arrow.
+    """
+
+    def scatter(arguments: Sequence[object]) -> list[Handle]:
+        return workers.scatter(count, function, *arguments)
+
+    if isinstance(workers, InProcess) and len(calls) > 1:
+        return in_threads(scatter, calls, _THREADS)
+    return iter([scatter(arguments) for arguments in calls])
 
 
 def _call(function: Callable[..., Any], *arguments: object) -> Any:

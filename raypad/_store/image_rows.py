@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from raypad._datasets import tables
+from raypad._datasets.buckets import bucket_count, split_into_buckets
 from raypad._datasets.tables.columns import as_text, hashes
 from raypad._metrics.hashing import mix
 from raypad._runtime import files
-from raypad._runtime.workers import Handle, Workers, handles_of_each
+from raypad._runtime.workers import Handle, Workers, scatter_each
 from raypad._store.image_index import FACT_TYPES, IMAGE, QUAD, ROW, UNIT, IndexTable, read_units, sources_of
 from raypad._store.plan import Unit
 from raypad._store.score_tables import stored_column_name
@@ -23,8 +24,6 @@ from raypad._store.table_folders import StoredTable
 
 # A row's place among those of all the units, in their order.
 POSITION = "raypad.Position"
-
-_MOST_BUCKETS = 128
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def load_rows(
                 place=unit.shard.file.uri,
             )
         )
-    count = min(_MOST_BUCKETS, int(starts[-1]) // tables.PART_ROWS + 1)
+    count = bucket_count(int(starts[-1]))
     pieces = _in_buckets(workers, count, _read_source, sources)
     buckets = [workers.submit(_gather, [POSITION, IMAGE, QUAD, *columns], *bucket) for bucket in pieces]
     return IndexedRows(units, columns, buckets, workers)
@@ -124,7 +123,8 @@ def _gather(columns: Sequence[str], *pieces: pa.Table) -> pa.Table:
 def _in_buckets(
     workers: Workers, count: int, function: Callable[..., pa.Table], sources: Sequence[Any], *arguments: object
 ) -> list[list[Handle]]:
-    scattered = handles_of_each(workers, count + 1, _scatter, sources, count, function, *arguments)
+    calls = [[source, count, function, *arguments] for source in sources]
+    scattered = list(scatter_each(workers, count + 1, _scatter, calls))
     for *_, done in scattered:
         workers.get(done)  # Whoever listed the tables must hear now of one that has gone since.
     return [[pieces[bucket] for pieces in scattered] for bucket in range(count)]
@@ -132,13 +132,7 @@ def _in_buckets(
 
 def _scatter(source: object, count: int, function: Callable[..., pa.Table], *arguments: object) -> list[Any]:
     """The rows of each bucket, and then a value that is cheap to wait for."""
-    table = function(source, *arguments)
-    if count == 1:
-        return [table, None]
-    buckets = (hashes(table[IMAGE].cast(pa.large_string())) % np.uint64(count)).astype(np.uint8)
-    bucket_ends = np.bincount(buckets, minlength=count).cumsum()
-    rows_by_bucket = np.split(buckets.argsort(kind="stable"), bucket_ends[:-1])
-    return [*(table.take(rows) for rows in rows_by_bucket), None]
+    return [*split_into_buckets(function(source, *arguments), count, IMAGE), None]
 
 
 def _sum_of_hashes(bucket: pa.Table) -> int:

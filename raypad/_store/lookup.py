@@ -56,7 +56,7 @@ def _join(with_quads: bool, bucket: pa.Table, *score_tables: pa.Table) -> pa.Tab
 
 @dataclass(frozen=True)
 class Wanted:
-    """Which rows need scoring, by position, and how many of those are failures to try again."""
+    """Which rows need scoring, by position, and which of those are failures to try again."""
 
     rows: NDArray[np.bool_]
     retried: NDArray[np.bool_]

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from raypad._datasets import tables
-from raypad._reduction import buckets
 from raypad.errors import InputError
 from raypad.metrics import MetricsConfig, metrics, rates
 from tests.support.commands import rates_of
@@ -69,7 +68,8 @@ def test_clips_have_the_rates_and_intervals_of_those_made_by_hand(tmp_path, monk
     frames = random_frames(seed + part_rows)
     expected = rates(clips_by_hand(frames, rule, higher), higher=higher, bootstrap=10)
     monkeypatch.setattr(tables, "PART_ROWS", part_rows)
-    monkeypatch.setattr(buckets, "_CACHED_ROWS", part_rows // 2)
+    for module in ("raypad._datasets.buckets", "raypad._reduction.buckets"):
+        monkeypatch.setattr(f"{module}.CACHED_ROWS", part_rows // 2)
     if higher == "attack":
         frames.sort(key=lambda frame: frame["clip"])
     result = result_of_files(frames, tmp_path, per=f"clip:{rule}", higher=higher, bootstrap=10)
