@@ -10,7 +10,7 @@ from raypad._images.cropping import whole_frames
 from raypad._images.hardware import Hardware
 from raypad._images.samples import Crop, ImageSample
 from raypad._models.allocator import keep_freed_memory
-from raypad._models.kinds.timm import NetworkConfig
+from raypad._models.network_config import NetworkConfig
 from raypad._models.protocol import Outcome, Profile, scored
 from raypad._models.staged_scorer import StagedScorer
 from raypad._models.weights import read_weights

@@ -212,7 +212,7 @@ def test_an_image_too_large_to_decode_fails_alone(engine, monkeypatch):
 @pytest.mark.slow
 def test_an_image_too_large_to_search_fails_alone(engine, monkeypatch, tmp_path):
     from raypad._images import aligning
-    from raypad._models.kinds.timm import NetworkConfig
+    from raypad._models.network_config import NetworkConfig
     from raypad._models.network import NetworkScorer
 
     def find_card(small):

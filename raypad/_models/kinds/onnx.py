@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from raypad._models.kinds.timm import NetworkConfig
+from raypad._models.network_config import NetworkConfig
 from raypad._models.protocol import Profile, Scorer
 
 

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from raypad._images.perturbations import Steps, perturbed
 from raypad._images.samples import ImageSample
-from raypad._models.kinds.timm import NetworkConfig
+from raypad._models.network_config import NetworkConfig
 from raypad._models.programs import BatchError, StartError
 from raypad._models.protocol import ModelConfig, Outcome, Profile, Scorer
 from raypad._models.staged_scorer import StagedScorer
