@@ -1,5 +1,7 @@
-"""The report as one HTML file that needs no network and runs no script."""
+"""The report as one HTML file that needs no network, and is complete without its script."""
 
+import base64
+import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -27,8 +29,7 @@ _STATEMENT_HEADINGS = {
 }
 
 _SVG_SIDE = 1000
-_WHITE_TO_DARK_RED = np.array([(255, 255, 255), (253, 226, 190), (246, 160, 112), (190, 52, 48), (122, 16, 40)])
-_DARKEST_UNDER_BLACK_TEXT = 0.63
+_HEAT_STEPS = 10
 
 Thumbnails = Mapping[tuple[str, str], str]  # dataset and filename -> JPEG in base64
 
@@ -101,7 +102,8 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {
         "svg_path": _svg_path,
-        "shade": _shade,
+        "heat_step": _heat_step,
+        "script_hash": _script_hash,
         "percent": formatting.percent,
         "resampling": formatting.resampling,
         "thousands": "{:,}".format,
@@ -132,12 +134,12 @@ def _svg_path(points: Floats) -> str:
     return "".join(commands)
 
 
-def _shade(rate: float) -> str:
-    """The style of a cell: from white to dark red, stretched at the low end, where a good detector's errors are."""
-    depth = float(rate**0.5)
-    stops = np.linspace(0, 1, len(_WHITE_TO_DARK_RED))
-    red, green, blue = (round(np.interp(depth, stops, channel)) for channel in _WHITE_TO_DARK_RED.T)
-    style = f"background:#{red:02x}{green:02x}{blue:02x}"
-    if depth > _DARKEST_UNDER_BLACK_TEXT:
-        style += ";color:#fff"
-    return style
+def _heat_step(rate: float) -> int:
+    """How darkly to shade an error rate. The steps are finer at the low end, where a good detector's errors are."""
+    return min(int(_HEAT_STEPS * rate**0.5), _HEAT_STEPS - 1)
+
+
+def _script_hash(script: str) -> str:
+    """What the content security policy names, so that the browser runs this script and no other."""
+    digest = hashlib.sha256(script.encode()).digest()
+    return f"sha256-{base64.b64encode(digest).decode()}"
