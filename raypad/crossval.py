@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from raypad._crossval.folds import FoldImages, cut_folds
 from raypad._crossval.held_out_rows import KeepTestRows
@@ -52,6 +52,8 @@ class CrossvalConfig(TrainConfig, RecordOptions, FoldRateOptions):
     checkpoints: Location | None = option(None, "FOLDER", "A path or URI that all nodes share, else in the store.")
     workers: int = option(1, "N", "For each fold. On Ray, as many folds train at once as there is room for.", ge=1)
     seed: int = option(0, "N", "Of the splits, the training and the bootstrap.", ge=0, lt=2**31)
+    bpcer: Many[Share] = option((), "RATE", "Also give APCER where BPCER is at most RATE, and fix a threshold there.")
+    ap: Many[Annotated[int, Field(ge=1)]] = option((), "N", "The same for BPCER where APCER is at most 1/N.")
     max_failures: Share = option(0.01, "RATE", "Exit 3 if a fold's model fails on a larger share of its images.")
 
 
@@ -114,9 +116,7 @@ def _plan_fold(images: FoldImages, taken: TakenRows, config: CrossvalConfig) -> 
         sentences = [f"With {images.held_out!r} held out: {error}", *images.notes, "--fold chooses other values."]
         raise InputError(" ".join(sentences)) from None
 
-    name = model_fingerprint(
-        config, selection, images=images.training_fingerprint, seed=config.seed, workers=config.workers
-    )
+    name = model_fingerprint(config, selection, images=images.training_fingerprint, workers=config.workers)
     models = f"{files.output(config.out)}/crossval"
     test_options = _test_options(images, f"{models}/{name}", config)
     tested = dict.fromkeys(image.dataset for image in images.test)
@@ -163,9 +163,7 @@ def _train(folds: Sequence[_PlannedFold], config: CrossvalConfig, cluster: Clust
     images = sum(fold.selection.images for fold in untrained)
     device = training_device(cluster, config.executor, config.device)
     scaling = settle_scaling(cluster, config.executor, device=device, workers=config.workers, images=images)
-    planned = [
-        (fold.title, partial(prepare_job, config, fold.selection, config.seed, fold.checkpoints)) for fold in untrained
-    ]
+    planned = [(fold.title, partial(prepare_job, config, fold.selection, fold.checkpoints)) for fold in untrained]
     with closing(run_jobs(planned, cluster, scaling)) as finished:
         for position, job, trained in finished:
             fold = untrained[position]

@@ -10,7 +10,8 @@ from raypad._reporting.training_log import TrainingLog
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.options import ExecutorOptions, Location, ServiceOptions, option
-from raypad._training.options import Recipe, Schedule
+from raypad._training.format1 import holds_format1
+from raypad._training.options import JobOptions
 from raypad._training.scaling import settle_scaling, training_device
 from raypad._training.selection import require_corners, select
 from raypad.errors import InputError, RunError
@@ -18,7 +19,7 @@ from raypad.errors import InputError, RunError
 __all__ = ["TrainConfig", "Trained", "train"]
 
 
-class TrainConfig(ExecutorOptions, ServiceOptions, Schedule, Recipe):
+class TrainConfig(ExecutorOptions, ServiceOptions, JobOptions):
     """Train a detector, here or on Ray Train, and keep its best epoch as a model folder."""
 
     out: Location = option(..., "FOLDER", "Where the model goes: a path or a URI.")
@@ -29,12 +30,16 @@ class TrainConfig(ExecutorOptions, ServiceOptions, Schedule, Recipe):
 
 @dataclass(frozen=True)
 class Trained:
-    """`rates` and `thresholds` are those of the best `epoch` on the validation images."""
+    """`rates` and `thresholds` are those of the best `epoch` on the validation images.
+
+    `threshold` is the name among them of the model's own, if validation gave one.
+    """
 
     folder: str
     epoch: int
     rates: dict[str, float]
     thresholds: dict[str, float | None]
+    threshold: str | None = None
 
 
 def train(config: TrainConfig) -> Trained:
@@ -42,13 +47,13 @@ def train(config: TrainConfig) -> Trained:
     out = _model_folder(config.out)
     checkpoints = files.output(config.checkpoints or f"{out}-checkpoints")
     log = _training_log(config, out)
-    selection = select(config)
+    selection = select(config, as_in_format1=holds_format1(checkpoints))
     require_corners(selection, config)
 
     # This imports torch, which takes seconds, so it comes after the checks that need none.
     from raypad._training.job import prepare_job
 
-    job = prepare_job(config, selection, config.seed, checkpoints)
+    job = prepare_job(config, selection, checkpoints)
     with Cluster.from_options(config) as cluster:
         device = training_device(cluster, config.executor, config.device)
         scaling = settle_scaling(
@@ -68,7 +73,13 @@ def train(config: TrainConfig) -> Trained:
     finally:
         # After MLflow, whose run the record names, and whether or not MLflow answered.
         job.write(out, trained, config=recorded_config(config), mlflow_run=log.run)
-    return Trained(folder=files.redacted(out), epoch=best.epoch, rates=best.rates, thresholds=best.thresholds)
+    return Trained(
+        folder=files.redacted(out),
+        epoch=best.epoch,
+        rates=best.rates,
+        thresholds=best.thresholds,
+        threshold=trained.threshold.name if trained.threshold else None,
+    )
 
 
 def _model_folder(location: str) -> str:

@@ -30,10 +30,33 @@ class Epoch(BaseModel, frozen=True, defer_build=True):
         return self.rates.get(AV_RANK, 1), self.rates.get(EER, 1), -self.epoch
 
 
+class ChosenThreshold(BaseModel, frozen=True, defer_build=True):
+    """A model's own threshold, and its errors on the validation images: `score >= value` means attack.
+
+    `name` is that of the rate whose operating point it is. `value` is None where that point accepts every image.
+    """
+
+    name: str
+    value: float | None
+    attacks: int
+    attacks_accepted: int
+    bona_fide: int
+    bona_fide_rejected: int
+
+    @property
+    def apcer(self) -> float:
+        return self.attacks_accepted / self.attacks
+
+    @property
+    def bpcer(self) -> float:
+        return self.bona_fide_rejected / self.bona_fide
+
+
 class TrainingRecord(BaseModel, frozen=True, defer_build=True):
     """How a model was trained. Its weights are those of the epoch `best`.
 
     `seen` holds a hash of each training and validation image, so that `evaluate` can warn of a test set that has them.
+    Format 1 began without `threshold`. Such a model's is the EER's among `best.thresholds`.
     """
 
     format: Literal[1] = 1
@@ -43,6 +66,7 @@ class TrainingRecord(BaseModel, frozen=True, defer_build=True):
     config: dict[str, Any]
     versions: dict[str, str]
     seen: str
+    threshold: ChosenThreshold | None = None
 
     def seen_hashes(self) -> Hashes:
         return np.frombuffer(base64.b64decode(self.seen), _STORED_HASH)

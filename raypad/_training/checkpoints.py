@@ -13,25 +13,29 @@ import torch
 
 from raypad._models.training_record import Epoch
 from raypad._runtime import files
+from raypad._training.format1 import RAY_TRAIN_INDEX
 from raypad._training.options import Schedule
 from raypad._training.selection import Selection
 from raypad._training.tasks import TrainingTask, Weights
+from raypad._training.threshold import ValidationScores
 from raypad.errors import RunError
 from raypad.method import Method
 
 _STATE = "state.pt"
 _MARKER = "README.txt"
-# Earlier releases left checkpoints to Ray Train, which names its latest one in this file.
-_RAY_TRAIN_INDEX = "checkpoint_manager_snapshot.json"
 
 
 @dataclass(frozen=True)
 class TrainingState:
-    """`parts` has the state dicts of the network, the optimiser and the loss scaler."""
+    """`parts` has the state dicts of the network, the optimiser and the loss scaler.
+
+    `best_scores` are the validation scores of the best epoch. A finder has none, and format 1 kept none.
+    """
 
     parts: Mapping[str, Any]
     history: list[Epoch]
     best_weights: Weights
+    best_scores: ValidationScores | None
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,9 @@ class Checkpoint:
     def save(self, state: TrainingState) -> None:
         """The new state takes the place of the old one whole, or not at all."""
         history = [epoch.model_dump() for epoch in state.history]
+        scores = state.best_scores._asdict() if state.best_scores else None
         buffer = io.BytesIO()
-        torch.save({**state.parts, "best": state.best_weights, "history": history}, buffer)
+        torch.save({**state.parts, "best": state.best_weights, "best_scores": scores, "history": history}, buffer)
         files.write(f"{self.folder}/{_STATE}", buffer.getvalue())
 
     def load(self) -> TrainingState | None:
@@ -72,13 +77,14 @@ class Checkpoint:
             raise files.DamagedError(uri, "it is no checkpoint") from None
         history = [Epoch.model_validate(epoch) for epoch in parts.pop("history")]
         best_weights = parts.pop("best")
-        return TrainingState(parts, history, best_weights)
+        scores = parts.pop("best_scores", None)
+        return TrainingState(parts, history, best_weights, ValidationScores(**scores) if scores else None)
 
     def _state_uri(self) -> str | None:
         own = f"{self.folder}/{_STATE}"
         if files.stat(own):
             return own
-        index = f"{self.folder}/{_RAY_TRAIN_INDEX}"
+        index = f"{self.folder}/{RAY_TRAIN_INDEX}"
         if not files.stat(index):
             return None
         try:

@@ -1,6 +1,6 @@
 """Decoding and aligning the training images. This is done once, and every epoch then reads the crops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +30,15 @@ class CropBatch(NamedTuple):
     def take(self, rows: np.ndarray) -> "CropBatch":
         """The rows with these indices, or under this mask."""
         return CropBatch(self.images[rows], self.numbers[rows], self.targets[rows])
+
+    def fetcher(self) -> Callable[[np.ndarray], "CropBatch"]:
+        """A function from numbers to their examples, in that order."""
+        order = np.argsort(self.numbers)
+        return lambda numbers: self.take(order[np.searchsorted(self.numbers, numbers, sorter=order)])
+
+
+def joined(batches: Sequence[CropBatch]) -> CropBatch:
+    return CropBatch(*(np.concatenate(arrays) for arrays in zip(*batches, strict=True)))
 
 
 @dataclass(frozen=True)

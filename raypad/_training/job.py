@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from raypad._models import training_record
-from raypad._models.training_record import Epoch, TrainingRecord
+from raypad._models.training_record import ChosenThreshold, Epoch, TrainingRecord
 from raypad._reporting.training_log import TrainingLog
 from raypad._runtime import files
 from raypad._store.fingerprints import versions
 from raypad._training.executors.protocol import OnEpochs
 from raypad._training.model_folder import write_model
-from raypad._training.options import LEARN_FINDER, Schedule
+from raypad._training.options import LEARN_FINDER, JobOptions
 from raypad._training.scaling import Scaling
 from raypad._training.selection import Selection
 from raypad._training.stage import TrainingOutcome, TrainingStage
 from raypad._training.starting import InitialModel, initial_detector
 from raypad._training.tasks import Weights
+from raypad._training.threshold import choose_threshold
 from raypad._training.weights import read_finder
 
 
@@ -24,31 +25,29 @@ from raypad._training.weights import read_finder
 class TrainedNetworks:
     detector: TrainingOutcome
     finder: Weights | None
-
-    @property
-    def best(self) -> Epoch:
-        return min(self.detector.history, key=Epoch._merit)
+    best: Epoch
+    threshold: ChosenThreshold | None
 
 
 @dataclass(frozen=True)
 class TrainingJob:
     """`finder` is one that the user gave, and not one that is to be learnt."""
 
-    schedule: Schedule
+    options: JobOptions
     selection: Selection
-    seed: int
     checkpoints: str
     model: InitialModel
     finder: Weights | None
 
     def run(self, scaling: Scaling, on_epochs: OnEpochs | None = None) -> TrainedNetworks:
         """Unless `on_epochs` takes the detector's epochs, they are only printed."""
-        stage = TrainingStage(self.selection, scaling, self.seed, self.checkpoints)
+        stage = TrainingStage(self.selection, scaling, self.options.seed, self.checkpoints)
         finder = self.finder
-        if self.schedule.finder == LEARN_FINDER:
-            finder = stage.train_finder(self.schedule.finder_epochs, _printing_epochs())
-        detector = stage.train_detector(self.schedule, self.model, finder, on_epochs or _printing_epochs())
-        return TrainedNetworks(detector, finder)
+        if self.options.finder == LEARN_FINDER:
+            finder = stage.train_finder(self.options.finder_epochs, _printing_epochs())
+        detector = stage.train_detector(self.options, self.model, finder, on_epochs or _printing_epochs())
+        best, threshold = choose_threshold(min(detector.history, key=Epoch._merit), detector.validation, self.options)
+        return TrainedNetworks(detector, finder, best, threshold)
 
     def write(self, folder: str, trained: TrainedNetworks, *, config: dict[str, Any], mlflow_run: str | None) -> None:
         record = TrainingRecord(
@@ -58,6 +57,7 @@ class TrainingJob:
             config=config,
             versions=versions(),
             seen=training_record.packed(trained.detector.digests),
+            threshold=trained.threshold,
         )
         write_model(folder, self.model, weights=trained.detector.weights, finder=trained.finder, record=record)
 
@@ -69,13 +69,13 @@ class TrainingJob:
             files.remove(f"{self.checkpoints}/{name}")
 
 
-def prepare_job(schedule: Schedule, selection: Selection, seed: int, checkpoints: str) -> TrainingJob:
+def prepare_job(options: JobOptions, selection: Selection, checkpoints: str) -> TrainingJob:
     """This reads all the weights and code that the options name."""
-    model = initial_detector(schedule, selection.classes, seed)
+    model = initial_detector(options, selection.classes, options.seed)
     finder: Weights | None = None
-    if schedule.finder and schedule.finder != LEARN_FINDER:
-        finder = read_finder(schedule.finder)
-    return TrainingJob(schedule, selection, seed, checkpoints, model, finder)
+    if options.finder and options.finder != LEARN_FINDER:
+        finder = read_finder(options.finder)
+    return TrainingJob(options, selection, checkpoints, model, finder)
 
 
 def _printing_epochs() -> OnEpochs:

@@ -14,11 +14,13 @@ from torch import distributed
 from raypad._models import network
 from raypad._models.allocator import keep_freed_memory
 from raypad._models.training_record import Epoch
+from raypad._training.batches import Batches
 from raypad._training.checkpoints import Checkpoint, TrainingState
 from raypad._training.cropping import CropBatch
 from raypad._training.prefetch import map_ahead
 from raypad._training.step import NetworkTrainer, TrainingBatch, augment_batch, learning_rate_share, pinned
-from raypad._training.tasks import TrainingTask, Weights
+from raypad._training.tasks import TargetKind, TrainingTask, Weights, validation_scores
+from raypad._training.threshold import ValidationScores
 from raypad.method import Method
 
 _BATCHES_AHEAD = 2
@@ -50,14 +52,6 @@ class Replica:
         return self.rank == 0
 
 
-class BatchSource(Protocol):
-    def training(self, epoch: int) -> Iterable[CropBatch]:
-        """This worker's share, shuffled. Each worker must get `steps_per_epoch` batches, or the others would hang."""
-
-    def validation(self) -> Iterable[CropBatch]:
-        """All the validation images, for every worker."""
-
-
 class LoopListener(Protocol):
     """Only the first worker tells it anything."""
 
@@ -66,17 +60,19 @@ class LoopListener(Protocol):
     def epochs_done(self, history: Sequence[Epoch]) -> None: ...
 
 
-def run_epochs(config: LoopConfig, replica: Replica, batches: BatchSource, listener: LoopListener) -> None:
+def run_epochs(config: LoopConfig, replica: Replica, batches: Batches, listener: LoopListener) -> None:
     """Train from the checkpoint's last epoch to the schedule's, and save each one before it is announced."""
     if replica.device.type == "cpu":
         keep_freed_memory()
     trainer = NetworkTrainer(config.method, config.task, replica.device)
     history: list[Epoch] = []
     best_weights: Weights = {}
+    best_scores: ValidationScores | None = None
     if state := config.checkpoint.load():
         trainer.restore(state.parts)
         history = state.history
         best_weights = state.best_weights
+        best_scores = state.best_scores
     if replica.world_size > 1:
         trainer.share_gradients()
 
@@ -86,7 +82,8 @@ def run_epochs(config: LoopConfig, replica: Replica, batches: BatchSource, liste
         images = config.steps_per_epoch * config.batch_size * replica.world_size
         images_per_second = images / (time.monotonic() - started)
 
-        rates, thresholds = _validate(config, replica, batches)
+        outputs, targets = _validate(config, replica, batches)
+        rates, thresholds = config.task.measure(config.method, outputs, targets)
         finished = Epoch(
             epoch=epoch + 1,
             loss=loss if math.isfinite(loss) else None,
@@ -98,7 +95,9 @@ def run_epochs(config: LoopConfig, replica: Replica, batches: BatchSource, liste
         if replica.is_first:
             if min(history, key=Epoch._merit) is finished:
                 best_weights = _copy_of_weights(config.method)
-            config.checkpoint.save(TrainingState(trainer.state(), history, best_weights))
+                if config.task.targets is TargetKind.CLASS:
+                    best_scores = validation_scores(config.method, outputs, targets)
+            config.checkpoint.save(TrainingState(trainer.state(), history, best_weights, best_scores))
             listener.epochs_done(history)
 
 
@@ -108,7 +107,7 @@ def _train_epoch(
     replica: Replica,
     *,
     epoch: int,
-    batches: BatchSource,
+    batches: Batches,
     listener: LoopListener,
 ) -> float:
     """Gives the mean loss of all workers. `epoch` counts from 0."""
@@ -118,7 +117,10 @@ def _train_epoch(
     first_step = epoch * config.steps_per_epoch
     total_loss = torch.zeros((), device=replica.device)
 
-    augmented = _augmented(batches.training(epoch), config, replica, epoch)
+    crops = batches.for_training(
+        seed=config.seed, epoch=epoch, size=config.batch_size, rank=replica.rank, workers=replica.world_size
+    )
+    augmented = _augmented(crops, config, replica, epoch)
     for step, batch in enumerate(augmented, start=first_step):
         total_loss += trainer.step(batch, schedule.learning_rate * learning_rate_share(step, all_steps))
         if replica.is_first:
@@ -145,10 +147,8 @@ def _augmented(
         yield from map_ahead(prepare, batches, threads=1, ahead=_BATCHES_AHEAD)
 
 
-def _validate(
-    config: LoopConfig, replica: Replica, batches: BatchSource
-) -> tuple[dict[str, float], dict[str, float | None]]:
-    """The rates and thresholds of all the validation images. Each worker runs the network on its share."""
+def _validate(config: LoopConfig, replica: Replica, batches: Batches) -> tuple[torch.Tensor, torch.Tensor]:
+    """The outputs and targets of all the validation images. Each worker runs the network on its share."""
     if replica.world_size > 1:
         # Batch statistics differ by worker, and the first one's are kept.
         for buffer in config.method.buffers():
@@ -162,23 +162,20 @@ def _validate(
 
     outputs = torch.from_numpy(np.concatenate([part_outputs for part_outputs, _ in parts]))
     targets = torch.from_numpy(np.concatenate([part_targets for _, part_targets in parts]))
-    return config.task.measure(config.method, outputs.to(replica.device), targets.to(replica.device))
+    return outputs.to(replica.device), targets.to(replica.device)
 
 
 def _validation_outputs(
-    config: LoopConfig, replica: Replica, batches: BatchSource
+    config: LoopConfig, replica: Replica, batches: Batches
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """This worker's outputs and their targets. Shares go by number, since equal ones would drop a few images."""
+    """This worker's outputs and their targets."""
     config.method.eval()
-    normalise = network.normaliser(config.task.model, replica.device)
-    for batch in batches.validation():
-        share = batch.take(batch.numbers % replica.world_size == replica.rank)
-        if not len(share.numbers):
-            continue
-        images = normalise(torch.from_numpy(share.images).to(replica.device).permute(0, 3, 1, 2))
+    as_input = config.task.as_input(replica.device)
+    for batch in batches.for_validation(size=config.batch_size, rank=replica.rank, workers=replica.world_size):
+        inputs = as_input(torch.from_numpy(batch.images).to(replica.device))
         with torch.no_grad():
-            outputs = network.outputs(config.method, images, half=replica.device.type == "cuda")
-        yield outputs.cpu().numpy(), share.targets
+            outputs = network.outputs(config.method, inputs, half=replica.device.type == "cuda")
+        yield outputs.cpu().numpy(), batch.targets
 
 
 def _copy_of_weights(method: Method) -> Weights:

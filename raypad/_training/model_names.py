@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from raypad._models.methods import NAMES
 from raypad._runtime import files
-from raypad._training.options import LEARN_FINDER, Schedule
+from raypad._training.options import LEARN_FINDER, JobOptions, Schedule, ThresholdOptions
 from raypad._training.selection import Selection
 
 # The options that may name a file, each with the words that it takes in place of one.
@@ -20,9 +20,9 @@ def model_title(schedule: Schedule) -> str:
     return re.sub(r"[^\w.-]", "-", title)
 
 
-def model_fingerprint(schedule: Schedule, selection: Selection, *, images: str, seed: int, workers: int) -> str:
-    """It stands for all that shapes the weights. `images` is a fingerprint of the selected images' contents."""
-    options = schedule.model_dump(include=set(Schedule.model_fields))
+def model_fingerprint(job: JobOptions, selection: Selection, *, images: str, workers: int) -> str:
+    """It stands for all that shapes the model. `images` is a fingerprint of the selected images' contents."""
+    options = job.model_dump(include={*Schedule.model_fields, *ThresholdOptions.model_fields})
     for name, words in _WORDS_BY_FILE_OPTION.items():
         if options[name] and options[name] not in words:
             options[name] = hashlib.sha256(files.read_given(options[name])).hexdigest()
@@ -30,4 +30,4 @@ def model_fingerprint(schedule: Schedule, selection: Selection, *, images: str, 
         [(example.number, example.target) for examples in side.values() for example in examples]
         for side in (selection.train, selection.validation)
     ]
-    return files.fingerprint(options, images, selection.classes, sides, seed, workers)
+    return files.fingerprint(options, images, selection.classes, sides, job.seed, workers)

@@ -1,8 +1,8 @@
 """The options that shape a trained model."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from raypad._models.methods import NAMES
 from raypad._runtime.options import ColumnOptions, Location, Many, Options, Pair, Share, option
@@ -23,6 +23,13 @@ class Recipe(ColumnOptions):
     )
     validation: Share = option(0.15, "SHARE", "Of the subjects, where no `split` column names any.", gt=0, lt=1)
     seed: int = option(0, "N", "Of the split, the order, the augmentations and new weights.", ge=0, lt=2**31)
+
+
+class ThresholdOptions(Options):
+    """Which threshold a trained model comes with: that of the first --bpcer, else of the first --ap, else the EER's."""
+
+    bpcer: Many[Share] = option((), "RATE", "Fix the threshold where BPCER is at most RATE, as 0.01 or 1%.")
+    ap: Many[Annotated[int, Field(ge=1)]] = option((), "N", "Fix the threshold where APCER is at most 1/N.")
 
 
 class Schedule(Options):
@@ -55,3 +62,7 @@ class Schedule(Options):
         if self.finder and not self.align:
             raise ValueError("--finder contradicts --no-align. Leave one out")
         return self
+
+
+class JobOptions(ThresholdOptions, Schedule, Recipe):
+    """All that one training needs to know, wherever it runs."""

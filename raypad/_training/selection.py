@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from raypad._datasets import shards
 from raypad._datasets.labels import BONA_FIDE, doubtful_labels_warning, ingested_label_of, is_bona_fide
+from raypad._datasets.packing import digest
 from raypad._datasets.tables import require_columns
 from raypad._datasets.tables.where import parse_conditions, row_mask
 from raypad._runtime import files
@@ -29,7 +31,7 @@ _Take = Mapping[str, str]
 
 
 class TrainingExample(NamedTuple):
-    """`row` counts within its unit, and `number` among all examples. `target` is the index of its class."""
+    """`row` counts within its unit. `number` is its place among all examples, and `target` the index of its class."""
 
     row: int
     number: int
@@ -52,7 +54,35 @@ class Selection:
 
     @property
     def fingerprint(self) -> str:
-        return files.fingerprint([unit.fingerprint for unit in self.units], self.classes, self.train, self.validation)
+        """Checkpoints are named by it. It counts the examples in the order of their rows, as it did in format 1."""
+        rows = sorted(
+            (index, example.row) for side in self._sides for index, examples in side.items() for example in examples
+        )
+        counts = {row: count for count, row in enumerate(rows)}
+        sides = [
+            {
+                index: [example._replace(number=counts[index, example.row]) for example in examples]
+                for index, examples in side.items()
+            }
+            for side in self._sides
+        ]
+        return files.fingerprint([unit.fingerprint for unit in self.units], self.classes, *sides)
+
+    @property
+    def validation_numbers(self) -> list[int]:
+        return [example.number for examples in self.validation.values() for example in examples]
+
+    def by_unit(self, most: int | None = None) -> Iterator[tuple[Unit, list[TrainingExample]]]:
+        """The examples of both sides. A unit with more than `most` comes several times."""
+        for index, unit in enumerate(self.units):
+            examples = sorted(example for side in self._sides for example in side.get(index, ()))
+            step = most or unit.rows
+            for start in range(0, len(examples), step):
+                yield unit, examples[start : start + step]
+
+    @property
+    def _sides(self) -> list[Mapping[int, list[TrainingExample]]]:
+        return [self.train, self.validation]
 
 
 @dataclass(frozen=True)
@@ -80,24 +110,29 @@ class _Cells(NamedTuple):
     split: str
 
 
-def select(recipe: Recipe) -> Selection:
-    taken = take_rows(recipe, with_test_rows=False)
+def select(recipe: Recipe, *, as_in_format1: bool = False) -> Selection:
+    taken = take_rows(recipe, with_test_rows=False, as_in_format1=as_in_format1)
     return split_rows(taken.units, taken.rows, recipe)
 
 
-def take_rows(recipe: Recipe, *, with_test_rows: bool) -> TakenRows:
-    """The test rows are those whose `split` says so."""
+def take_rows(recipe: Recipe, *, with_test_rows: bool, as_in_format1: bool = False) -> TakenRows:
+    """The test rows are those whose `split` says so.
+
+    A row is known by its dataset's position and its filename, which moving the dataset does not change. In format 1 it
+    was known by the dataset's name.
+    """
     locations = named(recipe.dataset)
     takes = _parse_takes(recipe.take, locations)
     units: list[Unit] = []
     datasets: list[str] = []
     rows: list[SelectedRow] = []
-    for dataset, uri in locations.items():
+    for position, (dataset, uri) in enumerate(locations.items()):
         dataset_units = plan_dataset(dataset, [uri], recipe._renames(), None).units
         cells = _read_cells(dataset_units, recipe, first_unit=len(units))
         if not with_test_rows:
             cells = (row for row in cells if _split_of(row, dataset) is not Split.TEST)
-        rows += _take_from_dataset(dataset, cells, takes.get(dataset, {_ANY_LABEL: ""}), recipe)
+        take = takes.get(dataset, {_ANY_LABEL: ""})
+        rows += _take_from_dataset(dataset, cells, take, recipe, known_as=dataset if as_in_format1 else str(position))
         units += dataset_units
         datasets += [dataset] * len(dataset_units)
     return TakenRows(units, datasets, rows)
@@ -117,7 +152,7 @@ def split_rows(units: Sequence[Unit], rows: Sequence[SelectedRow], recipe: Recip
 
     train = defaultdict(list)
     validation = defaultdict(list)
-    for number, row in enumerate(rows):
+    for number, row in zip(_numbers(rows), rows, strict=True):
         example = TrainingExample(row=row.row, number=number, target=classes.index(row.class_name))
         if row.subject in validating:
             validation[row.unit].append(example)
@@ -130,6 +165,12 @@ def split_rows(units: Sequence[Unit], rows: Sequence[SelectedRow], recipe: Recip
         validation=dict(validation),
         counts={name: training_counts[name] for name in classes},
     )
+
+
+def _numbers(rows: Sequence[SelectedRow]) -> list[int]:
+    """A place for each, in an order that looks random and does not depend on how the rows lie in shards."""
+    shuffled = sorted(range(len(rows)), key=lambda index: digest(rows[index].name.encode()))
+    return list(np.argsort(shuffled).tolist())
 
 
 def require_corners(selection: Selection, schedule: Schedule) -> None:
@@ -188,7 +229,9 @@ def _texts(table: pa.Table, column: str) -> list[str]:
     return ["" if value is None else str(value) for value in table[column].to_pylist()]
 
 
-def _take_from_dataset(dataset: str, rows: Iterator[_Cells], take: _Take, recipe: Recipe) -> list[SelectedRow]:
+def _take_from_dataset(
+    dataset: str, rows: Iterator[_Cells], take: _Take, recipe: Recipe, *, known_as: str
+) -> list[SelectedRow]:
     label_map = dict(pairs(recipe.label_map))
     label_for = cache(partial(ingested_label_of, label_map=label_map))
     selected = []
@@ -202,12 +245,14 @@ def _take_from_dataset(dataset: str, rows: Iterator[_Cells], take: _Take, recipe
         class_name = take.get(label, take.get(_ANY_LABEL))
         if class_name is None:
             continue
+        name = f"{known_as}/{cells.filename}"
         subject = folded(cells.subject)
         row = SelectedRow(
             unit=cells.unit,
             row=cells.row,
             class_name=class_name or label,
-            subject=subject or f"{dataset}/{cells.filename}",
+            name=name,
+            subject=subject or name,
             split=split,
             has_subject=bool(subject),
         )

@@ -38,6 +38,7 @@ class SelectedRow(NamedTuple):
     unit: int
     row: int
     class_name: str
+    name: str  # among the rows of all datasets
     subject: str
     split: Split
     has_subject: bool  # If not, the row is a subject of its own.

@@ -18,6 +18,7 @@ from raypad._training.scaling import Scaling
 from raypad._training.selection import Selection
 from raypad._training.starting import InitialModel, initial_finder
 from raypad._training.tasks import TargetKind, TrainingTask, Weights, detector_task, finder_task
+from raypad._training.threshold import ValidationScores
 from raypad.errors import InputError, RunError
 from raypad.method import Method
 
@@ -27,9 +28,10 @@ _LEAST_IMAGES_PER_WORKER = 2
 
 @dataclass(frozen=True)
 class TrainingOutcome:
-    """`weights` are the best epoch's. `digests` are those of the training and validation images."""
+    """`weights` and `validation` are the best epoch's. `digests` are those of the training and validation images."""
 
     weights: Weights
+    validation: ValidationScores | None
     history: list[Epoch]
     digests: Sequence[str]
 
@@ -77,7 +79,7 @@ class TrainingStage:
                 self._fit(training_set, config, on_epochs, epochs_done=len(finished))
 
         state = _final_state(checkpoint, task.schedule.epochs)
-        return TrainingOutcome(state.best_weights, state.history, training_set.tally.digests())
+        return TrainingOutcome(state.best_weights, state.best_scores, state.history, training_set.tally.digests())
 
     def _executor(self) -> TrainingExecutor:
         if self.scaling.executor == "local":
@@ -89,8 +91,8 @@ class TrainingStage:
     def _loop_config(
         self, task: TrainingTask, method: Method, checkpoint: Checkpoint, training_set: TrainingSet
     ) -> LoopConfig:
-        images_per_worker = training_set.training_images // self.scaling.workers
-        if images_per_worker < _LEAST_IMAGES_PER_WORKER or not training_set.validation_images:
+        images_per_worker = len(training_set.batches.training) // self.scaling.workers
+        if images_per_worker < _LEAST_IMAGES_PER_WORKER or not len(training_set.batches.validation):
             usable = "decode" if task.targets is TargetKind.CLASS else "have a sound quad"
             workers = counted(self.scaling.workers, "worker")
             raise InputError(f"Too few images {usable} for {workers} to train and validate.")

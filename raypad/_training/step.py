@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from raypad._models.network import normaliser
 from raypad._training.cropping import CropBatch
 from raypad._training.tasks import TargetKind, TrainingTask
 from raypad.method import Method
@@ -61,7 +60,7 @@ class NetworkTrainer:
         self._task = task
         self._device = device
         self._on_gpu = device.type == "cuda"
-        self._normalise = normaliser(task.model, device)
+        self._as_input = task.as_input(device)
         self._class_weights = torch.tensor(task.class_weights, device=device)
         self._optimiser = torch.optim.AdamW(
             method.parameters(), lr=task.schedule.learning_rate, weight_decay=task.schedule.weight_decay
@@ -77,7 +76,7 @@ class NetworkTrainer:
         images, targets, original_targets = (tensor.to(self._device, non_blocking=True) for tensor in batch)
         self._forward.train()
         with torch.autocast(self._device.type, torch.float16, enabled=self._on_gpu):
-            outputs = self._forward(self._normalise(images.permute(0, 3, 1, 2)))
+            outputs = self._forward(self._as_input(images))
         losses = self._method.loss(outputs.float(), targets)
         if self._task.targets is TargetKind.CLASS:
             losses = losses * self._class_weights[original_targets]

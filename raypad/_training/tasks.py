@@ -8,9 +8,11 @@ import torch
 
 from raypad._images.learned_finder import SIDE
 from raypad._models.kinds.timm import TorchNetworkConfig
+from raypad._models.network import Forward, normaliser
 from raypad._training import finder
 from raypad._training.options import Schedule
 from raypad._training.selection import Selection
+from raypad._training.threshold import ValidationScores, thresholds_of
 from raypad.method import Method
 
 Weights = Mapping[str, torch.Tensor]
@@ -36,6 +38,11 @@ class TrainingTask:
     measure: Measure
     class_weights: Sequence[float] = ()
     finder: Weights | None = None
+
+    def as_input(self, device: torch.device) -> Forward:
+        """From a batch as it is kept to what the network takes."""
+        normalise = normaliser(self.model, device)
+        return lambda images: normalise(images.permute(0, 3, 1, 2))
 
 
 def class_weights(counts: Sequence[int]) -> list[float]:
@@ -64,17 +71,16 @@ def _pad_rates(
     method: Method, outputs: torch.Tensor, targets: torch.Tensor
 ) -> tuple[dict[str, float], dict[str, float | None]]:
     """With all attacks pooled. They are empty if only one class is left to validate."""
-    from raypad._reduction.compare import of_table  # The tasks that crop do without the reduce.
-
     method.fit(outputs, targets)
-    with torch.no_grad():
-        scores = method.score(outputs).tolist()
-    is_attack = targets.clamp(max=1).tolist()
-    pooled = of_table({"score": scores, "label": is_attack}).overall.pooled
+    pooled = validation_scores(method, outputs, targets).rates()
     if pooled is None:
         return {}, {}
-    thresholds = {name: point.threshold for name, point in pooled.points.items()}
-    return pooled.values(), thresholds
+    return pooled.values(), thresholds_of(pooled)
+
+
+def validation_scores(method: Method, outputs: torch.Tensor, targets: torch.Tensor) -> ValidationScores:
+    with torch.no_grad():
+        return ValidationScores(scores=method.score(outputs).tolist(), is_attack=(targets > 0).tolist())
 
 
 def finder_task(epochs: int) -> TrainingTask:

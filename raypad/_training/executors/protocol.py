@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from raypad._models.training_record import Epoch
+from raypad._training.batches import Batches
 from raypad._training.crop_tally import CropTally
 from raypad._training.loop import LoopConfig
 from raypad._training.selection import Selection
@@ -20,8 +21,7 @@ class TrainingSet(Protocol):
     """The crops of a selection, kept wherever the executor's workers can read them."""
 
     tally: CropTally
-    training_images: int
-    validation_images: int
+    batches: Batches
 
     def fit(self, config: LoopConfig, on_images: OnImages, on_epochs: OnEpochs) -> None:
         """Run the training loop on every worker, until the checkpoint holds the last epoch."""

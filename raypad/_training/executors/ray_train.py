@@ -1,36 +1,35 @@
-"""Training on Ray, as the driver sees it: Ray Data makes the crops, and Ray Train runs the workers."""
+"""Training on Ray, as the driver sees it: tasks make the crops, and Ray Train runs the workers."""
 
 import logging
 import os
-import pickle
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import ray
-import ray.data
 import ray.train
 from ray.train.torch import TorchTrainer
 
 from raypad._models.training_record import Epoch
 from raypad._runtime import ray_private
-from raypad._runtime.ray_jobs import beside_driver, polling, quiet_data
+from raypad._runtime.ray_jobs import beside_driver, polling
 from raypad._runtime.workers import own_errors
-from raypad._store.plan import Unit
+from raypad._training.batches import Batches
 from raypad._training.crop_tally import CropTally
 from raypad._training.executors.protocol import OnEpochs, OnImages
-from raypad._training.executors.ray_workers import BLOCK_ROWS, crop_units, train_on_worker
+from raypad._training.executors.ray_crops import crop_on_ray
+from raypad._training.executors.ray_workers import train_on_worker
 from raypad._training.executors.relay import TrainingRelay
 from raypad._training.executors.rendezvous import rendezvous_for
 from raypad._training.loop import LoopConfig
 from raypad._training.scaling import Scaling
-from raypad._training.selection import Selection, TrainingExample
+from raypad._training.selection import Selection
 from raypad._training.tasks import TrainingTask
 from raypad.errors import RunError
 
 _MOST_FAILURES = 3
-# Workers that held whole CPUs would starve Ray Data on a small machine, and hang.
+# Workers that held whole CPUs would leave a small machine none to make lost crops again.
 _CPUS_PER_WORKER = 0.5
 
 
@@ -40,32 +39,16 @@ class RayTraining:
 
     @contextmanager
     def crop(self, selection: Selection, task: TrainingTask, on_images: OnImages) -> Iterator["RayTrainingSet"]:
-        with quiet_data() as context, own_errors(), beside_driver(TrainingRelay) as relay:
-            context.execution_options.preserve_order = True  # Without it, a seed settles nothing.
-            with polling(relay.images_cropped, on_images):
-                training = _crops(selection.units, selection.train, task, relay)
-                validation = _crops(selection.units, selection.validation, task, relay)
-            training_set = RayTrainingSet(training, validation, relay, self._scaling)
-            del training  # The set lets go of these crops once it has shuffled them.
-            yield training_set
-
-
-def _crops(
-    units: Sequence[Unit], examples: Mapping[int, Sequence[TrainingExample]], task: TrainingTask, relay: Any
-) -> Any:
-    """A dataset in the object store, whose columns are the fields of `CropBatch`. Each unit is one Ray task."""
-    rows = [{"work": pickle.dumps((units[index], unit_examples))} for index, unit_examples in examples.items()]
-    work: Any = ray.data.from_items(rows, override_num_blocks=len(rows))
-    return work.map_batches(crop_units, batch_size=1, fn_args=(task, relay)).materialize()
+        tally = CropTally()
+        with own_errors(), beside_driver(TrainingRelay) as relay:
+            crops = crop_on_ray(selection, task, tally, on_images)
+            yield RayTrainingSet(tally, Batches.of(selection, crops.usable, crops.fetch), relay, self._scaling)
 
 
 class RayTrainingSet:
-    def __init__(self, training: Any, validation: Any, relay: Any, scaling: Scaling) -> None:
-        self.tally: CropTally = ray.get(relay.tally.remote())
-        self.training_images: int = training.count()
-        self.validation_images: int = validation.count()
-        self._training = training
-        self._validation = validation
+    def __init__(self, tally: CropTally, batches: Batches, relay: Any, scaling: Scaling) -> None:
+        self.tally = tally
+        self.batches = batches
         self._relay = relay
         self._scaling = scaling
 
@@ -93,14 +76,12 @@ class RayTrainingSet:
                 ) from None
 
     def _trainer(self, config: LoopConfig, run_folder: str) -> TorchTrainer:
-        execution_options = ray.data.DataContext.get_current().execution_options
+        # These go as handles, so that Ray Train's controller need not import timm.
+        handles = {"config": ray.put(config), "batches": ray.put(self.batches)}
         return TorchTrainer(
             train_on_worker,
-            # The config goes as a handle, so that Ray Train's controller need not import timm.
-            train_loop_config={"config": ray.put(config), "relay": self._relay, "device": self._scaling.device},
+            train_loop_config={**handles, "relay": self._relay, "device": self._scaling.device},
             torch_config=rendezvous_for(self._scaling.device),
-            datasets={"training": self._shuffled(config.seed), "validation": self._validation},
-            dataset_config=ray.train.DataConfig(datasets_to_split=["training"], execution_options=execution_options),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=self._scaling.workers,
                 use_gpu=self._scaling.device == "cuda",
@@ -112,11 +93,3 @@ class RayTrainingSet:
                 failure_config=ray.train.FailureConfig(max_failures=_MOST_FAILURES),
             ),
         )
-
-    def _shuffled(self, seed: int) -> Any:
-        """One shuffle of every row mixes the shards. Each epoch then shuffles the blocks, which takes no CPU."""
-        workers = self._scaling.workers
-        images_used = self.training_images // workers * workers
-        blocks = max(workers, images_used // BLOCK_ROWS)
-        self._training = self._training.repartition(blocks).random_shuffle(seed=seed).materialize()
-        return self._training.randomize_block_order(seed=ray.data.RandomSeedConfig(seed))

@@ -1,25 +1,14 @@
-"""A Ray actor beside the driver. Tasks and workers tell it how far they are, and the driver asks it."""
+"""A Ray actor beside the driver. Workers tell it how far they are, and the driver asks it."""
 
 from collections.abc import Sequence
 
 from raypad._models.training_record import Epoch
-from raypad._training.crop_tally import CropReport, CropTally
 
 
 class TrainingRelay:
     def __init__(self) -> None:
-        self._tally = CropTally()
         self._images_trained = 0
         self._history: Sequence[Epoch] = []
-
-    def add_crops(self, reports: Sequence[CropReport]) -> None:
-        self._tally.add(reports)
-
-    def images_cropped(self) -> int:
-        return len(self._tally)
-
-    def tally(self) -> CropTally:
-        return self._tally
 
     def set_images_trained(self, images: int) -> None:
         self._images_trained = images
