@@ -4,7 +4,7 @@ from raypad.audit_results import AuditRun
 from raypad.matching_results import MatchingRun
 from raypad.results import Run
 
-__all__ = ["InputError", "RunError", "TrackingError"]
+__all__ = ["InputError", "RaypadWarning", "RunError", "TrackingError"]
 
 
 class InputError(Exception):
@@ -21,3 +21,7 @@ class TrackingError(RunError):
     def __init__(self, message: str, run: Run | MatchingRun | AuditRun) -> None:
         super().__init__(message)
         self.run = run
+
+
+class RaypadWarning(UserWarning):
+    """The rates were computed, but may not mean what they seem to. A command would print this beneath them."""

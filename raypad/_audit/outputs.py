@@ -42,15 +42,18 @@ def render_report(run: AuditRun) -> bytes:
     return page.filled("audit.html", statement, run=run, tables=report_tables, most_per_class=MOST_PER_CLASS)
 
 
-def artifacts_without_images(run: AuditRun) -> dict[str, bytes]:
+def artifacts_without_images(run: AuditRun, *, with_report: bool = True) -> dict[str, bytes]:
     """MLflow gets the results and the report without the lists of images, which stay in the run's folder."""
     findings = [finding.model_copy(update={"images": [], "details": []}) for finding in run.findings]
     unnamed = run.model_copy(update={"findings": findings})
-    return {"results.json": results_json(unnamed), "report.html": render_report(unnamed)}
+    artifacts = {"results.json": results_json(unnamed)}
+    if with_report:
+        artifacts["report.html"] = render_report(unnamed)
+    return artifacts
 
 
 def log_run(run: AuditRun, tracker: Tracker, artifacts: Mapping[str, bytes]) -> None:
-    artifacts = {**artifacts, **artifacts_without_images(run)}
+    artifacts = {**artifacts, **artifacts_without_images(run, with_report="report.html" in artifacts)}
     tags = {"raypad.run": run.run, "raypad.kind": "audit", "raypad.status": run.status}
     tracker.log_plain(f"audit of {_names(run)}", tags, run.config, _metrics(run), artifacts)
     say(f"Logged to MLflow at {redacted(tracker.uri)}")

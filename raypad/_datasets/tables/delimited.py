@@ -144,14 +144,20 @@ def read_rows(file: files.File, header: Header, wanted: Sequence[str]) -> Iterat
         tables = _tables_by_arrow(file, header)
     for table in tables:
         rows = cells.data_rows(table, header.names, wanted, files.redacted(file.uri))
-        yield _without_formula_guards(rows) if header.names == _EXPORT_HEADER else rows
+        yield _without_formula_guards(rows) if _is_own_table(header.names) else rows
+
+
+def _is_own_table(names: Sequence[str]) -> bool:
+    """Whether the header is that of a report's scores, or of `raypad score`."""
+    is_from_score = names[0] == "filename" and names[-1].rpartition("_")[2] == "failure"
+    return is_from_score or names == _EXPORT_HEADER
 
 
 def _without_formula_guards(table: pa.Table) -> pa.Table:
     """raypad puts an apostrophe before a filename that a spreadsheet would run. In any other table one is meant."""
     if "0" not in table.column_names or not pc.any(pc.starts_with(table["0"], "'")).as_py():
         return table
-    filenames = pc.replace_substring_regex(table["0"], r"^'('*[=+\-@])", r"\1")
+    filenames = pc.replace_substring_regex(table["0"], r"^'('*[=+\-@\t\r])", r"\1")
     return table.set_column(table.column_names.index("0"), "0", filenames)
 
 

@@ -1,6 +1,6 @@
 """Naming the options about tables that had no effect, so that a typing error does not pass unseen."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from raypad._datasets.tables.sources import Source
 from raypad._runtime.console import say, some
@@ -10,12 +10,17 @@ from raypad._runtime.text import column_name
 _MOST_COLUMNS_SHOWN = 20
 
 
+def _say_warning(sentence: str) -> None:
+    say(f"Warning: {sentence}")
+
+
 def name_unused_options(
     options: ColumnOptions,
     sources: Iterable[Source | None],
     *,
     roles: Collection[str] | None = None,
     other_columns: Iterable[str] = (),
+    warn: Callable[[str], None] = _say_warning,
 ) -> None:
     """Say which `--column`, `--header` or `--sheet` does nothing, once a command has opened all its tables.
 
@@ -39,7 +44,7 @@ def name_unused_options(
             if value and not of_labels:
                 sentences.append(f"--labels-{name} has no effect, since there is no table of labels.")
     for sentence in sentences:
-        say(f"Warning: {sentence}")
+        warn(sentence)
 
 
 def _written_columns(sources: Iterable[Source]) -> list[str]:
