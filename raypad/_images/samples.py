@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from raypad._images.decode import MOST_BYTES, MOST_PIXELS, Pixels, UndecodableError, decode, open_header
+from raypad._images.detections import Detection
+from raypad._images.input_shapes import InputShape
 from raypad._images.jpeg_markers import read_plain_jpeg
 from raypad._images.quads import Quad
 
@@ -31,16 +33,20 @@ class ImageHeader(NamedTuple):
 
 
 class Crop(NamedTuple):
-    """`pixels` is 3 x size x size, uint8. `whole_frame` says that a card was looked for and not found."""
+    """`pixels` is 3 x height x width, uint8. Models share them, so none may change them.
+
+    `whole_frame` says that a card was looked for and not found, or only doubtfully. `confidence` is the finder's.
+    """
 
     pixels: "torch.Tensor"
     whole_frame: bool | None
+    confidence: float | None = None
 
 
 class CropKey(NamedTuple):
     """`finder` is the key of the finder that the crop is aligned by, or None for the whole frame."""
 
-    size: int
+    shape: InputShape
     finder: bytes | None
 
 
@@ -59,7 +65,7 @@ class ImageSample:
     failure: str | None = None
     decoder: str | None = None
     uploaded: "torch.Tensor | None" = None  # An array's copy on the device.
-    found_corners: dict[bytes, np.ndarray | None] = field(default_factory=dict)  # By finder. None: it saw no card.
+    detections: dict[bytes, Detection] = field(default_factory=dict)  # By the finder's key.
     crops: dict[CropKey, Crop] = field(default_factory=dict)
 
     @property

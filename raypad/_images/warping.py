@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import torch
 
-from raypad._images.cropping import resized
 from raypad._images.geometry import homography, rectangle
+from raypad._images.resizing import resized
 
 _MARGIN = 2  # Pixels around the card, for interpolation at its edge.
 # A region is shrunk until the card's short and long sides are at most these multiples of the crop's size.
@@ -33,8 +33,8 @@ class Warp:
     matrix: np.ndarray
 
 
-def plan_warp(quad: np.ndarray, *, frame_width: int, frame_height: int, size: int, device: str) -> Warp:
-    """For a card that is to be resized to `size` afterwards."""
+def plan_warp(quad: np.ndarray, *, frame_width: int, frame_height: int, size: int | None, device: str) -> Warp:
+    """For a card that is to be resized to `size` afterwards. With none, it keeps the photo's resolution."""
     frame = (frame_width, frame_height)
     left, top = np.clip(np.floor(quad.min(0)) - _MARGIN, 0, frame).astype(int).tolist()
     right, bottom = np.clip(np.ceil(quad.max(0)) + _MARGIN, 0, frame).astype(int).tolist()
@@ -43,7 +43,10 @@ def plan_warp(quad: np.ndarray, *, frame_width: int, frame_height: int, size: in
 
     side_lengths = np.linalg.norm((np.roll(shares, -1, 0) - shares) * region, axis=1)
     card = side_lengths.reshape(2, 2).max(0)  # Its width and height: the longer of each pair of opposite sides.
-    scale = min(1, _MOST_SHORT_SIDE * size / card.min(), _MOST_LONG_SIDE * size / card.max())
+    if size is None:
+        scale = min(1, np.hypot(*frame) / card.max())  # Corners may lie far outside the frame.
+    else:
+        scale = min(1, _MOST_SHORT_SIDE * size / card.min(), _MOST_LONG_SIDE * size / card.max())
     region_width, region_height = np.maximum(1, np.round(region * scale)).astype(int).tolist()
     width, height = np.ceil(card * scale).astype(int).tolist()
 

@@ -1,19 +1,18 @@
-"""Running a network on square crops. Validation and scoring both come through here."""
+"""Running a network on crops of one shape. Validation and scoring both come through here."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 import torch
 
-from raypad._images.cropping import whole_frames
 from raypad._images.hardware import Hardware
 from raypad._images.samples import Crop, ImageSample
 from raypad._models.allocator import keep_freed_memory
+from raypad._models.cropper import Cropper
 from raypad._models.network_config import NetworkConfig
 from raypad._models.protocol import Outcome, Profile, scored
 from raypad._models.staged_scorer import StagedScorer
-from raypad._models.weights import read_weights
+from raypad.method import _log_odds
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
 
@@ -39,40 +38,58 @@ def outputs(forward: Forward, images: torch.Tensor, *, half: bool) -> torch.Tens
         return forward(images).float()
 
 
-class NetworkScorer(StagedScorer[list[Crop]]):
-    """Crops images as the config says, and gives them to `score`, a function of normalised batches."""
+def blank_batch(images: int, config: NetworkConfig, device: str) -> torch.Tensor:
+    """Zeros in the shape and the order in memory of a normalised batch."""
+    shape = config.input_shape
+    channels_last = torch.zeros(images, shape.height, shape.width, 3, device=device)
+    return channels_last.permute(0, 3, 1, 2)
 
-    def __init__(self, config: NetworkConfig, folder: Path, profile: Profile, score: Forward) -> None:
+
+def scores_from(logits: torch.Tensor, config: NetworkConfig) -> torch.Tensor:
+    """Each image's score, from a network's outputs: the log-odds of attack, or with no classes its one number."""
+    logits = logits.reshape(logits.shape[0], -1)
+    count = logits.shape[1]
+    if count != config.output_count:
+        raise ValueError(
+            f"{config.weights} gives {count} values per image, and model.yaml lists {len(config.classes)} classes"
+        )
+    if config.classes:
+        return _log_odds(logits, config.classes)
+    return logits[:, 0].double()
+
+
+def stacked(pictures: Sequence[torch.Tensor]) -> torch.Tensor:
+    """As a batch with the channels last in memory, as networks want them, which saves a pass over it."""
+    return torch.stack([picture.permute(1, 2, 0) for picture in pictures]).permute(0, 3, 1, 2)
+
+
+def outcomes_of(scores: Sequence[float], crops: Sequence[Crop]) -> list[Outcome]:
+    """Each score, with how its crop was found."""
+    return [scored(score).of_crop(crop) for score, crop in zip(scores, crops, strict=True)]
+
+
+class NetworkScorer(StagedScorer[list[Crop]]):
+    """Crops images as the config says, and gives them to `score`, a function of normalised batches.
+
+    One that `takes_bytes` gets the batches as they are.
+    """
+
+    def __init__(
+        self, config: NetworkConfig, folder: Path, profile: Profile, score: Forward, *, takes_bytes: bool = False
+    ) -> None:
         if profile.device == "cpu":
             keep_freed_memory()
         self._score = score
-        self._normalise = normaliser(config, profile.device)
-        self._crop = _cropper(config, folder, profile.device)
+        self._shape = config.input_shape
+        self._normalise = None if takes_bytes else normaliser(config, profile.device)
+        self._crop = Cropper(config, folder, profile.device)
 
-    @torch.inference_mode()
     def prepare(self, samples: Sequence[ImageSample], hardware: Hardware) -> list[Crop]:
-        return self._crop(samples, hardware=hardware)
+        return self._crop(samples, self._shape, hardware)
 
     @torch.inference_mode()
     def run(self, prepared: list[Crop]) -> list[Outcome]:
-        # Stacked with the channels last, as the network wants them, which saves a pass over the batch.
-        batch = torch.stack([crop.pixels.permute(1, 2, 0) for crop in prepared]).permute(0, 3, 1, 2)
-        scores = self._score(self._normalise(batch)).tolist()
-        return [
-            scored(score)._replace(whole_frame=crop.whole_frame) for score, crop in zip(scores, prepared, strict=True)
-        ]
-
-
-def _cropper(config: NetworkConfig, folder: Path, device: str) -> Callable[..., list[Crop]]:
-    """Only a model that aligns imports OpenCV."""
-    if not config.align:
-        return partial(whole_frames, size=config.size, device=device)
-
-    import cv2
-
-    from raypad._images.aligning import EdgeFinder, aligned_crops
-    from raypad._images.learned_finder import Finder
-
-    cv2.setNumThreads(torch.get_num_threads())  # OpenCV would take every core of the node, whatever Ray has granted.
-    finder = Finder(read_weights(folder / config.finder), device) if config.finder else EdgeFinder()
-    return partial(aligned_crops, size=config.size, finder=finder, device=device)
+        batch = stacked([crop.pixels for crop in prepared])
+        if self._normalise:
+            batch = self._normalise(batch)
+        return outcomes_of(self._score(batch).tolist(), prepared)

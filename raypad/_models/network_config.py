@@ -1,49 +1,82 @@
 """What a network takes and gives, as its `model.yaml` says."""
 
 from collections.abc import Collection
-from typing import Annotated
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from raypad._datasets.labels import is_bona_fide
-from raypad._models.protocol import ModelConfig, Profile, require_file
-from raypad.errors import InputError
+from raypad._images.input_shapes import CropRounding, InputShape, Interpolation
+from raypad._models.aligning_config import AligningConfig
+from raypad._models.protocol import Profile, require_file
+
+_LEAST_SIDE = 8
+_MOST_SIDE = 4096
 
 _Positive = Annotated[float, Field(gt=0)]
+_Side = Annotated[int, Field(ge=_LEAST_SIDE, le=_MOST_SIDE)]
+_Size = _Side | tuple[_Side, _Side]
 
 
-class NetworkConfig(ModelConfig):
-    """The keys that all kinds of network share."""
+class NetworkConfig(AligningConfig):
+    """The keys that all kinds of network share.
+
+    A network gives a logit for each of `classes`. With none, it gives one number, whose direction `higher` says.
+    The keys from `resize` to `antialias` are those of `InputShape`, and None stands for its default.
+    """
 
     weights: str
     classes: tuple[str, ...] = ()
-    size: int = Field(384, ge=8, le=4096)
-    align: bool = False
-    finder: str | None = None
+    size: _Size = 384
+    resize: _Size | None = None
+    keep_proportions: bool | None = None
+    crop_rounding: CropRounding | None = None
+    interpolation: Interpolation | None = None
+    antialias: bool | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[_Positive, _Positive, _Positive] | None = None
 
     @field_validator("classes")
     @classmethod
     def _one_is_bona_fide(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
-        if sum(is_bona_fide(name) for name in classes) != 1:
+        if len(classes) == 1:
+            raise ValueError("for a single logit, leave `classes` out, and say with `higher` what a high one means")
+        if classes and sum(is_bona_fide(name) for name in classes) != 1:
             raise ValueError("exactly one class must be bona_fide")
         return classes
 
-    @property
-    def revision(self) -> int:
-        return 1 if self.finder else 0
+    @field_validator("size", "resize", mode="wrap")
+    @classmethod
+    def _one_message_for_both_forms(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(
+                f"give a number of pixels from {_LEAST_SIDE} to {_MOST_SIDE}, or two as [height, width]"
+            ) from None
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.classes and self.higher != "attack":
+            raise ValueError("with classes, the score is the log-odds of attack, so leave `higher` out")
+        if self.interpolation == "lanczos" and self.antialias is False:
+            raise ValueError("lanczos always antialiases, so leave `antialias` out")
+        return self
 
     @property
-    def uses_quads(self) -> bool:
-        return self.align
+    def input_shape(self) -> InputShape:
+        height, width = (self.size, self.size) if isinstance(self.size, int) else self.size
+        keys = {"resize", "keep_proportions", "crop_rounding", "interpolation", "antialias"}
+        return InputShape(height, width, **self.model_dump(include=keys, exclude_none=True))
+
+    @property
+    def output_count(self) -> int:
+        """How many numbers the network gives for an image."""
+        return len(self.classes) or 1
 
     def check(self, files: Collection[str], place: str) -> None:
         require_file(self.weights, files, place)
-        if self.finder:
-            require_file(self.finder, files, place)
-            if not self.align:
-                raise InputError(f"{place} names a finder, which has no use without `align: true`. Add that.")
+        super().check(files, place)
 
     def default_batch_size(self, profile: Profile) -> int:
         # On one core, two images stay in the cache and run several times as fast as thirty-two.

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from raypad._images.samples import ImageSample
+from raypad._images.samples import Crop, ImageSample
 from raypad._runtime.failures import FailureKind
 from raypad._runtime.options import Device, Higher, Options
 from raypad.errors import InputError
@@ -44,6 +44,10 @@ class Outcome(NamedTuple):
     decision: int | None = None
     whole_frame: bool | None = None
     decoder: str | None = None
+
+    def of_crop(self, crop: Crop) -> Self:
+        """With how the crop that the model saw was found."""
+        return self._replace(whole_frame=crop.whole_frame)
 
 
 def scored(score: float) -> Outcome:

@@ -15,7 +15,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from raypad._models.building import with_statistics
 from raypad._models.kinds.timm import TorchNetworkConfig
-from raypad._models.network import Forward, NetworkScorer, outputs
+from raypad._models.network import Forward, NetworkScorer, blank_batch, outputs, scores_from
 from raypad._models.protocol import Profile
 from raypad.method import Method
 
@@ -44,11 +44,12 @@ def for_method(
         fold_batch_norms(method)
     method.to(profile.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if is_built_in and half:
-        cast_weights_once(method, _blank_batch(1, config, profile))
+        cast_weights_once(method, blank_batch(1, config, profile.device))
     forward = _compiled(method, config, profile) if profile.compiled else method
 
     def score(images: torch.Tensor) -> torch.Tensor:
-        return method.score(outputs(forward, images, half=half))
+        logits = outputs(forward, images, half=half)
+        return method.score(logits) if config.classes else scores_from(logits, config)
 
     return NetworkScorer(with_statistics(config), folder, profile, score)
 
@@ -106,7 +107,7 @@ def cast_weights_once(network: nn.Module, example: torch.Tensor) -> None:
 def _compiled(method: Method, config: TorchNetworkConfig, profile: Profile) -> Forward:
     """It is compiled now, under the start's time limit, and for one shape: a short batch is padded."""
     batch_size = config.batch_size or config.default_batch_size(profile)
-    padded = _blank_batch(batch_size, config, profile)
+    padded = blank_batch(batch_size, config, profile.device)
     compiled = torch.compile(method, dynamic=False)
 
     def forward(images: torch.Tensor) -> torch.Tensor:
@@ -118,8 +119,3 @@ def _compiled(method: Method, config: TorchNetworkConfig, profile: Profile) -> F
 
     outputs(forward, padded.clone(), half=profile.precision == "float16")
     return forward
-
-
-def _blank_batch(images: int, config: TorchNetworkConfig, profile: Profile) -> torch.Tensor:
-    channels_last = torch.zeros(images, config.size, config.size, 3, device=profile.device)
-    return channels_last.permute(0, 3, 1, 2)

@@ -91,7 +91,7 @@ def test_resizing_gives_exactly_torchvisions_pixels(size, is_planar):
     import torch
     from torchvision.transforms.v2.functional import resize
 
-    from raypad._images.cropping import resized
+    from raypad._images.resizing import resized
 
     noise = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (61, 83, 3), np.uint8)).permute(2, 0, 1)
     if is_planar:

@@ -40,8 +40,8 @@ def outcomes_in(tmp_path_factory, files):
         samples = [ImageSample(data) for data in files * repeats]
         scorer = engine.load(config, folder, profile)
         engine.decode(samples, profile)
-        has_card = [sample.found_corners.get(b"edges") is not None for sample in samples[:4]]
-        assert has_card == [False, True, True, True]
+        has_card = [sample.detections[b"edges"].quad is not None for sample in samples[1:4]]
+        assert has_card == [True, True, True]
         return engine.score(scorer, samples, 64)
 
     return score

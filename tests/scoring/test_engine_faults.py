@@ -211,9 +211,9 @@ def test_an_image_too_large_to_decode_fails_alone(engine, monkeypatch):
 
 @pytest.mark.slow
 def test_an_image_too_large_to_search_fails_alone(engine, monkeypatch, tmp_path):
-    from raypad._images import aligning
-    from raypad._models.network_config import NetworkConfig
+    from raypad._images import edge_finder
     from raypad._models.network import NetworkScorer
+    from raypad._models.network_config import NetworkConfig
 
     def find_card(small):
         if small.mean() == 1:
@@ -223,7 +223,7 @@ def test_an_image_too_large_to_search_fails_alone(engine, monkeypatch, tmp_path)
         def load(self, folder, profile):
             return NetworkScorer(self, folder, profile, lambda batch: 255 * batch.mean(dim=(1, 2, 3)))
 
-    monkeypatch.setattr(aligning, "find_card", find_card)
+    monkeypatch.setattr(edge_finder, "find_card", find_card)
     scorer = engine.load(BrightnessConfig(kind="brightness", weights="", size=8, align=True), tmp_path, CPU)
     outcomes = run(engine, scorer, greys(4))
     assert scores_of(outcomes) == pytest.approx([0, None, 2, 3])

@@ -201,7 +201,7 @@ def test_each_way_of_cropping(gpu, tmp_path, photos, crop, profile):
 
 @pytest.mark.parametrize("model", ["quads", "edges", "learned finder", "python"])
 def test_no_cpu_heavy_step_holds_the_device(gpu, tmp_path, photos, monkeypatch, model):
-    from raypad._images import aligning, learned_finder
+    from raypad._images import aligning, edge_finder, learned_finder
 
     turns = []
     calls = []
@@ -224,7 +224,7 @@ def test_no_cpu_heavy_step_holds_the_device(gpu, tmp_path, photos, monkeypatch, 
         monkeypatch.setattr(owner, name, watched)
 
     monkeypatch.setattr(SharedHardware, "device_turn", watched_turn)
-    watch(aligning, "find_card")
+    watch(edge_finder, "find_card")
     watch(aligning, "plan_warp")
     watch(learned_finder, "quad_of")
     watch(ImageSample, "array")

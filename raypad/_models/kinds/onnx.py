@@ -1,9 +1,7 @@
 """`kind: onnx`: an exported network, run by onnxruntime."""
 
 from pathlib import Path
-from typing import Literal, Self
-
-from pydantic import model_validator
+from typing import Literal
 
 from raypad._models.network_config import NetworkConfig
 from raypad._models.protocol import Profile, Scorer
@@ -15,41 +13,29 @@ class OnnxConfig(NetworkConfig):
     weights: str = "model.onnx"
     layout: Literal["nchw", "nhwc"] = "nchw"
 
-    @model_validator(mode="after")
-    def _logits_have_a_direction(self) -> Self:
-        if self.classes and self.higher != "attack":
-            raise ValueError("with classes, the score is the log-odds of attack, so leave `higher` out")
-        return self
-
     def own_causes(self, profile: Profile) -> dict[str, object]:
-        """Reference scores from a GPU that lack this cause were made with TF32."""
+        """Reference scores from a GPU that lack the cause `tf32` were made with TF32."""
+        causes = super().own_causes(profile)
         if profile.device == "cuda" and profile.precision == "float32":
-            return {"tf32": False}
-        return {}
+            causes["tf32"] = False
+        return causes
 
     def load(self, folder: Path, profile: Profile) -> Scorer:
         import torch
 
-        from raypad._models.network import NetworkScorer
+        from raypad._models.network import NetworkScorer, blank_batch, scores_from
         from raypad._models.onnx_session import open_session, run_session
-        from raypad.method import _log_odds
 
         session = open_session(folder / self.weights, profile)
-
-        def outputs(images: torch.Tensor) -> torch.Tensor:
-            if self.layout == "nhwc":
-                images = images.permute(0, 2, 3, 1)
-            return run_session(session, images)
+        takes_bytes = session.get_inputs()[0].type == "tensor(uint8)"
+        if takes_bytes and (self.mean or self.std):
+            raise ValueError(f"{self.weights} takes bytes, so leave `mean` and `std` out of model.yaml")
 
         def score(images: torch.Tensor) -> torch.Tensor:
-            if self.classes:
-                return _log_odds(outputs(images), self.classes)
-            return outputs(images)[:, 0]
+            if self.layout == "nhwc":
+                images = images.movedim(-3, -1)
+            return scores_from(run_session(session, images), self)
 
-        blank = torch.zeros(1, 3, self.size, self.size, device=profile.device)
-        count = outputs(blank).shape[1]
-        if count != (len(self.classes) or 1):
-            raise ValueError(
-                f"{self.weights} gives {count} values per image, and model.yaml lists {len(self.classes)} classes"
-            )
-        return NetworkScorer(self, folder, profile, score)
+        blank = blank_batch(1, self, profile.device)
+        score(blank.byte() if takes_bytes else blank)  # A network that does not fit its config fails to start.
+        return NetworkScorer(self, folder, profile, score, takes_bytes=takes_bytes)

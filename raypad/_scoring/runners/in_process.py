@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from raypad._images.finders import named_finder
 from raypad._images.perturbations import Steps, perturbed
 from raypad._images.samples import ImageSample
-from raypad._models.network_config import NetworkConfig
+from raypad._models.aligning_config import AligningConfig
 from raypad._models.programs import BatchError, StartError
 from raypad._models.protocol import ModelConfig, Outcome, Profile, Scorer
 from raypad._models.staged_scorer import StagedScorer
@@ -52,7 +53,7 @@ class Engine:
         self._decoders: dict[Profile, BatchDecoder] = {}
         self._models: WeakKeyDictionary[Scorer, _ModelState] = WeakKeyDictionary()
         self._proven: set[tuple[Profile, str]] = set()
-        self._finds_edges = False
+        self._finder_names: frozenset[str] = frozenset()
 
     def load(self, config: ModelConfig, folder: Path, profile: Profile) -> Scorer:
         """Raises StartError for a model that does not load on a sound machine."""
@@ -62,16 +63,16 @@ class Engine:
                 self._proven.add((profile, config.kind))
             scorer = _load_or_blame(config, folder, profile)
         self._models[scorer] = _ModelState(profile)
-        if isinstance(config, NetworkConfig) and config.align and not config.finder:
-            self._finds_edges = True
+        if isinstance(config, AligningConfig) and config.finder_name:
+            self._finder_names |= {config.finder_name}
         return scorer
 
     def decode(self, samples: Sequence[ImageSample], profile: Profile) -> None:
         """Images that memory does not hold together are left undecoded, and `score` takes them in smaller batches."""
         with suppress(_NoMemoryError):
             self._decode_all(samples, profile)
-        if self._finds_edges:
-            self._find_cards([sample for sample in samples if sample.pixels is not None])
+        for name in self._finder_names:
+            self._find_cards([sample for sample in samples if sample.pixels is not None], name, profile)
 
     def perturb(self, samples: Sequence[ImageSample], steps: Steps) -> list[ImageSample]:
         """Decoded samples of these after the steps. The originals are decoded only if `decode` has not had them."""
@@ -111,12 +112,12 @@ class Engine:
                 raise _NoMemoryError(one_line(error)) from None
             raise
 
-    def _find_cards(self, samples: Sequence[ImageSample]) -> None:
+    def _find_cards(self, samples: Sequence[ImageSample], finder_name: str, profile: Profile) -> None:
         """Ahead of the models, whose batches may be too small to keep the CPU's threads busy."""
-        from raypad._images.aligning import EdgeFinder, corners_of_each
+        from raypad._images.aligning import find_cards
 
         try:
-            corners_of_each(samples, EdgeFinder(), self._hardware)
+            find_cards(samples, named_finder(finder_name, profile.device), self._hardware)
         except Exception as error:  # Any other fault is met again when the images are scored, and dealt with there.
             exit_if_device_is_lost(error)
 

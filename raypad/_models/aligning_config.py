@@ -1,0 +1,39 @@
+"""The keys of a model that can be shown the card alone, in place of the whole photo."""
+
+from collections.abc import Collection
+
+from raypad._images import finders
+from raypad._models.protocol import ModelConfig, require_file
+from raypad.errors import InputError
+
+
+class AligningConfig(ModelConfig):
+    """`finder` is the name of one of raypad's, or a file in the model's folder. With none, it is `edges`."""
+
+    align: bool = False
+    finder: str | None = None
+
+    @property
+    def finder_file(self) -> str | None:
+        return None if self.finder in finders.NAMES else self.finder
+
+    @property
+    def finder_name(self) -> str | None:
+        """None for a model that does not align, or has a finder of its own."""
+        if not self.align or self.finder_file:
+            return None
+        return self.finder or finders.EDGES
+
+    @property
+    def revision(self) -> int:
+        return 1 if self.finder_file else 0
+
+    @property
+    def uses_quads(self) -> bool:
+        return self.align
+
+    def check(self, files: Collection[str], place: str) -> None:
+        if self.finder_file:
+            require_file(self.finder_file, files, place)
+        if self.finder and not self.align:
+            raise InputError(f"{place} names a finder, which has no use without `align: true`. Add that.")
