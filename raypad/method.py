@@ -31,11 +31,13 @@ class Method(torch.nn.Module):
     """A network, its loss and its score. Unless those two are overridden, `forward` gives a logit for each class.
 
     `architecture` is the backbone that is used unless the user names one. `made_classes` are those that `augment`
-    makes, which the data need not have.
+    makes, which the data need not have. With `patches` (1, 4, 9 or 16), each image has that many squares below it,
+    cut from the photo at its own resolution. It is then (1 + patches) times as high as it is wide.
     """
 
     architecture: ClassVar[str | None] = None
     made_classes: ClassVar[tuple[str, ...]] = ()
+    patches: ClassVar[int] = 0
 
     def __init__(self, setting: Setting) -> None:
         super().__init__()
@@ -70,7 +72,7 @@ class Classifier(Method):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        self.network = setting.backbone(num_classes=len(setting.classes))
+        self.network = setting.backbone(num_classes=len(setting.classes) or 1)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         features = self.network.forward_features(images)

@@ -12,7 +12,7 @@ from typing import Literal, Self
 from raypad._runtime import ray_private
 from raypad._runtime.console import counted, say
 from raypad._runtime.nodes import Bundle, Node, describe_bundle, describe_nodes, room_for, this_machine
-from raypad._runtime.options import NODE_TIMEOUT_SECONDS, Device, ExecutorChoice, ServiceOptions
+from raypad._runtime.options import NODE_TIMEOUT_SECONDS, ClusterOptions, Device, ExecutorChoice
 from raypad._runtime.ray_start import joined_cluster, private_cluster, private_cluster_is_up
 from raypad._runtime.workers import InProcess, OnRay, Workers
 from raypad.errors import InputError
@@ -36,7 +36,7 @@ class Cluster:
         os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
 
     @classmethod
-    def from_options(cls, options: ServiceOptions) -> Self:
+    def from_options(cls, options: ClusterOptions) -> Self:
         return cls(options.address, options.node_timeout)
 
     def __enter__(self) -> Self:

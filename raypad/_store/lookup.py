@@ -37,7 +37,7 @@ def _read_scores(stored: StoredTable, only_of: pa.Table | None) -> pa.Table:
     table = stored.read()
     if table is None:
         return SCHEMA.empty_table()
-    table = table.select(SCHEMA.names)
+    table = all_rows([table])
     if only_of is None:
         return table
     return table.filter(pc.is_in(table[IMAGE], only_of[IMAGE]))

@@ -16,7 +16,7 @@ from raypad._store import format1
 from raypad._store.image_index import IMAGE, ImageIndex, IndexTable, read_units, sources_of
 from raypad._store.kept_runs import KeptRuns
 from raypad._store.layout import Store
-from raypad._store.score_tables import SCHEMA, SCORES, SCORES_WITH_ROWS, ScoreStore
+from raypad._store.score_tables import SCHEMA, SCORES, SCORES_WITH_ROWS, ScoreStore, all_rows
 from raypad._store.table_folders import TableFolder
 from raypad._store.usage import Usage
 
@@ -84,7 +84,7 @@ class Pruner:
             kind = stored.kind
             if kind == SCORES_WITH_ROWS:  # The index must not be given part of a unit.
                 kind = SCORES
-                table = table.select(SCHEMA.names)
+                table = all_rows([table])
             kept_rows = table.filter(_are_among(table[IMAGE], used))
             unused.add(stored.file, share=1 - len(kept_rows) / stored.rows)
             if len(kept_rows) < stored.rows and self.store.writable:

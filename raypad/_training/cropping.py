@@ -86,7 +86,7 @@ class Cropper:
             return CroppedExample(_report(example, sample, whole_frame=False))
 
         model = self._task.model
-        cropped = crop(sample, model.size, model.align, finder=self._finder)
+        cropped = crop(sample, model.input_shape, model.align, finder=self._finder)
         report = _report(example, sample, whole_frame=bool(cropped.whole_frame))
         target = _corners_in_shares(sample) if self._task.targets is TargetKind.CORNERS else example.target
         if target is None:

@@ -15,6 +15,7 @@ from raypad._runtime.options.fields import (
 )
 from raypad._runtime.options.groups import (
     NODE_TIMEOUT_SECONDS,
+    ClusterOptions,
     ExecutorOptions,
     RateOptions,
     RecordOptions,
@@ -29,6 +30,7 @@ from raypad._runtime.options.yaml_files import read_yaml
 __all__ = [
     "NODE_TIMEOUT_SECONDS",
     "SKIPPED_COLUMN",
+    "ClusterOptions",
     "ColumnOptions",
     "Device",
     "ExecutorChoice",

@@ -55,13 +55,18 @@ class RateOptions(SliceOptions):
     convention: Literal["raypad", "bob", "pyeer"] = option("raypad", "", "Whose EER and operating points to use.")
 
 
-class ServiceOptions(Options):
-    """Which Ray cluster to work on, and which MLflow to log to."""
+class ClusterOptions(Options):
+    """Which Ray cluster to work on."""
 
     address: str | None = option(None, "ADDRESS", "The Ray cluster to join, or 'local' for a private one.")
     node_timeout: float = option(
         NODE_TIMEOUT_SECONDS, "SECONDS", "How long to wait for a joined cluster to add the first node needed.", gt=0
     )
+
+
+class ServiceOptions(ClusterOptions):
+    """Which Ray cluster to work on, and which MLflow to log to."""
+
     tracking: bool = option(True, "", "Log the run to MLflow.")
     tracking_uri: str | None = option(
         None, "URI", "MLflow's address, else MLFLOW_TRACKING_URI, else a local mlflow.db."
