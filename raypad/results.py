@@ -34,6 +34,7 @@ __all__ = [
     "Slice",
     "Spread",
     "Threshold",
+    "WeakSpot",
 ]
 
 
@@ -138,6 +139,23 @@ class Threshold(_Record):
     value: float | None
     infinity: Literal["+inf", "-inf"] | None = None
     source: str
+
+
+class WeakSpot(_Record):
+    """Images that one threshold gets wrong more often than the others of their class, by more than chance explains.
+
+    They are those of one slice, whose `breakdown` may cross two columns, and is empty for all images. `label` is
+    `bona_fide`, a species, or None for all attacks.
+    """
+
+    threshold: str
+    breakdown: str
+    value: str
+    label: str | None
+    errors: int
+    total: int
+    other_errors: int
+    other_total: int
 
 
 class Differential(_Record):
@@ -265,7 +283,8 @@ class Result(_Record):
     """One model on one dataset.
 
     `unranked` is the reason when it shows as N/A. `signature` names everything that the rates depend on. `by` is keyed
-    by breakdown and then by value, and `differentials` by breakdown and then by threshold.
+    by breakdown and then by value, and `differentials` by breakdown and then by threshold. `weak_spots` begins with
+    the weakest, and is None where none were looked for.
     """
 
     model: str
@@ -290,6 +309,7 @@ class Result(_Record):
     overall: Slice
     by: dict[str, dict[str, Slice]] = {}
     differentials: dict[str, dict[str, Differential]] = {}
+    weak_spots: list[WeakSpot] | None = None
 
 
 class Comparison(_Record):

@@ -21,6 +21,7 @@ class SliceDetail(_DetailRecord):
 
     `av_rank` holds the pooled AV_rank of each bootstrap replicate. `subjects` counts those of the smaller class.
     `extrapolated` names each BPCER_AP for which the attacks are too few, so that its interval may be too narrow.
+    `accepted` counts the images of each label that each threshold of `Detail.ladder` accepts. See `packed_counts`.
     """
 
     pooled: Trace | None = None
@@ -28,6 +29,7 @@ class SliceDetail(_DetailRecord):
     av_rank: list[float | None] = []
     subjects: int = 0
     extrapolated: list[str] = []
+    accepted: dict[str, list[int]] = {}
 
 
 class Histogram(_DetailRecord):
@@ -38,11 +40,17 @@ class Histogram(_DetailRecord):
 
 
 class Example(_DetailRecord):
-    """An image that scored most like the other class."""
+    """An image at either end of a group's scores.
+
+    The group is the images of its `label` in one slice or, if `pooled`, all the attacks there.
+    """
 
     filename: str
     label: str
     score: float
+    breakdown: str = ""
+    value: str = ""
+    pooled: bool = False
 
 
 class Past(_DetailRecord):
@@ -55,13 +63,22 @@ class Past(_DetailRecord):
 
 
 class Detail(_DetailRecord):
-    """What goes with one result. `by` has the keys of `Result.by`."""
+    """What goes with one result. `by` has the keys of `Result.by`.
+
+    `worst` has each group's images that scored most like the other class, and then the one that scored least so.
+    No other field names an image, so erasure looks only there.
+
+    `ladder` has thresholds along the whole curve, from the strictest to the most lenient. None is an image's score.
+    Those of `Result.thresholds` may be, so `stand_ins` has a number for each that is not, and gives the same counts.
+    """
 
     overall: SliceDetail = SliceDetail()
     by: dict[str, dict[str, SliceDetail]] = {}
     histogram: Histogram | None = None
     worst: list[Example] = []
     history: list[Past] = []
+    ladder: list[float] = []
+    stand_ins: dict[str, float] = {}
 
 
 class Details(_DetailRecord):

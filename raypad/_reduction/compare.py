@@ -69,7 +69,7 @@ def reduce_models(
             scores,
             request,
             workers,
-            extras=replace(extras, rows_to=rows_to),
+            extras=replace(extras, rows_to=rows_to, explain=not scores.perturbation),
             carried=carried.get(scores.model, {}),
             excluded=excluded,
         )

@@ -5,7 +5,7 @@ The driver holds counts for each range and cell, and never a run. Those tell it 
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import groupby
 from typing import NamedTuple
@@ -84,6 +84,18 @@ def _merge_range(
 def _count_below(runs: Sequence[SortedRun], cuts: Floats) -> Counts:
     """A row for each cut, and a column for each cell."""
     return np.array([count_to([run], cuts, inclusive=False) for run in runs]).T
+
+
+def _nearest_scores(runs: Sequence[SortedRun], cuts: Floats) -> tuple[Floats, Floats]:
+    """The highest score under each cut, and the lowest that is not under it. An infinity stands for none."""
+    under = np.full(len(cuts), -np.inf)
+    over = np.full(len(cuts), np.inf)
+    for run in runs:
+        if len(run):
+            positions = run.scores.searchsorted(cuts)
+            np.maximum(under, run.scores[positions - 1], out=under, where=positions > 0)
+            np.minimum(over, run.scores.take(positions, mode="clip"), out=over, where=positions < len(run))
+    return under, over
 
 
 class Merged:
@@ -213,11 +225,28 @@ class Merged:
 
     def below(self, cuts: Floats) -> Counts:
         """How many images score under each cut: a row for each cut, and a column for each cell."""
-        range_of_cut = self._splitters.searchsorted(cuts, "right")
-        answers = {}
-        for index in set(range_of_cut.tolist()):
-            answers[index] = self._workers.submit(_count_below, self._ranges[index], cuts[range_of_cut == index])
+        range_of_cut, answers = self._ask_about(cuts, _count_below)
         counts = self._counts_before[range_of_cut]
         for index, answer in answers.items():
             counts[range_of_cut == index] += self._workers.get(answer)
         return counts
+
+    def gaps(self, cuts: Floats) -> list[tuple[float, float]]:
+        """For each cut, the highest score under it and the lowest that is not. An infinity stands for none."""
+        range_of_cut, answers = self._ask_about(cuts, _nearest_scores)
+        gaps = np.empty((len(cuts), 2))
+        for index, answer in answers.items():
+            under, over = self._workers.get(answer)
+            gaps[range_of_cut == index, 0] = np.maximum(under, self._highest[:index].max(initial=-np.inf))
+            gaps[range_of_cut == index, 1] = np.minimum(over, self._lowest[index + 1 :].min(initial=np.inf))
+        return [(under, over) for under, over in gaps.tolist()]
+
+    def _ask_about(
+        self, cuts: Floats, question: Callable[[Sequence[SortedRun], Floats], object]
+    ) -> tuple[Counts, dict[int, Handle]]:
+        """The range that holds each cut, and what each such range answers about its own."""
+        range_of_cut = self._splitters.searchsorted(cuts, "right")
+        answers = {}
+        for index in set(range_of_cut.tolist()):
+            answers[index] = self._workers.submit(question, self._ranges[index], cuts[range_of_cut == index])
+        return range_of_cut, answers

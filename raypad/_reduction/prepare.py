@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from raypad._datasets.tables.columns import as_text, encode, hashes
 from raypad._datasets.tables.where import Condition
 from raypad._metrics.curve import Floats
-from raypad._metrics.detail import Example
 from raypad._metrics.hashing import HASHES_AT_ONCE, Hashes, mix
 from raypad._reduction.buckets import scatter_hashes
 from raypad._reduction.cell_labels import WrittenLabel
@@ -23,7 +22,7 @@ from raypad._reduction.image_counts import ImageCounts, count_images, count_valu
 from raypad._reduction.rows import FAILED, Cell, Rows, RowSelection, select
 from raypad._reduction.runs import SortedRun, sort_run
 from raypad._reduction.scores import Part, table_of
-from raypad._reduction.worst_examples import worst_in_part
+from raypad._reduction.worst_examples import CellEnds, ends_of_part
 from raypad._runtime import files
 from raypad._runtime.failures import FailureKind
 
@@ -64,7 +63,7 @@ class Tally:
     extremes: list[float] = field(default_factory=list)  # each run's lowest and highest finite score
     samples: list[Floats] = field(default_factory=list)
     failures: list[pa.Table] = field(default_factory=list)
-    worst: list[Example] = field(default_factory=list)
+    ends: CellEnds = field(default_factory=CellEnds)
 
     def add(self, other: "Tally") -> None:
         for name, value in vars(other).items():
@@ -104,7 +103,7 @@ def prepare(part: Part, selection: RowSelection, options: PartOptions) -> list[A
         listed_rows = np.arange(min(len(failures), options.most_failures))
         tally.failures = [failures.drop_columns("score").take(listed_rows)]
         if options.with_examples:
-            tally.worst = worst_in_part(rows)
+            tally.ends = ends_of_part(rows, runs)
         if options.repeat_buckets:
             # Repeats are looked for among all rows that have a name, whatever `--where` selects.
             if len(rows.table) < len(table) or table["filename"].null_count:

@@ -18,6 +18,7 @@ from raypad._reduction import diagnostics, label_notes, resample, score_notes
 from raypad._reduction.cell_labels import read_labels
 from raypad._reduction.curves import LocatedCurve, bin_edges, locate_curves
 from raypad._reduction.describe import DescribedSlice, Evidence, describe_slices
+from raypad._reduction.explaining import Explainer
 from raypad._reduction.histogram import score_histogram
 from raypad._reduction.merge import Merged, choose_splitters
 from raypad._reduction.prepare import Tally
@@ -27,7 +28,6 @@ from raypad._reduction.resample import GroupSampler, ImageSampler, Sampler
 from raypad._reduction.rows import Cell, RowSelection, no_rows
 from raypad._reduction.scores import Scores
 from raypad._reduction.slices import SliceCells, View, cut_slices
-from raypad._reduction.worst_examples import worst_overall
 from raypad._runtime.failures import FailureKind
 from raypad._runtime.workers import Workers
 from raypad.results import Differential, Images, Result, Slice, Threshold
@@ -44,9 +44,13 @@ class FixedThreshold(NamedTuple):
 
 @dataclass(frozen=True)
 class Extras:
-    """What to make beside the rates: data for figures, and a copy of the rows under the prefix `rows_to`."""
+    """What to make beside the rates: data for figures, and a copy of the rows under the prefix `rows_to`.
+
+    `explain` looks for a detector's weak spots, and with `figures` adds a ladder of thresholds and example images.
+    """
 
     figures: bool = False
+    explain: bool = False
     rows_to: str | None = None
 
 
@@ -74,7 +78,8 @@ def reduce_scores(
 ) -> Reduction:
     """`carried` thresholds were chosen elsewhere. `excluded` is that of `RowSelection`."""
     selection = row_selection(scores, request, excluded)
-    prepared = prepare_parts(scores, selection, workers, with_examples=extras.figures, rows_to=extras.rows_to)
+    with_examples = extras.figures and extras.explain
+    prepared = prepare_parts(scores, selection, workers, with_examples=with_examples, rows_to=extras.rows_to)
     tally = prepared.tally
     if not tally.total:
         raise no_rows(selection.place, request.where)
@@ -118,9 +123,16 @@ def reduce_scores(
     )
     described = describe_slices(slices, evidence)
     failures = pa.concat_tables(tally.failures).sort_by("filename") if tally.failures else None
+    result = _result(prepared, evidence, described, thresholds, failures, overall_view)
+    detail = _detail(tally, evidence, described, slices[OVERALL], extras)
+    if extras.explain and not result.unranked:
+        explainer = Explainer(prepared, selection, workers, cells=cells, slices=slices, evidence=evidence)
+        result = explainer.with_weak_spots(result)
+        if extras.figures:
+            detail = explainer.with_ladder_and_examples(detail, result)
     return Reduction(
-        result=_result(prepared, evidence, described, thresholds, failures, overall_view),
-        detail=_detail(tally, evidence, described, slices[OVERALL], extras),
+        result=result,
+        detail=detail,
         operating=operating,
         replicates=described[OVERALL].replicates,
         failures=failures,
@@ -298,7 +310,6 @@ def _detail(
         overall=described[OVERALL].detail,
         by=_by_breakdown({key: described[key].detail for key in described}),
         histogram=histogram,
-        worst=worst_overall(tally.worst, evidence.higher),
     )
 
 

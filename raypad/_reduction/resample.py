@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -33,6 +34,10 @@ class Sampler(Protocol):
         ...
 
     def count_subjects(self, cells: Sequence[int]) -> int: ...
+
+    def independent_images(self, cells: Sequence[int]) -> float:
+        """How many independent images these are worth if each subject's are all right or all wrong (Kish's size)."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,14 @@ class ImageSampler:
 
     def count_subjects(self, cells: Sequence[int]) -> int:
         return len(set(self.subjects[self._rows_of(cells)].tolist()))
+
+    def independent_images(self, cells: Sequence[int]) -> float:
+        by_subject = np.bincount(self._subject_numbers[self._rows_of(cells)]).astype(float)
+        return float(by_subject.sum() ** 2 / np.square(by_subject).sum())
+
+    @cached_property
+    def _subject_numbers(self) -> NDArray[np.intp]:
+        return np.unique(self.subjects, return_inverse=True)[1]
 
     def _rows_of(self, cells: Sequence[int]) -> NDArray[np.intp]:
         return np.concatenate([self._rows_by_cell[cell] for cell in cells])
@@ -197,3 +210,16 @@ class GroupSampler:
         lowest_hashes = self._lowest_hashes[list(cells)].min(axis=0)
         groups_in_use = np.count_nonzero(lowest_hashes < _NO_HASH)
         return round(float(_GROUPS * groups_in_use / (lowest_hashes / float(_NO_HASH)).sum()))
+
+    def independent_images(self, cells: Sequence[int]) -> float:
+        """An estimate, with a standard error of about 9%: the larger the subjects, the more uneven the groups."""
+        by_group = self._images_by_group[list(cells)].sum(axis=0)
+        images = float(by_group.sum())
+        squared_subject_sizes = _GROUPS * float(by_group.var(ddof=1))
+        return images**2 / max(squared_subject_sizes, images)
+
+    @cached_property
+    def _images_by_group(self) -> Counts:
+        """A row for each cell."""
+        counts: Counts = self._cell_counts.sum(axis=1)
+        return counts

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 from raypad._datasets.labels import BONA_FIDE, usual_spellings
-from raypad._metrics.keys import GROUPS, OVERALL, SliceKey
+from raypad._metrics.keys import GROUPS, OVERALL, SliceKey, is_identifying
 from raypad._reduction.request import Request
 from raypad._reduction.rows import Cell
 from raypad._runtime.text import folded
@@ -46,10 +47,16 @@ class SliceCells:
         """All attacks as one class, or None if the slice lacks either class."""
         if not self.species_views:
             return None
+        return View(self.present[BONA_FIDE], self.of_label(None))
+
+    def of_label(self, label: str | None) -> tuple[int, ...]:
+        """The cells that are present of one label, or with None of all attacks."""
+        if label is not None:
+            return self.present.get(label, ())
         attacks: list[int] = []
         for name in self.species:
             attacks += self.present[name]
-        return View(self.present[BONA_FIDE], tuple(attacks))
+        return tuple(attacks)
 
 
 def cut_slices(
@@ -59,7 +66,11 @@ def cut_slices(
     values = _values_by_column(cells, request.by, totals)
     numbers_by_slice = {OVERALL: list(range(len(cells)))}
     for breakdown in request.breakdowns:
-        for key, numbers in _breakdown_slices(breakdown, values):
+        of_breakdown = _breakdown_slices(breakdown, values)
+        if len(of_breakdown) > _MOST_SLICES:
+            name = ",".join(breakdown)
+            raise InputError(f"--by {name} makes {len(of_breakdown):,} slices; the limit is {_MOST_SLICES:,}.")
+        for key, numbers in of_breakdown:
             if numbers_by_slice.setdefault(key, numbers) != numbers:
                 raise InputError(f"Two slices of --by {key[0]} would be named {key[1]!r}. Take the commas out of one.")
     for name, countries in request.groups.items():
@@ -67,7 +78,26 @@ def cut_slices(
         numbers = [number for number, country in enumerate(values["country"]) if folded(country) in wanted]
         if numbers:
             numbers_by_slice[GROUPS, name] = numbers
+    return _with_labels(numbers_by_slice, cells, kept)
 
+
+def cross_slices(
+    cells: Sequence[Cell], request: Request, *, totals: Mapping[Cell, int], kept: Mapping[Cell, int]
+) -> dict[SliceKey, SliceCells]:
+    """The slices that were not asked for: of each column of `--by` alone, and of every two. None names a person."""
+    values = _values_by_column(cells, request.by, totals)
+    columns = [column for column in request.by if not is_identifying(column) and len(set(values[column])) > 1]
+    asked = {frozenset(breakdown) for breakdown in request.breakdowns}
+    numbers_by_slice = {}
+    for breakdown in [*combinations(columns, 1), *combinations(columns, 2)]:
+        if frozenset(breakdown) not in asked:
+            numbers_by_slice |= dict(_breakdown_slices(breakdown, values))
+    return _with_labels(numbers_by_slice, cells, kept)
+
+
+def _with_labels(
+    numbers_by_slice: Mapping[SliceKey, Sequence[int]], cells: Sequence[Cell], kept: Mapping[Cell, int]
+) -> dict[SliceKey, SliceCells]:
     slices = {}
     for key, numbers in numbers_by_slice.items():
         present = [number for number in numbers if kept[cells[number]]]
@@ -93,8 +123,6 @@ def _breakdown_slices(breakdown: Sequence[str], values: Mapping[str, list[str]])
     columns = [values[column] for column in breakdown]
     for number, combination in enumerate(zip(*columns, strict=True)):
         numbers_by_combination[combination].append(number)
-    if len(numbers_by_combination) > _MOST_SLICES:
-        raise InputError(f"--by {name} makes {len(numbers_by_combination):,} slices; the limit is {_MOST_SLICES:,}.")
     ordered = sorted(numbers_by_combination.items())
     return [((name, ",".join(combination)), numbers) for combination, numbers in ordered]
 
