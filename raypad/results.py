@@ -12,6 +12,7 @@ __all__ = [
     "Change",
     "Clips",
     "Comparison",
+    "CropCounts",
     "CrossValidation",
     "Differential",
     "Drift",
@@ -165,13 +166,22 @@ class Differential(_Record):
     garbe: float
 
 
+class CropCounts(_Record):
+    """The images of one label that were to be cropped to their card. The last two kinds were scored as whole frames."""
+
+    total: int
+    doubtful: int = 0  # the finder was not sure of its corners
+    not_found: int = 0
+
+
 class Images(_Record):
-    """What became of every image. With `--per`, all but `whole_frame` and `seen_in_training` count clips."""
+    """What became of every image. With `--per`, all but `whole_frame`, `crops` and `seen_in_training` count clips."""
 
     total: int  # before any exclusion
     failed: int
     excluded: int = 0
-    whole_frame: int = 0  # scored without cropping, because no card was found in them
+    whole_frame: int = 0  # scored without cropping, because no card was found in them, or only doubtfully
+    crops: dict[str, CropCounts] = {}  # by label, for a model that aligns
     seen_in_training: int = 0
     unknown: int = 0  # filenames that only one of the joined tables has, which are not evaluated
     repeated: int = 0  # filenames with several rows
