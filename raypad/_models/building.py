@@ -11,6 +11,7 @@ import timm
 import torch
 from torch.overrides import TorchFunctionMode
 
+from raypad._images.input_shapes import Size
 from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.methods import NAMES
 from raypad.method import Method, Setting
@@ -27,7 +28,7 @@ _RANDOM_FILLS = (
 )
 
 
-def backbone(architecture: str | None, size: int, **options: Any) -> Any:
+def backbone(architecture: str | None, size: Size, **options: Any) -> Any:
     if architecture is None:
         raise ValueError("the method asks for a backbone, and no architecture is named")
     if not timm.is_model(architecture):
@@ -63,7 +64,8 @@ def method_class(method: str, folder: Path) -> type[Method]:
 def build(kind: type[Method], config: TorchNetworkConfig, make_backbone: Callable[..., Any] | None = None) -> Method:
     """By default the backbone has no starting weights."""
     make_backbone = make_backbone or partial(backbone, config.architecture, config.size)
-    return kind(Setting(classes=config.classes, size=config.size, backbone=make_backbone))
+    longer_side = max(config.input_shape.height, config.input_shape.width)
+    return kind(Setting(classes=config.classes, size=longer_side, backbone=make_backbone))
 
 
 def without_random_weights() -> TorchFunctionMode:

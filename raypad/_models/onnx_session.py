@@ -43,7 +43,7 @@ def run_session(session: Any, images: torch.Tensor) -> torch.Tensor:
             model_input.name,
             device_type=part.device.type,
             device_id=part.device.index or 0,
-            element_type=np.float32,
+            element_type=np.uint8 if part.dtype == torch.uint8 else np.float32,
             shape=tuple(part.shape),
             buffer_ptr=part.data_ptr(),
         )

@@ -45,12 +45,14 @@ def make_plan(
     *,
     strict: bool,
     writable: bool = True,
+    unlabelled: Sequence[Dataset] = (),
     stored_profile: Profile | None = None,
     was_read_before: WasReadBefore | None = None,
 ) -> Plan:
     """A dry run's plan is not `writable`. The last two arguments are for a run that follows earlier ones.
 
     What the options leave open then follows the `stored_profile`, and new shards may still be on their way.
+    The `unlabelled` datasets are only to be scored. The caller has planned them, and they need none of the columns.
     """
     folders = _model_folders(options)
     if options.reencode and not options.submission:
@@ -67,6 +69,7 @@ def make_plan(
     opened = _open_models(folders, store, strict=strict)
     planner = _DatasetPlanner(options, store, cluster, was_read_before)
     datasets, bad_datasets = planner.plan_all(locations, request, labels, strict=strict)
+    datasets += unlabelled
     if not opened.models:
         raise InputError("None of the models can be used, for the reasons above.")
     if not datasets:
