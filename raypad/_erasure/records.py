@@ -45,7 +45,8 @@ class Redactor:
         redacted = []
         for detail, result in zip(details["results"], record["results"], strict=True):
             traces = self.traces(result["dataset"])
-            worst = [example for example in detail["worst"] if example["filename"] not in traces.filenames]
+            examples = [example for example in detail["worst"] if example["filename"] not in traces.filenames]
+            worst = _outside_erased_slices(examples, traces)
             redacted.append(detail | {"by": _slices(detail["by"], traces), "worst": worst})
         return details | {"results": redacted}
 
@@ -59,6 +60,8 @@ class Redactor:
             redacted[key] = self.of_run.out_of(result[key])
         if "notes" in result:
             redacted["notes"] = Traces(values=self.of_run.values).out_of(redacted["notes"])
+        if result.get("weak_spots"):
+            redacted["weak_spots"] = _outside_erased_slices(result["weak_spots"], traces)
         if zoo := result.get("zoo"):
             members = {kind: _others(subjects, traces) for kind, subjects in zoo["members"].items()}
             worst = [user for user in zoo["worst"] if not traces.has("subject", user["subject"])]
@@ -104,6 +107,11 @@ class Redactor:
             "gates": renamed(record["gates"], "dataset"),
             "crossval": crossval | {"folds": renamed(crossval["folds"], "held_out")},
         }
+
+
+def _outside_erased_slices(parts: list[Record], traces: Traces) -> list[Record]:
+    """Of weak spots or of examples. Those of older runs name no slice."""
+    return [part for part in parts if not traces.has_slice(part.get("breakdown", ""), part.get("value", ""))]
 
 
 def with_subject_columns(traces: Traces) -> Traces:
