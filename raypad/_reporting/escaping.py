@@ -66,3 +66,12 @@ def as_latex(text: str) -> str:
 
 def on_one_line(text: str) -> str:
     return printable(" ".join(text.split()))
+
+
+def shortened(text: str, length: int) -> str:
+    """On one line. Its middle is left out, since names often differ only at one end."""
+    text = on_one_line(text)
+    if len(text) <= length:
+        return text
+    half = length // 2
+    return f"{text[: half - 1]}…{text[-half:]}"

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from raypad._reporting.escaping import on_one_line
+from raypad._reporting.escaping import shortened
 from raypad._reporting.plots import Plot
+from raypad._runtime import files
+from raypad._runtime.console import say
 from raypad.errors import InputError
 
 _STYLE = {
@@ -87,6 +89,13 @@ class _Grid:
         return left / self.width, bottom / self.height, axes_side / self.width, axes_side / self.height
 
 
+def save(plots: Sequence[Plot], title: str, location: str) -> None:
+    """The DET figure of `--plot`, in the format that its name ends with."""
+    file_format = format_of(location)
+    files.write(files.output(location), draw(plots, title, [file_format])[file_format])
+    say(f"The DET curves are in {files.redacted(location)}")
+
+
 def draw(plots: Sequence[Plot], title: str, formats: Sequence[str]) -> dict[str, bytes]:
     """A grid of panels above one legend, in each format."""
     from matplotlib import rc_context
@@ -114,11 +123,11 @@ def _figure(plots: Sequence[Plot], title: str) -> Any:
     curves: dict[str, Any] = {}
     for number, plot in enumerate(plots):
         curves |= _draw_panel(figure.add_axes(grid.axes_box(number)), plot)
-    short_title = _shortened(title, int(grid.width * _TITLE_CHARACTERS_PER_INCH))
+    short_title = shortened(title, int(grid.width * _TITLE_CHARACTERS_PER_INCH))
     figure.text(0.5, 1 - _ABOVE_TITLE / grid.height, short_title, ha="center", va="top", weight="bold", size=10)
     figure.legend(
         list(curves.values()),
-        [_shortened(label, _LONGEST_LABEL) for label in curves],
+        [shortened(label, _LONGEST_LABEL) for label in curves],
         loc="lower center",
         ncols=grid.legend_columns,
         frameon=False,
@@ -127,18 +136,9 @@ def _figure(plots: Sequence[Plot], title: str) -> Any:
     return figure
 
 
-def _shortened(text: str, length: int) -> str:
-    """Its middle is left out, since names often differ only at one end."""
-    text = on_one_line(text)
-    if len(text) <= length:
-        return text
-    half = length // 2
-    return f"{text[: half - 1]}…{text[-half:]}"
-
-
 def _draw_panel(axes: Any, plot: Plot) -> dict[str, Any]:
     """Gives the curves by their labels, for the legend."""
-    title = _shortened(plot.title, _LONGEST_PANEL_TITLE)
+    title = shortened(plot.title, _LONGEST_PANEL_TITLE)
     axes.set(title=title, xlabel=plot.x_title, ylabel=plot.y_title, xlim=(0, 1), ylim=(0, 1))
     axes.set_xticks([x for x, _ in plot.x_ticks], [text for _, text in plot.x_ticks])
     axes.set_yticks([y for y, _ in plot.y_ticks], [text for _, text in plot.y_ticks])

@@ -33,6 +33,11 @@ def tracked_runs(
     return [tracked]
 
 
+def result_title(result: Result) -> str:
+    title = f"{result.model} on {result.dataset}"
+    return f"{title}, {result.perturbation}" if result.perturbation else title
+
+
 def _of_folds(crossval: CrossValidation) -> _Values:
     for rate, spread in crossval.summary.items():
         for statistic, value in spread:
@@ -41,7 +46,7 @@ def _of_folds(crossval: CrossValidation) -> _Values:
 
 def _tracked_result(run: Run, result: Result, detail: Detail) -> TrackedRun:
     return TrackedRun(
-        name=f"{result.model} on {result.dataset}" + (f", {result.perturbation}" if result.perturbation else ""),
+        name=result_title(result),
         tags=_tags(run, result),
         parameters=_parameters(run, result),
         metrics=measured_now(_metrics(result)) + _history(detail),

@@ -1,5 +1,6 @@
 """Lines and tables on stdout. A table is fitted to the terminal's width, and no number is ever cut to do so."""
 
+import io
 import os
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -31,18 +32,26 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], tex
 
 def show_table(table: ReportTable) -> None:
     """One with no rows is left out."""
-    if not table.rows:
-        return
-    console = _console()
-    line(f"\n{table.title}", "bold")
+    if table.rows:
+        _print_table(table, _console())
+
+
+def table_as_text(table: ReportTable) -> str:
+    text = io.StringIO()
+    _print_table(table, Console(file=text, width=_console().width, color_system=None, force_jupyter=False))
+    return text.getvalue()
+
+
+def _print_table(table: ReportTable, console: Console) -> None:
+    console.print(Text(printable(f"\n{table.title}"), "bold"), soft_wrap=True)
     for number, columns in enumerate(_fitted(_columns_of(table), console.width)):
         if number:
-            line()
+            console.print()
         console.print(_drawn(columns))
 
 
 def _console() -> Console:
-    console = Console()
+    console = Console(force_jupyter=False)
     if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = _WIDTH_OF_A_LOG
     return console

@@ -1,0 +1,78 @@
+"""What a result shows in a notebook, as HTML or as plain text. The HTML takes its colours from the notebook's theme."""
+
+import base64
+from collections.abc import Iterable
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from raypad._reporting import svg_file, terminal
+from raypad._reporting.plots import Plot
+from raypad._reporting.report_table import ReportTable
+from raypad._runtime.console import printable
+
+NO_PLOT = "A result that was read from a file has no curves. Its run's report.html shows them."
+
+# Without these, MathJax would take what lies between two dollar signs in a name for a formula.
+_NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
+
+
+@dataclass(frozen=True)
+class Figure:
+    plot: Plot
+    title: str
+
+
+# A text is a paragraph.
+Block = str | ReportTable | Figure
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    texts = []
+    for block in blocks:
+        if isinstance(block, str):
+            texts.append(printable(block))
+        elif isinstance(block, ReportTable):
+            texts.append(terminal.table_as_text(block))
+    return "\n".join(texts).strip()
+
+
+def as_html(blocks: Iterable[Block]) -> str:
+    root = Element("div", {"class": _NO_MATHEMATICS})
+    for block in blocks:
+        if isinstance(block, str):
+            SubElement(root, "p", style="margin: 0.4em 0; max-width: 60em").text = block
+        elif isinstance(block, ReportTable):
+            _add_table(root, block)
+        elif block.plot.lines:
+            _add_figure(root, block)
+    return tostring(root, encoding="unicode", method="html")
+
+
+def _add_table(root: Element, table: ReportTable) -> None:
+    def alignment(position: int) -> str:
+        return f"text-align: {'left' if position < table.text_columns else 'right'}; vertical-align: top"
+
+    SubElement(SubElement(root, "p", style="margin: 1em 0 0.3em"), "b").text = table.title
+    element = SubElement(root, "table", style="margin: 0 0 0.5em; table-layout: auto")
+    head = SubElement(SubElement(element, "thead"), "tr")
+    for position, header in enumerate(table.headers):
+        SubElement(head, "th", style=alignment(position)).text = header
+    body = SubElement(element, "tbody")
+    for row in table.rows:
+        cells = SubElement(body, "tr")
+        for position, field in enumerate(row):
+            cell = SubElement(cells, "td", style=alignment(position), colspan=str(field.span))
+            SubElement(cell, "b" if field.strong else "span").text = field.text
+            if field.small_print:
+                SubElement(cell, "br")
+                SubElement(cell, "small").text = field.small_print
+
+
+def _add_figure(root: Element, figure: Figure) -> None:
+    """As an image, since a notebook that is not trusted loses any SVG within its HTML."""
+    plot = figure.plot
+    encoded = base64.b64encode(svg_file.draw(plot, figure.title)).decode()
+    labels = ", ".join(line.label for line in plot.lines)
+    description = f"{figure.title}: {plot.y_title} against {plot.x_title}, for {labels}"
+    style = "max-width: 100%; margin: 0.5em 0.5em 0.5em 0; vertical-align: top"
+    SubElement(root, "img", src=f"data:image/svg+xml;base64,{encoded}", alt=description, style=style)

@@ -1,0 +1,75 @@
+"""What a PAD result and a run show in a notebook."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from raypad._metrics.curve import Curve
+from raypad._metrics.detail import Detail, SliceDetail, Trace
+from raypad._metrics.keys import OVERALL
+from raypad._reporting import folds, formatting, notes, paper_tables, plots, robustness, summaries, tables
+from raypad._reporting.display import NO_PLOT, Block, Figure
+from raypad._reporting.leaderboard import Entry, Leaderboard, clean_results, entries_of, leaderboards_of
+from raypad._reporting.tracked_runs import result_title
+from raypad._store.runs import StoredRun
+from raypad.results import Result, Run
+
+
+def of_result(result: Result) -> Iterator[Block]:
+    run = Run(run="", status="ok", gates=[], results=[result], created="")
+    entry = Entry(result, detail_of(result._curves.by_species), run, rows=None)
+    yield " ".join(summaries.of_what_was_scored([result]))
+    yield from (f"Warning: {warning}" for warning in notes.warnings_of([result]))
+    if result.overall.pooled:
+        title = f"{result_title(result)} (%; lower is better, except for AUC)"
+        yield replace(tables.species(entry), title=title)
+        yield formatting.resampling(result)
+    if result.thresholds:
+        yield tables.thresholds(entry)
+    if entry.detail.overall.pooled:
+        yield det_of(entry)
+    elif result.overall.pooled:
+        yield NO_PLOT
+
+
+def det_of(entry: Entry) -> Figure:
+    """One model's curves: for all attacks, and for each species."""
+    plot = plots.det_of_species(Leaderboard("", [entry]), entry, OVERALL, "normal")
+    return Figure(plot, result_title(entry.result))
+
+
+def of_run(run: Run) -> Iterator[Block]:
+    details = [detail_of(result._curves.by_species) for result in run.results]
+    leaderboards = leaderboards_of(entries_of([StoredRun(run, details, None)]))
+    yield " ".join(summaries.of_what_was_scored(run.results))
+    for gate in run.gates:
+        if not gate.passed:
+            yield f"Gate failed for {formatting.gate_subject(gate)}: {gate.message}"
+    for warning, subjects in notes.warnings_of(clean_results(run)).items():
+        yield f"Warning for {subjects}: {warning}"
+
+    if run.crossval:
+        yield folds.fold_table(run.crossval, run.results[0].model)
+        yield folds.EXPLANATION
+    else:
+        for leaderboard in leaderboards:
+            yield paper_tables.ranking(leaderboard, OVERALL)
+            yield paper_tables.explanation(leaderboard, OVERALL)
+            yield from robustness.tables_of(leaderboard)
+
+    for leaderboard in leaderboards:
+        if len(leaderboard.scored) == 1:
+            yield det_of(leaderboard.scored[0])
+        else:
+            yield Figure(plots.det_of_models(leaderboard, OVERALL, "normal"), leaderboard.title)
+    if any(result.overall.pooled and not result._curves.by_species for result in run.results):
+        yield NO_PLOT
+
+
+def detail_of(curves: Mapping[str | None, Curve]) -> Detail:
+    """A result's own curves, in the form that plots take."""
+    traces = {}
+    for species, curve in curves.items():
+        rejected = curve.bona_fide - curve.bona_fide_accepted
+        traces[species] = Trace(attacks_accepted=curve.attacks_accepted.tolist(), bona_fide_rejected=rejected.tolist())
+    of_species = {species: trace for species, trace in traces.items() if species is not None}
+    return Detail(overall=SliceDetail(pooled=traces.get(None), species=of_species))

@@ -1,0 +1,111 @@
+"""A leaderboard as a paper gives it: with AUC, HTER and ACER, and with a caption that lets it stand alone."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from raypad._metrics.keys import AV_RANK, EER, OVERALL, SliceKey, ThresholdKey, ThresholdKind
+from raypad._reporting.formatting import percent, rate_name, span, unit_of
+from raypad._reporting.leaderboard import Leaderboard, Standing
+from raypad._reporting.report_table import Field, ReportTable
+from raypad.results import Slice
+
+_ON_CURVE = (AV_RANK, EER, "bpcer10", "bpcer20", "bpcer100")
+_NO_VALUE = ("", "-", "N/A")
+_THRESHOLD_ORIGINS = {
+    ThresholdKind.GIVEN: "a threshold that was set beforehand",
+    ThresholdKind.DEVELOPMENT: "the EER threshold of a development set",
+    ThresholdKind.FITTED: "the EER threshold of the whole test set itself",
+}
+
+
+def ranking(leaderboard: Leaderboard, key: SliceKey) -> ReportTable:
+    """The models in order of rank on one slice, with their intervals as small print."""
+    standings = leaderboard.standings(key)
+    fields_by_model = {standing.entry.name: _fields(standing) for standing in standings}
+    headers = list(dict.fromkeys(header for fields in fields_by_model.values() for header in fields))
+    rows = []
+    for standing in standings:
+        fields = fields_by_model[standing.entry.name]
+        rank = "base" if standing.entry.result.baseline else str(standing.rank or "-")
+        absent = Field("-" if fields else "N/A")
+        rows.append([Field(rank), Field(standing.entry.name), *(fields.get(header, absent) for header in headers)])
+    breakdown, value = key
+    title = leaderboard.title if key == OVERALL else f"{leaderboard.title}, {breakdown} {value}"
+    return without_empty_columns(ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2))
+
+
+def _fields(standing: Standing) -> dict[str, Field]:
+    """By header. A model that shows as N/A has none."""
+    slice_ = standing.rates
+    result = standing.entry.result
+    if slice_ is None or result.unranked:
+        return {}
+    fields = _on_curve(slice_)
+    if errors := slice_.at.get(standing.entry.threshold or ""):
+        fields |= {
+            "APCER": Field(percent(errors.apcer), span(errors.attacks.interval)),
+            "BPCER": Field(percent(errors.bpcer), span(errors.bona_fide.interval)),
+            "HTER": Field(percent(errors.hter)),
+            "ACER": Field(percent(errors.acer)),
+        }
+    if slice_.failed:
+        fields["Failed"] = Field(f"{slice_.failed:,}")
+    if seconds := result.execution.seconds_per_image:
+        fields["ms per image"] = Field(f"{1000 * seconds:,.1f}")
+    return fields
+
+
+def _on_curve(slice_: Slice) -> dict[str, Field]:
+    if slice_.pooled is None:
+        return {}
+    values = slice_.pooled.values()
+    fields = {}
+    for rate in dict.fromkeys([*_ON_CURVE, *values]):
+        interval = span(slice_.pooled.intervals.get(rate))
+        fields[rate_name(rate)] = Field(percent(values[rate]), interval, strong=rate == AV_RANK)
+    if slice_.worst_species and len(slice_.species) > 1:
+        interval = span(slice_.worst_species.intervals.get(AV_RANK))
+        fields["Worst species"] = Field(percent(slice_.worst_species.av_rank), interval)
+    return fields
+
+
+def without_empty_columns(table: ReportTable) -> ReportTable:
+    """For a table whose cells each span one column."""
+    columns = range(len(table.headers))
+    kept = [column for column in columns if any(row[column].text not in _NO_VALUE for row in table.rows)]
+    return replace(
+        table,
+        headers=[table.headers[column] for column in kept],
+        rows=[[row[column] for column in kept] for row in table.rows],
+        text_columns=sum(column < table.text_columns for column in kept),
+    )
+
+
+def explanation(leaderboard: Leaderboard, key: SliceKey) -> str:
+    """What follows the title of `ranking` in its caption."""
+    slice_ = leaderboard.overall if key == OVERALL else leaderboard.slices[key]
+    unit = unit_of(leaderboard.entries[0].result)
+    sentences = [
+        f"Rates in % on {slice_.bona_fide:,} bona fide and {slice_.attacks:,} attack {unit}s; "
+        "lower is better, except for AUC."
+    ]
+    if thresholds := _thresholds_used(leaderboard):
+        sentences.append(f"APCER, BPCER, HTER and ACER are at {thresholds}.")
+    if key != OVERALL:
+        sentences.append("The other rates choose their thresholds on this slice alone.")
+    if slice_.worst_species and len(slice_.species) > 1:
+        sentences.append("Worst species: AV_rank with each BPCER at its worst attack species.")
+    if any(entry.result.baseline for entry in leaderboard.entries):
+        sentences.append("A baseline (base) has no rank.")
+    return " ".join(sentences)
+
+
+def _thresholds_used(leaderboard: Leaderboard) -> str:
+    """Models are named only if they differ in this."""
+    models_by_origin = defaultdict(list)
+    for entry in leaderboard.scored:
+        if entry.threshold:
+            models_by_origin[_THRESHOLD_ORIGINS[ThresholdKey.parse(entry.threshold).kind]].append(entry.name)
+    if len(models_by_origin) == 1:
+        return next(iter(models_by_origin))
+    return ", and at ".join(f"{origin} for {', '.join(models)}" for origin, models in models_by_origin.items())
