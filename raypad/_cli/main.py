@@ -16,6 +16,7 @@ _COMMANDS = {
     "demo": "Run the whole job on synthetic cards.",
     "ingest": "Turn image files into a dataset.",
     "evaluate": "Score a dataset with models, and report their error rates.",
+    "score": "Give each photo of a folder or a dataset a score. Needs no labels.",
     "sweep": "Evaluate models by datasets.",
     "rescore": "Score new data only, say what changed, and check gates.",
     "metrics": "Compute error rates from score files.",

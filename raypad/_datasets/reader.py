@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from raypad._datasets import shards
+from raypad._datasets.loose_images import LooseImages
 from raypad._datasets.shards import Shard
 from raypad._images.quads import Quad, parse_quad
 from raypad._images.samples import ImageSample
@@ -35,7 +36,11 @@ def read_images(
     A shard that is no longer the listed version raises a RunError, at the latest after its last rows.
     So read to the end before you keep anything.
     """
-    for table in shards.read_rows(shard, groups, limit=limit):
+    if isinstance(shard, LooseImages):
+        tables = shard.read_rows(groups, limit)
+    else:
+        tables = shards.read_rows(shard, groups, limit=limit)
+    for table in tables:
         yield _image_rows(table, columns)
 
 

@@ -18,7 +18,7 @@ from raypad._runtime.text import column_name
 from raypad.errors import InputError
 
 # How `Shard.types` names the two types that can hold images. The store remembers these words.
-_BYTES = "bytes"
+BYTES = "bytes"
 _IMAGE_STRUCT = "image"
 
 OWN_FILE_PREFIX = "_raypad"
@@ -52,6 +52,11 @@ class Shard:
         has_filenames = "filename" in map(column_name, self.types)
         return not has_filenames and _IMAGE_STRUCT in self.types.values()
 
+    @property
+    def holds_images(self) -> bool:
+        """Whether any column could be that of the images."""
+        return not {BYTES, _IMAGE_STRUCT}.isdisjoint(self.types.values())
+
     def columns(self, renames: Mapping[str, str]) -> dict[str, str]:
         """The name in `read_rows` of each column, by raypad's name for it."""
         written = [*self.types, *self.partitions]
@@ -63,7 +68,7 @@ class Shard:
         require_columns(("filename", "image"), columns, place)
 
         image_type = self.types.get(columns["image"], "string")  # A partition is text.
-        if image_type not in (_BYTES, _IMAGE_STRUCT):
+        if image_type not in (BYTES, _IMAGE_STRUCT):
             raise InputError(
                 f"The column {columns['image']!r} of {place} holds {image_type}, not the bytes of image files. "
                 "To make shards from files, use `raypad ingest`."
@@ -119,7 +124,7 @@ def _type_names(schema: pa.Schema) -> dict[str, str]:
         if is_image_struct(field.type):
             names[field.name] = _IMAGE_STRUCT
         elif is_bytes(field.type):
-            names[field.name] = _BYTES
+            names[field.name] = BYTES
         else:
             names[field.name] = str(field.type)
     return names

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import permutations
 
-from raypad._datasets import shards
+from raypad._datasets import loose_images, shards
 from raypad._datasets.shards import Shard
 from raypad._datasets.tables import consecutive
 from raypad._runtime import files
@@ -185,6 +185,14 @@ def plan_dataset(
         if inner.startswith(f"{outer}/"):  # Its shards are among the outer one's already.
             prefixes[inner] = []
     return Dataset(name, prefixes)
+
+
+def plan_folder(name: str, folder: str, images: Mapping[str, files.File]) -> Dataset:
+    """Image files as a dataset with no labels. `images` are by their names within the `folder`."""
+    units = []
+    for shard in loose_images.as_shards(folder, images):
+        units += units_of(shard, {}, stamp=files.fingerprint([_stamp(file) for file in shard.images.values()]))
+    return Dataset(name, {folder: units})
 
 
 def _shards_at(uri: str, store: Store | None, was_read_before: WasReadBefore | None) -> list[tuple[Shard, str]]:
