@@ -3,9 +3,14 @@
 Rates run from 0 to 1, and thresholds are on the scale of the model's own scores. docs/metrics.md defines each rate.
 """
 
-from typing import Any, Literal
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PrivateAttr
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 __all__ = [
     "AtThreshold",
@@ -41,6 +46,31 @@ __all__ = [
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+@dataclass(frozen=True)
+class _Curves:
+    """The curves of all images, by species or under None for all attacks. They are neither stored nor compared."""
+
+    by_species: dict[str | None, Any] = field(default_factory=dict, compare=False)
+
+
+class _Shown(_Record):
+    """A record that shows itself in a notebook, and as text in IPython."""
+
+    @abstractmethod
+    def _blocks(self) -> Any:
+        """Its paragraphs, tables and figures."""
+
+    def _repr_html_(self) -> str:
+        from raypad._reporting.display import as_html
+
+        return as_html(self._blocks())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        from raypad._reporting.display import as_text
+
+        printer.text(as_text(self._blocks()))
 
 
 class Point(_Record):
@@ -289,7 +319,7 @@ class Robustness(_Record):
     flips: Flips | None
 
 
-class Result(_Record):
+class Result(_Shown):
     """One model on one dataset.
 
     `unranked` is the reason when it shows as N/A. `signature` names everything that the rates depend on. `by` is keyed
@@ -320,6 +350,24 @@ class Result(_Record):
     by: dict[str, dict[str, Slice]] = {}
     differentials: dict[str, dict[str, Differential]] = {}
     weak_spots: list[WeakSpot] | None = None
+    _curves: _Curves = PrivateAttr(default_factory=_Curves)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each view of each slice. The first is that of all images, with all attacks pooled."""
+        from raypad._reporting import frames
+
+        return frames.of_result(self)
+
+    def curve(self, species: str | None = None) -> "pd.DataFrame":
+        """Exact points of the DET curve of all attacks, or of one species: enough to plot, each with its threshold."""
+        from raypad._reporting import frames
+
+        return frames.of_curve(self, species)
+
+    def _blocks(self) -> Any:
+        from raypad._reporting import notebook
+
+        return notebook.of_result(self)
 
 
 class Comparison(_Record):
@@ -410,7 +458,7 @@ class CrossValidation(_Record):
     summary: dict[str, Spread]
 
 
-class Run(_Record):
+class Run(_Shown):
     """Everything one command found."""
 
     format: Literal[1] = 1
@@ -425,3 +473,14 @@ class Run(_Record):
     created: str
     versions: dict[str, str] = {}
     config: dict[str, Any] = {}
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each result, with its rank and its rates on all images."""
+        from raypad._reporting import frames
+
+        return frames.of_run(self)
+
+    def _blocks(self) -> Any:
+        from raypad._reporting import notebook
+
+        return notebook.of_run(self)

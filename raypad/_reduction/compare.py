@@ -7,11 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from raypad._datasets import tables
 from raypad._datasets.tables.where import parse_conditions
 from raypad._metrics.keys import ThresholdKey
 from raypad._metrics.ranking import Contender, paired_gap, rank_contenders
 from raypad._reduction.exclusion import excluded_filenames
+from raypad._reduction.in_memory import as_scores
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, reduce_scores
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores
@@ -114,23 +114,16 @@ def contender_of(reduction: Reduction) -> Contender:
 
 
 def of_table(
-    table: Any, higher: Higher = "attack", request: Request | None = None, transforms: Sequence[ScoreTransform] = ()
+    table: Any,
+    higher: Higher = "attack",
+    request: Request | None = None,
+    transforms: Sequence[ScoreTransform] = (),
+    carried: Mapping[str, FixedThreshold] | None = None,
 ) -> Result:
     """The result of rows in this process. With no `request`: the overall rates, without intervals."""
-    rows = pa.table(table)
     if request is None:
         request = request_from(RateOptions(by=(), bootstrap=0), models=[])
-    # An empty table still makes one part.
-    starts = range(0, len(rows) or 1, tables.PART_ROWS)
-    scores = Scores(
-        model="model",
-        dataset="scores",
-        higher=higher,
-        parts=[rows.slice(start, tables.PART_ROWS) for start in starts],
-        columns=rows.column_names,
-        rows=len(rows),
-    )
-    scores = apply_transforms(scores, transforms, InProcess())
-    reductions = reduce_models([scores], request, InProcess(), Extras(), carried={})
+    scores = apply_transforms(as_scores(pa.table(table), higher), transforms, InProcess())
+    reductions = reduce_models([scores], request, InProcess(), Extras(), carried={scores.model: carried or {}})
     (ranked,) = leaderboard(reductions, baselines=())
     return ranked.result

@@ -8,16 +8,17 @@ import pyarrow as pa
 
 from raypad._datasets import tables
 from raypad._datasets.tables.columns import as_column, as_plain
+from raypad._reduction.scores import Scores
 from raypad._runtime.names import split_name
-from raypad._runtime.options import TableOptions
+from raypad._runtime.options import Higher, TableOptions
 from raypad.errors import InputError
 
 
 def columns_of_arrays(scores: Any, labels: Any, probabilities: Sequence[str]) -> dict[str, Any]:
     """With `probabilities`, which are the texts of that option, `scores` has a column for each of them."""
-    columns = {"label": _flat(labels, "The labels have the shape {}. Give one label for each image.")}
+    columns = {"label": flat(labels, "The labels have the shape {}. Give one label for each image.")}
     if not probabilities:
-        columns["score"] = _flat(
+        columns["score"] = flat(
             scores,
             "The scores have the shape {}. Give one score for each image or, if these are the probabilities of "
             "classes, name each column's class, as in probability=['bona_fide', 'print', 'screen'].",
@@ -49,7 +50,7 @@ def _shape(values: Any) -> tuple[int, ...]:
     return ()
 
 
-def _flat(values: Any, refusal: str) -> Any:
+def flat(values: Any, refusal: str) -> Any:
     """A model with one output gives the shape (N, 1). Any other with two axes gets the `refusal`."""
     shape = _shape(values)
     if shape[1:] not in ((), (1,)):
@@ -57,17 +58,23 @@ def _flat(values: Any, refusal: str) -> Any:
     return values
 
 
+def _keys_of(table: Any) -> list[Any]:
+    is_series = hasattr(table, "keys") and len(_shape(table)) == 1
+    if hasattr(table, "keys") and not is_series:
+        return list(table.keys())
+    if hasattr(table, "column_names"):
+        return list(table.column_names)
+    raise InputError("rates() needs labels beside an array of scores, or else a table with both.")
+
+
+def written_columns(table: Any) -> list[str]:
+    return [str(key) for key in _keys_of(table)]
+
+
 def as_arrow(table: Any, options: TableOptions, wanted: Collection[str]) -> tuple[pa.Table, list[str]]:
     """The wanted columns under raypad's names, and the names of all columns."""
-    if hasattr(table, "keys"):
-        written_names = list(table.keys())
-    elif hasattr(table, "column_names"):
-        written_names = table.column_names
-    else:
-        raise InputError("rates() needs labels beside an array of scores, or else a table with both.")
-    names = [str(name) for name in written_names]
-    tables.name_unused_options(options, [], roles=wanted, other_columns=names)
-    positions = tables.name_columns(names, options._renames(), "The table")
+    written_names = _keys_of(table)
+    positions = tables.name_columns(written_columns(table), options._renames(), "The table")
 
     try:
         given = pa.table(
@@ -77,3 +84,16 @@ def as_arrow(table: Any, options: TableOptions, wanted: Collection[str]) -> tupl
         raise InputError(f"The columns must be flat, of equal length and of one type each ({error}).") from None
     plain = {name: as_plain(given[name], f"{name!r} in the table") for name in given.column_names}
     return tables.typed(pa.table(plain), "the table"), list(positions)
+
+
+def as_scores(rows: pa.Table, higher: Higher) -> Scores:
+    # An empty table still makes one part.
+    starts = range(0, len(rows) or 1, tables.PART_ROWS)
+    return Scores(
+        model="model",
+        dataset="scores",
+        higher=higher,
+        parts=[rows.slice(start, tables.PART_ROWS) for start in starts],
+        columns=rows.column_names,
+        rows=len(rows),
+    )

@@ -30,7 +30,7 @@ from raypad._reduction.scores import Scores
 from raypad._reduction.slices import SliceCells, View, cut_slices
 from raypad._runtime.failures import FailureKind
 from raypad._runtime.workers import Workers
-from raypad.results import Differential, Images, Result, Slice, Threshold
+from raypad.results import Differential, Images, Result, Slice, Threshold, _Curves
 
 _T = TypeVar("_T")
 
@@ -88,7 +88,7 @@ def reduce_scores(
     slices = cut_slices(cells, request, totals=tally.total, kept=tally.kept)
     merged = _merge(prepared, cells, slices.values(), workers)
 
-    curves = _locate(merged, slices, request, tally, extras)
+    curves = _locate(merged, slices, request, extras)
     overall_view = slices[OVERALL].pooled_view
     overall_curve = curves[overall_view] if overall_view else None
     operating = overall_curve.thresholds(scores.higher) if overall_curve else {}
@@ -124,6 +124,7 @@ def reduce_scores(
     described = describe_slices(slices, evidence)
     failures = pa.concat_tables(tally.failures).sort_by("filename") if tally.failures else None
     result = _result(prepared, evidence, described, thresholds, failures, overall_view)
+    result._curves = _Curves({name: curves[view].curve for name, view in _views_by_species(slices[OVERALL]).items()})
     detail = _detail(tally, evidence, described, slices[OVERALL], extras)
     if extras.explain and not result.unranked:
         explainer = Explainer(prepared, selection, workers, cells=cells, slices=slices, evidence=evidence)
@@ -201,21 +202,23 @@ def _is_grouped(request: Request, tally: Tally) -> bool:
 
 
 def _locate(
-    merged: Merged, slices: Mapping[SliceKey, SliceCells], request: Request, tally: Tally, extras: Extras
+    merged: Merged, slices: Mapping[SliceKey, SliceCells], request: Request, extras: Extras
 ) -> dict[View, LocatedCurve]:
     views = []
     for slice_cells in slices.values():
         if slice_cells.pooled_view:
             views += [slice_cells.pooled_view, *slice_cells.species_views.values()]
 
-    plotted = set()
-    overall_view = slices[OVERALL].pooled_view
-    if extras.figures:
-        plotted = set(views)
-    elif overall_view and _is_grouped(request, tally):
-        # The points of its figure are also the edges of the bootstrap's bins.
-        plotted = {overall_view}
+    # Every result carries the curves of all images. Their points are also the edges of the bootstrap's bins.
+    plotted = set(views) if extras.figures else set(_views_by_species(slices[OVERALL]).values())
     return locate_curves(merged, list(dict.fromkeys(views)), request.questions, plotted)
+
+
+def _views_by_species(cells: SliceCells) -> dict[str | None, View]:
+    """That of all attacks comes under None."""
+    if cells.pooled_view is None:
+        return {}
+    return {None: cells.pooled_view} | dict(cells.species_views)
 
 
 def _fixed_thresholds(
