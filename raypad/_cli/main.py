@@ -27,6 +27,7 @@ _COMMANDS = {
     "crops": "Draw a contact sheet of aligned cards.",
     "check": "Try a submission on four images.",
     "doctor": "Check that a cluster will work, and find its bottleneck.",
+    "export": "Write a model as ONNX, with its threshold, and check it.",
     "report": "Write a report, figures and tables from stored runs.",
     "store": "Show a store's size, and prune it.",
     "erase": "Remove a person or some images from datasets and stores.",

@@ -1,10 +1,11 @@
 """`export.json`: what `raypad export` leaves beside a model, for its deployer and for `raypad score`."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from raypad._models.contents import Contents
+from raypad._runtime import files
 from raypad.results import Proportion
 
 FILE = "export.json"
@@ -48,7 +49,7 @@ class ExportCheck(BaseModel, frozen=True, defer_build=True):
 
 
 class Exported(BaseModel, frozen=True, defer_build=True):
-    """`preprocessing` lists what must be done to a photo before the network, and `settings` has its numbers."""
+    """`preprocessing` lists what must be done to a photo before the network."""
 
     format: Literal[1] = 1
     kind: Literal["export"] = "export"
@@ -56,7 +57,6 @@ class Exported(BaseModel, frozen=True, defer_build=True):
     model_digest: str
     input_shape: list[int | str]
     preprocessing: list[str]
-    settings: dict[str, Any]
     higher: Literal["attack", "bona_fide"]
     threshold: ModelThreshold | None
     rates: list[MeasuredRates]
@@ -69,7 +69,16 @@ def read_export_record(contents: Contents) -> Exported | None:
     """None unless `raypad export` made the model."""
     if FILE not in contents.members:
         return None
+    return _parsed(dict(contents.heads([FILE]))[FILE])
+
+
+def is_export(folder: str) -> bool:
+    file = files.stat(f"{folder}/{FILE}")
+    return file is not None and _parsed(files.read(file.uri)) is not None
+
+
+def _parsed(data: bytes) -> Exported | None:
     try:
-        return Exported.model_validate_json(dict(contents.heads([FILE]))[FILE])
+        return Exported.model_validate_json(data)
     except ValidationError:  # Other tools write files of this name too.
         return None
