@@ -1,81 +1,117 @@
-"""`raypad crops`: a contact sheet of what an aligning model is shown."""
+"""`raypad crops`: what the card finder makes of a dataset, as a contact sheet or as a table of corners."""
 
 import io
-import math
 import random
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Self
 
-from PIL import Image, ImageDraw, ImageFont
+from pydantic import model_validator
 
 from raypad._datasets.reader import read_samples
+from raypad._images import finders
+from raypad._images.finders import CardFinder
 from raypad._images.samples import ImageSample, decode_on_cpu
+from raypad._reporting.escaping import as_csv
 from raypad._runtime import files
+from raypad._runtime.console import say
 from raypad._runtime.options import ColumnOptions, Location, option
 from raypad._store.plan import Unit, plan_dataset
 from raypad.errors import InputError
-
-if TYPE_CHECKING:  # It needs torch, which takes seconds to import.
-    from raypad._images.learned_finder import Finder
 
 __all__ = ["CropsConfig", "crops"]
 
 _FORMATS = {"jpg": "JPEG", "jpeg": "JPEG", "png": "PNG"}
 _FEW_UNITS = 12
 
-# The sheet's layout, in pixels. A cell has the photo on the left, the card on the right and a caption below.
-_CELLS_PER_ROW = 3
-_CELL_WIDTH = 460
-_CELL_HEIGHT = 204
-_PHOTO_SIDE = 170
-_CARD_WIDTH = 270
-_MARGIN = 6
-_GAP = 4
-
 
 class CropsConfig(ColumnOptions):
-    """Draw a sample of a dataset's photos, each beside its aligned crop. The sheet shows identity documents."""
+    """Draw a sample of a dataset's photos beside their crops, or list the corners of every card.
+
+    The sheet shows identity documents.
+    """
 
     dataset: Location = option(..., "DATASET", "Parquet shards: a path or a URI.")
-    out: Location = option(..., "FILE", "A .jpg or .png.")
-    count: int = option(24, "N", "How many images.", ge=1, le=600)
-    quads: bool = option(True, "", "Use the quad column where it is filled, as models do. Else always the detector.")
-    finder: Location | None = option(None, "FILE", "A model's finder.safetensors, in place of the detector by edges.")
-    seed: int = option(0, "N", "Of the sample.")
+    out: Location | None = option(None, "FILE", "The sheet: a .jpg or .png.")
+    corners: Location | None = option(
+        None, "FILE.csv", "Run the finder on every image, and write its corners as a table to correct and ingest."
+    )
+    count: int = option(24, "N", "How many images the sheet has.", ge=1, le=600)
+    quads: bool = option(True, "", "On the sheet, use the quad column where it is filled, as models do.")
+    finder: Location | None = option(
+        finders.DEFAULT, "NAME|FILE", f"{' or '.join(finders.NAMES)}, or a model's finder.safetensors."
+    )
+    seed: int = option(0, "N", "Of the sheet's sample.")
+
+    @model_validator(mode="after")
+    def _has_an_output(self) -> Self:
+        if not (self.out or self.corners):
+            raise ValueError("--out or --corners is required")
+        return self
 
 
 def crops(config: CropsConfig) -> str:
-    """Draw the contact sheet, and return its location."""
-    out = files.output(config.out)
-    ending = out.rpartition(".")[2].lower()
-    if ending not in _FORMATS:
+    """Write the sheet, the corners or both. Returns the sheet's location, or with no sheet the table's."""
+    if config.out and _ending(config.out) not in _FORMATS:
         raise InputError(f"Cannot draw to {config.out!r}. End its name with .jpg or .png.")
-    finder = _load_finder(config.finder) if config.finder else None
+    if config.corners and _ending(config.corners) != "csv":
+        raise InputError(f"Cannot write corners to {config.corners!r}. End its name with .csv.")
+    sheet = config.out and files.output(config.out)
+    table = config.corners and files.output(config.corners)
+    units = list(plan_dataset("", [files.absolute(config.dataset)], config._renames(), None).units)
+    finder = _load_finder(config.finder or finders.DEFAULT)
 
-    cells = []
-    for sample in _random_samples(config):
-        if not config.quads:
-            sample.quad = None
-        cells.append(_cell(sample, finder))
-        sample.pixels = None  # The reader's batch keeps the sample alive.
-
-    encoded = io.BytesIO()
-    _sheet(cells).save(encoded, _FORMATS[ending], quality=90)
-    files.write(out, encoded.getvalue())
-    return files.redacted(out)
+    if sheet:
+        _draw_sheet(units, finder, config, sheet)
+    if table:
+        _write_corners(units, finder, table)
+    return files.redacted(sheet or table or "")
 
 
-def _load_finder(location: str) -> "Finder":
+def _ending(location: str) -> str:
+    return files.redacted(location).rpartition(".")[2].lower()
+
+
+def _load_finder(name_or_file: str) -> CardFinder:
+    """This imports torch, which takes seconds, so all else is checked first."""
+    if name_or_file in finders.NAMES:
+        return finders.named_finder(name_or_file)
+
     from raypad._images.learned_finder import Finder
     from raypad._training.weights import read_finder
 
-    return Finder(read_finder(location))
+    return Finder(read_finder(name_or_file))
 
 
-def _random_samples(config: CropsConfig) -> Iterator[ImageSample]:
+def _write_corners(units: Sequence[Unit], finder: CardFinder, uri: str) -> None:
+    from raypad._scoring import corners
+
+    rows = corners.find_corners(units, finder)
+    files.write(uri, as_csv(corners.as_table(rows)))
+    for sentence in corners.summary(rows):
+        say(sentence)
+    say("To use these corners, correct the table, put it where its filenames start, and ingest it into a new dataset.")
+
+
+def _draw_sheet(units: list[Unit], finder: CardFinder, config: CropsConfig, uri: str) -> None:
+    from raypad._reporting import contact_sheet
+
+    cells = []
+    for sample in _random_samples(units, config):
+        if not config.quads:
+            sample.quad = None
+        decode_on_cpu(sample)
+        cells.append(contact_sheet.cell(sample, finder))
+        sample.drop_pixels()  # The reader's batch keeps the sample alive.
+
+    encoded = io.BytesIO()
+    contact_sheet.sheet(cells).save(encoded, _FORMATS[_ending(uri)], quality=90)
+    files.write(uri, encoded.getvalue())
+
+
+def _random_samples(units: list[Unit], config: CropsConfig) -> Iterator[ImageSample]:
     """They come from a few units, since reading one image means reading those beside it."""
     generator = random.Random(config.seed)
-    units = plan_dataset("", [files.absolute(config.dataset)], config._renames(), None).units
+    units = units.copy()
     generator.shuffle(units)
     units = _first_few(units, config.count)
 
@@ -100,58 +136,3 @@ def _first_few(units: Sequence[Unit], least_rows: int) -> list[Unit]:
         few.append(unit)
         rows += unit.rows
     return few
-
-
-def _sheet(cells: Sequence[Image.Image]) -> Image.Image:
-    rows = math.ceil(len(cells) / _CELLS_PER_ROW)
-    sheet = Image.new("RGB", (_CELL_WIDTH * _CELLS_PER_ROW, _CELL_HEIGHT * rows), "white")
-    for index, cell in enumerate(cells):
-        row, column = divmod(index, _CELLS_PER_ROW)
-        sheet.paste(cell, (_CELL_WIDTH * column, _CELL_HEIGHT * row))
-    return sheet
-
-
-def _cell(sample: ImageSample, finder: "Finder | None") -> Image.Image:
-    from raypad._images.aligning import crop
-
-    cell = Image.new("RGB", (_CELL_WIDTH, _CELL_HEIGHT), "white")
-    decode_on_cpu(sample)
-    if sample.failure:
-        _add_caption(cell, sample.name, problem=sample.failure)
-        return cell
-
-    photo = _outlined_photo(sample, finder)
-    left = _MARGIN + (_PHOTO_SIDE - photo.width) // 2
-    top = _MARGIN + (_PHOTO_SIDE - photo.height) // 2
-    cell.paste(photo, (left, top))
-
-    aligned = crop(sample, _CARD_WIDTH, align=True, finder=finder)
-    card = Image.fromarray(aligned.pixels.permute(1, 2, 0).numpy()).resize((_CARD_WIDTH, _PHOTO_SIDE))
-    cell.paste(card, (_MARGIN + _PHOTO_SIDE + _GAP, _MARGIN))
-
-    _add_caption(cell, sample.name, problem="no card found" if aligned.whole_frame else None)
-    return cell
-
-
-def _outlined_photo(sample: ImageSample, finder: "Finder | None") -> Image.Image:
-    """A small copy, with a line around the card if one was found."""
-    from raypad._images.aligning import corners
-
-    photo = Image.fromarray(sample.pixels)
-    full_width = photo.width
-    photo.thumbnail((_PHOTO_SIDE, _PHOTO_SIDE))
-    quad = corners(sample, finder)
-    if quad is not None:
-        outline = quad * photo.width / full_width
-        ImageDraw.Draw(photo).polygon(outline.ravel().tolist(), outline="lime", width=2)
-    return photo
-
-
-def _add_caption(cell: Image.Image, filename: str, problem: str | None) -> None:
-    caption = f"{problem[:24]}: {filename[-45:]}" if problem else filename[-70:]
-    ImageDraw.Draw(cell).text(
-        xy=(_MARGIN, _MARGIN + _PHOTO_SIDE + _GAP),
-        text=" ".join(caption.split()),
-        fill="red" if problem else "black",
-        font=ImageFont.load_default(12),
-    )

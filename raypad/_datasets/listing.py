@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from raypad._datasets import tables
+from raypad._datasets import corner_tables, tables
 from raypad._datasets.tables.columns import as_text
-from raypad._images.quads import Quad, parse_quad
+from raypad._images.quads import Quad, is_clockwise_card, parse_quad
 from raypad._runtime import files
 from raypad._runtime.console import counted, say, some
 from raypad.errors import InputError
@@ -51,6 +51,8 @@ def from_manifest(source: tables.Source, uri: str, *, labelled: bool) -> list[Li
     if labelled:
         source.require("label")
     table = tables.read(source.pieces, [name for name in source.columns if name != "image"])
+    if corner_tables.NOTE in table.column_names:
+        table = corner_tables.as_manifest(table)
     quad_cells = table["quad"].to_pylist() if "quad" in table.column_names else [None] * len(table)
     text_columns = {name: as_text(table[name]).to_pylist() for name in table.column_names if name != "quad"}
     filenames = text_columns.pop("filename")
@@ -71,7 +73,17 @@ def from_manifest(source: tables.Source, uri: str, *, labelled: bool) -> list[Li
             ) from None
         columns = {name: cells[row] for name, cells in text_columns.items()}
         images.append(ListedImage(files.redacted(filename), image_files[row], columns, quad))
+    _say_odd_quads(images)
     return images
+
+
+def _say_odd_quads(images: Sequence[ListedImage]) -> None:
+    if odd := [image.filename for image in images if image.quad and not is_clockwise_card(image.quad)]:
+        say(
+            f"The quad of {counted(len(odd), 'image')} does not go clockwise around a card: {some(odd, len(odd))}. "
+            "Models will pass it over, or see the card mirrored. Give x and y of each corner in pixels, in the order "
+            "top left, top right, bottom right, bottom left."
+        )
 
 
 def _find_files(filenames: Sequence[str], manifest_uri: str) -> list[files.File]:

@@ -14,13 +14,13 @@ from raypad._images.finding import is_card_shaped
 from raypad._images.geometry import iou, rectangle
 from raypad._images.hardware import UNSHARED, Hardware
 from raypad._images.input_shapes import InputShape
+from raypad._images.quads import LEAST_CARD_PIXELS
 from raypad._images.resizing import fitted
 from raypad._images.samples import Crop, CropKey, ImageSample
 from raypad._images.transfers import planes_on
 from raypad._images.warping import Warp, plan_warp, straightened
 
 _MOST_FRAMES_AWAY = 4  # How far from the origin a sound corner may lie.
-_LEAST_PIXELS_IN_FRAME = 64
 _LEAST_IOU_WHEN_CROPPED = 0.9  # Between a card and a frame that has been cropped to it.
 _PASSPORT_ASPECTS = (1.38, 1.46)  # ISO/IEC 7810's ID-3 is 125 x 88 mm.
 
@@ -46,7 +46,7 @@ def given_corners(sample: ImageSample) -> np.ndarray | None:
     if not cv2.isContourConvex(outline):
         return None
     pixels_in_frame, _ = cv2.intersectConvexConvex(outline, rectangle(width, height).astype(np.float32))
-    return quad if pixels_in_frame >= _LEAST_PIXELS_IN_FRAME else None
+    return quad if pixels_in_frame >= LEAST_CARD_PIXELS else None
 
 
 def find_cards(samples: Sequence[ImageSample], finder: CardFinder, hardware: Hardware = UNSHARED) -> list[Detection]:
@@ -111,7 +111,6 @@ def _new_crops(
 ) -> list[Crop]:
     detections = find_cards(samples, finder, hardware)
     frames = planes_on(device, samples, hardware, "model")
-    size = shape.longest_side if shape else None
     cuts = []
     warps = {}  # By the index of each frame that has a card.
     with hardware.host_work("model"):
@@ -120,10 +119,10 @@ def _new_crops(
             cut = cut_of(detection, width, height)
             cuts.append(cut)
             if cut.quad is not None:
-                warps[index] = plan_warp(cut.quad, frame_width=width, frame_height=height, size=size, device=device)
+                warps[index] = plan_warp(cut.quad, frame_width=width, frame_height=height, shape=shape, device=device)
     with working_on(device, hardware, "model", len(samples)):
         pictures = _cut_out(frames, warps, shape, device)
-    return [Crop(pixels, cut.whole_frame, cut.confidence) for pixels, cut in zip(pictures, cuts, strict=True)]
+    return [Crop(pixels, cut.whole_frame, cut.confidence, cut.quad) for pixels, cut in zip(pictures, cuts, strict=True)]
 
 
 def _cut_out(

@@ -1,5 +1,6 @@
 """What a finder makes of a photo."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,3 +22,8 @@ class Detection(NamedTuple):
     @property
     def is_doubtful(self) -> bool:
         return self.quad is not None and self.confidence is not None and self.confidence < LEAST_CONFIDENCE
+
+    @property
+    def shown_confidence(self) -> float | None:
+        """Rounded down to two digits, so that a doubtful one never reads as enough."""
+        return None if self.confidence is None else math.floor(round(self.confidence * 100, 9)) / 100

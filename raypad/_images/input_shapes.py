@@ -38,6 +38,11 @@ class InputShape:
         resize = (self.resize,) if isinstance(self.resize, int) else self.resize or ()
         return max(self.height, self.width, *resize)
 
+    @property
+    def stretches(self) -> bool:
+        """Whether a picture's own proportions are lost."""
+        return not (self.keep_proportions or isinstance(self.resize, int))
+
     def resized_size(self, height: int, width: int) -> tuple[int, int]:
         """What a picture of this size is resized to. The roundings are those of torchvision and timm."""
         if isinstance(self.resize, int):
@@ -45,7 +50,7 @@ class InputShape:
                 return self.resize, int(self.resize * width / height)
             return int(self.resize * height / width), self.resize
         target_height, target_width = self.resize or (self.height, self.width)
-        if not self.keep_proportions:
+        if self.stretches:
             return target_height, target_width
         ratio = min(height / target_height, width / target_width)
         return round(height / ratio), round(width / ratio)

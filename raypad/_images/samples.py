@@ -35,12 +35,14 @@ class ImageHeader(NamedTuple):
 class Crop(NamedTuple):
     """`pixels` is 3 x height x width, uint8. Models share them, so none may change them.
 
-    `whole_frame` says that a card was looked for and not found, or only doubtfully. `confidence` is the finder's.
+    `whole_frame` says that a card was looked for and not found, or only doubtfully. `confidence` is the finder's,
+    and `quad` is where the crop lies in the photo, unless it is all of it.
     """
 
     pixels: "torch.Tensor"
     whole_frame: bool | None
     confidence: float | None = None
+    quad: np.ndarray | None = None
 
 
 class CropKey(NamedTuple):

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 
 from raypad._images.geometry import homography, rectangle
+from raypad._images.input_shapes import InputShape
 from raypad._images.resizing import resized
 
 _MARGIN = 2  # Pixels around the card, for interpolation at its edge.
 # A region is shrunk until the card's short and long sides are at most these multiples of the crop's size.
 _MOST_SHORT_SIDE = 2
 _MOST_LONG_SIDE = 6
+_FOCAL_LENGTH = 0.85  # That of a phone's main camera, in long sides of its picture.
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Warp:
     matrix: np.ndarray
 
 
-def plan_warp(quad: np.ndarray, *, frame_width: int, frame_height: int, size: int | None, device: str) -> Warp:
-    """For a card that is to be resized to `size` afterwards. With none, it keeps the photo's resolution."""
+def plan_warp(quad: np.ndarray, *, frame_width: int, frame_height: int, shape: InputShape | None, device: str) -> Warp:
+    """For a card that is to be brought to `shape` afterwards. With none, it keeps the photo's resolution."""
     frame = (frame_width, frame_height)
     left, top = np.clip(np.floor(quad.min(0)) - _MARGIN, 0, frame).astype(int).tolist()
     right, bottom = np.clip(np.ceil(quad.max(0)) + _MARGIN, 0, frame).astype(int).tolist()
@@ -43,12 +45,19 @@ def plan_warp(quad: np.ndarray, *, frame_width: int, frame_height: int, size: in
 
     side_lengths = np.linalg.norm((np.roll(shares, -1, 0) - shares) * region, axis=1)
     card = side_lengths.reshape(2, 2).max(0)  # Its width and height: the longer of each pair of opposite sides.
-    if size is None:
+    if shape is None or not shape.stretches:
+        aspect = _true_aspect(quad, frame_width, frame_height)
+        card = np.array([aspect, 1]) * max(card[0] / aspect, card[1])  # The foreshortened side is made longer.
+    if shape is None:
         scale = min(1, np.hypot(*frame) / card.max())  # Corners may lie far outside the frame.
     else:
+        size = shape.longest_side
         scale = min(1, _MOST_SHORT_SIDE * size / card.min(), _MOST_LONG_SIDE * size / card.max())
     region_width, region_height = np.maximum(1, np.round(region * scale)).astype(int).tolist()
-    width, height = np.ceil(card * scale).astype(int).tolist()
+    if shape is None:
+        width, height = np.maximum(1, np.round(card * scale)).astype(int).tolist()
+    else:
+        width, height = np.ceil(card * scale).astype(int).tolist()
 
     if device == "cpu":  # OpenCV puts whole numbers at pixels' middles.
         matrix = homography(rectangle(width, height) - 0.5, shares * (region_width, region_height) - 0.5)
@@ -63,6 +72,17 @@ def plan_warp(quad: np.ndarray, *, frame_width: int, frame_height: int, size: in
         width=width,
         matrix=matrix,
     )
+
+
+def _true_aspect(quad: np.ndarray, frame_width: int, frame_height: int) -> float:
+    """The width over the height of the rectangle that a camera shows as this quad.
+
+    In the camera's coordinates, the first two columns of the map from a unit square are the rectangle's sides in space.
+    """
+    centre = np.array([frame_width, frame_height]) / 2
+    rays = (quad - centre) / (_FOCAL_LENGTH * max(frame_width, frame_height))
+    width, height, _ = np.linalg.norm(homography(rectangle(1, 1), rays), axis=0)
+    return float(width / height)
 
 
 def straightened(frames: Sequence[torch.Tensor], warps: Sequence[Warp], device: str) -> Iterator[torch.Tensor]:

@@ -1,9 +1,10 @@
 """The keys of a model that can be shown the card alone, in place of the whole photo."""
 
 from collections.abc import Collection
+from pathlib import Path
 
 from raypad._images import finders
-from raypad._models.protocol import ModelConfig, require_file
+from raypad._models.protocol import ModelConfig
 from raypad.errors import InputError
 
 
@@ -33,7 +34,10 @@ class AligningConfig(ModelConfig):
         return self.align
 
     def check(self, files: Collection[str], place: str) -> None:
-        if self.finder_file:
-            require_file(self.finder_file, files, place)
+        if self.finder_file and Path(self.finder_file).as_posix() not in files:
+            raise InputError(
+                f"{place} names {self.finder_file!r}, which is not in the model's folder. Add it, or name one of "
+                f"raypad's finders: {', '.join(finders.NAMES)}."
+            )
         if self.finder and not self.align:
             raise InputError(f"{place} names a finder, which has no use without `align: true`. Add that.")

@@ -8,7 +8,7 @@ import torch
 from raypad._images.hardware import Hardware
 from raypad._images.samples import Crop, ImageSample
 from raypad._models.allocator import keep_freed_memory
-from raypad._models.cropper import Cropper
+from raypad._models.cropper import load_finder, network_inputs
 from raypad._models.network_config import NetworkConfig
 from raypad._models.protocol import Outcome, Profile, scored
 from raypad._models.staged_scorer import StagedScorer
@@ -41,7 +41,8 @@ def outputs(forward: Forward, images: torch.Tensor, *, half: bool) -> torch.Tens
 def blank_batch(images: int, config: NetworkConfig, device: str) -> torch.Tensor:
     """Zeros in the shape and the order in memory of a normalised batch."""
     shape = config.input_shape
-    channels_last = torch.zeros(images, shape.height, shape.width, 3, device=device)
+    height = (1 + (config.patches or 0)) * shape.height
+    channels_last = torch.zeros(images, height, shape.width, 3, device=device)
     return channels_last.permute(0, 3, 1, 2)
 
 
@@ -80,12 +81,13 @@ class NetworkScorer(StagedScorer[list[Crop]]):
         if profile.device == "cpu":
             keep_freed_memory()
         self._score = score
-        self._shape = config.input_shape
+        self._config = config
+        self._device = profile.device
         self._normalise = None if takes_bytes else normaliser(config, profile.device)
-        self._crop = Cropper(config, folder, profile.device)
+        self._finder = load_finder(config, folder, profile.device)
 
     def prepare(self, samples: Sequence[ImageSample], hardware: Hardware) -> list[Crop]:
-        return self._crop(samples, self._shape, hardware)
+        return network_inputs(samples, self._config, self._finder, self._device, hardware)
 
     @torch.inference_mode()
     def run(self, prepared: list[Crop]) -> list[Outcome]:

@@ -1,9 +1,16 @@
 """What a network takes and gives, as its `model.yaml` says."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from raypad._datasets.labels import is_bona_fide
 from raypad._images.input_shapes import CropRounding, InputShape, Interpolation
@@ -18,11 +25,17 @@ _Side = Annotated[int, Field(ge=_LEAST_SIDE, le=_MOST_SIDE)]
 _Size = _Side | tuple[_Side, _Side]
 
 
+def _as_number(value: Any) -> Any:
+    """YAML's scalars arrive as text, which a Literal of numbers would refuse."""
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
 class NetworkConfig(AligningConfig):
     """The keys that all kinds of network share.
 
     A network gives a logit for each of `classes`. With none, it gives one number, whose direction `higher` says.
     The keys from `resize` to `antialias` are those of `InputShape`, and None stands for its default.
+    With `patches`, the input is one tall picture: the crop, and below it that many pieces of the photo of its size.
     """
 
     weights: str
@@ -33,6 +46,7 @@ class NetworkConfig(AligningConfig):
     crop_rounding: CropRounding | None = None
     interpolation: Interpolation | None = None
     antialias: bool | None = None
+    patches: Annotated[Literal[1, 4, 9, 16], BeforeValidator(_as_number)] | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[_Positive, _Positive, _Positive] | None = None
 

@@ -44,10 +44,11 @@ class Outcome(NamedTuple):
     decision: int | None = None
     whole_frame: bool | None = None
     decoder: str | None = None
+    crop_confidence: float | None = None
 
     def of_crop(self, crop: Crop) -> Self:
         """With how the crop that the model saw was found."""
-        return self._replace(whole_frame=crop.whole_frame)
+        return self._replace(whole_frame=crop.whole_frame, crop_confidence=crop.confidence)
 
 
 def scored(score: float) -> Outcome:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 import raypad
 from raypad._datasets.tables.where import listed
+from raypad._reduction.crop_counts import crop_notes, crops_by_label
 from raypad._reduction.prepare import Tally
 from raypad._reduction.request import Request
 from raypad._reduction.scores import Scores
@@ -59,10 +60,7 @@ def image_notes(scores: Scores, tally: Tally, failures: pa.Table | None) -> list
     unit = "clip" if scores.clips else "image"
     for kind, count in sorted(tally.reasons.items()):
         notes.append(f"{counted(count, unit)} failed ({kind}){_name_failures(failures, kind, count)}.")
-    if tally.images.whole_frames:
-        notes.append(
-            f"No card was found in {counted(tally.images.whole_frames, 'image')}, so the whole frame was scored."
-        )
+    notes += crop_notes(crops_by_label(tally.images, tally.labels))
     if tally.images.seen_in_training:
         images = counted(tally.images.seen_in_training, "image")
         notes.append(f"{images} of this set trained or validated the model, so its rates flatter it.")
@@ -89,7 +87,8 @@ def image_counts(scores: Scores, tally: Tally) -> Images:
         total=tally.total.total(),
         failed=tally.failed.total(),
         excluded=tally.total.total() - tally.kept.total(),
-        whole_frame=tally.images.whole_frames,
+        whole_frame=tally.images.doubtful.total() + tally.images.not_found.total(),
+        crops=crops_by_label(tally.images, tally.labels),
         seen_in_training=tally.images.seen_in_training,
         unknown=scores.unknown,
         repeated=scores.repeated,

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables.columns import as_text, hashes
 from raypad._metrics.hashing import Hashes
-from raypad._store.score_tables import DECODER_COLUMN
+from raypad._store.score_tables import CONFIDENCE_COLUMN, DECODER_COLUMN
 
 
 @dataclass
@@ -19,9 +19,12 @@ class ImageCounts:
 
     total: int = 0
     seconds: float = 0
-    whole_frames: int = 0
     seen_in_training: int = 0
     decoders: Counter[str] = field(default_factory=Counter)
+    # By label, as it is written: the images that were to be cropped to their card, and those that were not.
+    aligned: Counter[str] = field(default_factory=Counter)
+    doubtful: Counter[str] = field(default_factory=Counter)
+    not_found: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "ImageCounts") -> "ImageCounts":
         return ImageCounts(**{name: value + getattr(other, name) for name, value in vars(self).items()})
@@ -38,13 +41,25 @@ def count_images(table: pa.Table, seen: Hashes | None) -> ImageCounts:
         finite_seconds = table["seconds"].filter(pc.is_finite(table["seconds"]))
         counts.seconds = pc.sum(finite_seconds).as_py() or 0
     if "whole_frame" in columns and pa.types.is_boolean(table["whole_frame"].type):
-        counts.whole_frames = pc.sum(table["whole_frame"]).as_py() or 0
+        _count_crops(table, counts)
     if DECODER_COLUMN in columns:
         counts.decoders = count_values(as_text(table[DECODER_COLUMN]))
     if seen is not None:
         digest_hashes = hashes(as_text(table[DIGEST]))
         counts.seen_in_training = int(np.isin(digest_hashes, seen).sum())
     return counts
+
+
+def _count_crops(table: pa.Table, counts: ImageCounts) -> None:
+    whole_frame = table["whole_frame"]
+    if whole_frame.null_count == len(table):
+        return
+    labels = as_text(table["label"] if "label" in table.column_names else pa.nulls(len(table))).fill_null("")
+    counts.aligned = count_values(labels.filter(whole_frame.is_valid()))
+    if CONFIDENCE_COLUMN in table.column_names:
+        had_corners = pc.greater(table[CONFIDENCE_COLUMN], 0)
+        counts.doubtful = count_values(labels.filter(pc.and_(whole_frame, had_corners)))
+    counts.not_found = count_values(labels.filter(whole_frame)) - counts.doubtful
 
 
 def count_values(text: pa.Array) -> Counter[str]:

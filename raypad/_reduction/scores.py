@@ -13,11 +13,11 @@ from raypad._metrics.hashing import Hashes
 from raypad._reduction.image_counts import ImageCounts
 from raypad._runtime.options import Higher
 from raypad._runtime.workers import Handle, InProcess, Workers
-from raypad._store.score_tables import DECODER_COLUMN
+from raypad._store.score_tables import CONFIDENCE_COLUMN, DECODER_COLUMN
 from raypad.results import Clips, Execution, Fusion
 
 # The columns that say what a model did with an image. All others describe the image itself.
-MODEL_COLUMNS = ("score", "failure", "seconds", "class", "whole_frame", DECODER_COLUMN)
+MODEL_COLUMNS = ("score", "failure", "seconds", "class", "whole_frame", DECODER_COLUMN, CONFIDENCE_COLUMN)
 
 # How many failed or unmatched filenames a result lists.
 MOST_LISTED = 1_000_000

@@ -20,8 +20,9 @@ from raypad._store.image_index import IMAGE, QUAD, ImageIndex
 from raypad._store.layout import Store, read_record, write_record
 from raypad._store.table_folders import StoredTable, TableFolder, mergeable_batches, read_intact
 
-# raypad's names for a dataset's columns are in lower case, so none can be this one.
+# raypad's names for a dataset's columns are in lower case, so none can be one of these.
 DECODER_COLUMN = "raypad.Decoder"
+CONFIDENCE_COLUMN = "raypad.Confidence"  # The finder's, in the crop. Older tables lack it.
 
 # In the order of Outcome's fields.
 OUTCOME_TYPES = {
@@ -31,6 +32,7 @@ OUTCOME_TYPES = {
     "class": pa.int8(),
     "whole_frame": pa.bool_(),
     DECODER_COLUMN: pa.string(),
+    CONFIDENCE_COLUMN: pa.float32(),
 }
 SCHEMA = pa.schema({IMAGE: pa.string(), QUAD: pa.string(), **OUTCOME_TYPES})
 
@@ -97,7 +99,13 @@ class ScoreStore:
 
 
 def all_rows(tables: Sequence[pa.Table]) -> pa.Table:
-    return pa.concat_tables([SCHEMA.empty_table(), *(table.select(SCHEMA.names) for table in tables)])
+    return pa.concat_tables([SCHEMA.empty_table(), *map(_in_schema, tables)])
+
+
+def _in_schema(table: pa.Table) -> pa.Table:
+    if CONFIDENCE_COLUMN not in table.column_names:
+        table = table.append_column(CONFIDENCE_COLUMN, pa.nulls(len(table), OUTCOME_TYPES[CONFIDENCE_COLUMN]))
+    return table.select(SCHEMA.names)
 
 
 def best_rows(scores: pa.Table, keys: pa.ChunkedArray, *, with_quads: bool) -> pa.Array:

@@ -2,8 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
 
+from raypad._images.detections import Detection
+from raypad._images.input_shapes import InputShape
 from raypad._images.samples import ImageSample, decode_on_cpu
 
 pytestmark = pytest.mark.slow
@@ -75,7 +76,9 @@ def test_both_devices_warps_agree_but_for_rounding(seed):
     shares = rectangle(1, 1) + random.uniform(-0.2, 0.2, (4, 2))  # Some corners lie outside.
 
     def card_on(device):
-        warp = plan_warp(shares * (300, 200), frame_width=300, frame_height=200, size=384, device=device)
+        warp = plan_warp(
+            shares * (300, 200), frame_width=300, frame_height=200, shape=InputShape(384, 384), device=device
+        )
         (card,) = straightened([noise.to(device)], [warp], device)
         return card.cpu().int()
 
@@ -119,9 +122,62 @@ def test_fine_stripes_become_grey_not_moire(size):
     assert crop(ImageSample(b"", quad, pixels=stripes), size, align=True).pixels.float().std() < 4
 
 
-def test_the_contact_sheet(cli, shared, tmp_path):
-    assert cli("ingest", shared / "data" / "photos" / "manifest.csv", "--out", tmp_path / "d").code == 0
-    assert cli("crops", "--dataset", tmp_path / "d", "--out", tmp_path / "sheet.png").code == 0
-    sheet = np.asarray(Image.open(tmp_path / "sheet.png"))
-    assert sheet.shape == (4 * 204, 3 * 460, 3)
-    assert (sheet == (0, 255, 0)).all(2).any()
+class Told:
+    """A finder that says the same of every image."""
+
+    key = b"told"
+
+    def __init__(self, quad, confidence):
+        self.detection = Detection(None if quad is None else np.reshape(quad, (4, 2)).astype(float), confidence)
+
+    def find(self, samples, hardware):
+        return [self.detection] * len(samples)
+
+
+def noise(height, width):
+    return ImageSample(b"", pixels=np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8))
+
+
+def shown(sample, finder):
+    from raypad._images.aligning import crop
+
+    cropped = crop(sample, None, align=True, finder=finder)
+    return cropped.pixels.permute(1, 2, 0).numpy(), cropped
+
+
+@pytest.mark.parametrize(("confidence", "is_used"), [(0.5, True), (0.49, False)])
+def test_doubtful_corners_give_way_to_the_whole_frame(confidence, is_used):
+    sample = noise(90, 120)
+    pixels, cropped = shown(sample, Told((10, 20, 90, 20, 90, 70, 10, 70), confidence))
+    assert np.array_equal(pixels, sample.pixels[20:70, 10:90] if is_used else sample.pixels)
+    assert (cropped.whole_frame, cropped.confidence) == (not is_used, confidence)
+
+
+@pytest.mark.parametrize(("size", "is_counted"), [((54, 86), False), ((88, 125), False), ((90, 120), True)])
+def test_no_card_is_missed_in_a_frame_that_is_shaped_like_one(size, is_counted):
+    sample = noise(*size)
+    pixels, cropped = shown(sample, Told(None, 0))
+    assert np.array_equal(pixels, sample.pixels)
+    assert cropped.whole_frame is is_counted
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_card_that_fills_the_frame_is_turned_upright_and_loses_nothing(turns):
+    sample = noise(88, 125)
+    nearly_the_frame = np.array([(1, 1), (124, 2), (123, 87), (2, 86)])
+    pixels, cropped = shown(sample, Told(np.roll(nearly_the_frame, -turns, axis=0), 0.9))
+    assert np.array_equal(pixels, np.rot90(sample.pixels, turns))
+    assert cropped.whole_frame is False
+
+
+@pytest.mark.parametrize("millimetres", [(85.6, 53.98), (125, 88)])
+def test_a_tilted_document_gets_its_own_proportions_back(millimetres):
+    from raypad._images.geometry import rectangle
+
+    x, y = (rectangle(*millimetres) - np.divide(millimetres, 2)).T
+    tilt = np.radians(35)
+    depth = 200 + y * np.sin(tilt)
+    quad = 0.8 * 400 * np.stack([x, y * np.cos(tilt)], axis=1) / depth[:, None] + (200, 150)
+    height, width, _ = shown(noise(300, 400), Told(quad, 1))[0].shape
+    assert width / height == pytest.approx(millimetres[0] / millimetres[1], rel=0.03)
+    assert width == pytest.approx(quad[1, 0] - quad[0, 0], abs=1)

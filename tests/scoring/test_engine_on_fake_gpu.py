@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from raypad._images import finders
 from raypad._images.samples import ImageSample
 from raypad._models.folder import content_digest, open_model
 from raypad._models.methods import NAMES
@@ -33,6 +34,8 @@ CROPS = {
     "quads": {"align": True},
     "edges": {"align": True},
     "learned finder": {"align": True, "finder": "finder.safetensors"},
+    "default finder": {"align": True, "finder": finders.DEFAULT},
+    "centre crop": {"align": True, "resize": 40, "interpolation": "bicubic"},
 }
 
 
@@ -197,6 +200,13 @@ def test_each_way_of_cropping(gpu, tmp_path, photos, crop, profile):
     assert [outcome.whole_frame for outcome in outcomes] == [False if config.align else None] * 2
     assert copies.count("upload") <= 2  # Pillow's pixels, and the warps' matrices.
     assert copies.count("download") <= 1  # What the finder needs.
+
+
+def test_a_function_that_aligns_gets_its_cards_in_one_copy(gpu, tmp_path, photos):
+    config = config_in(python_model(tmp_path), align=True)
+    _, copies = check_against_cpu(gpu, config, tmp_path, FAST, photos)
+    transfers = [copy for copy in copies if copy != "synchronize"]
+    assert transfers == ["upload", "upload", "download"]  # Pillow's pixels, the warps' matrices, and the cards.
 
 
 @pytest.mark.parametrize("model", ["quads", "edges", "learned finder", "python"])

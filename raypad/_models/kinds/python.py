@@ -6,20 +6,26 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from raypad._images.decode import Pixels
 from raypad._images.hardware import Hardware
-from raypad._images.samples import ImageSample
-from raypad._models.protocol import ModelConfig, Outcome, Profile, Scorer, require_file, scored
+from raypad._images.samples import Crop, ImageSample
+from raypad._models.aligning_config import AligningConfig
+from raypad._models.protocol import Outcome, Profile, Scorer, require_file, scored
 from raypad._models.staged_scorer import StagedScorer
 
+_Predict = Callable[[list[Pixels]], list[Outcome]]
 
-class PythonConfig(ModelConfig):
-    """`entry` names `load(device)`, which returns a function from a list of RGB arrays to their scores."""
+
+class PythonConfig(AligningConfig):
+    """`entry` names `load(device)`, which returns a function from a list of RGB arrays to their scores.
+
+    With `align`, each array is the straightened card, in its own proportions and at the photo's resolution.
+    """
 
     entry: str = Field(pattern=r"^[^:]+\.py:\w+$")
 
@@ -30,23 +36,30 @@ class PythonConfig(ModelConfig):
     def check(self, files: Collection[str], place: str) -> None:
         script, _, _ = self.entry.partition(":")
         require_file(script, files, place)
+        super().check(files, place)
 
     def load(self, folder: Path, profile: Profile) -> Scorer:
         script, _, function = self.entry.partition(":")
         imports = _Imports(folder, (folder / script).parent)
         with imports.active():
             module = importlib.import_module(Path(script).stem)
-            predict = getattr(module, function)(profile.device)
-        if not callable(predict):
-            raise TypeError(f"{self.entry} returned {type(predict).__name__}, not a function that scores images")
+            score = getattr(module, function)(profile.device)
+        if not callable(score):
+            raise TypeError(f"{self.entry} returned {type(score).__name__}, not a function that scores images")
 
-        return _FunctionScorer(predict, imports)
+        def predict(images: list[Pixels]) -> list[Outcome]:
+            count = len(images)  # The function may change the list too.
+            with imports.active():
+                return _as_outcomes(score(images), count)
+
+        if self.align:
+            return _AligningFunctionScorer(predict, self, folder, profile.device)
+        return _FunctionScorer(predict)
 
 
 class _FunctionScorer(StagedScorer[list[Pixels]]):
-    def __init__(self, predict: Callable[[list[Pixels]], Any], imports: "_Imports") -> None:
+    def __init__(self, predict: _Predict) -> None:
         self._predict = predict
-        self._imports = imports
 
     def prepare(self, samples: Sequence[ImageSample], hardware: Hardware) -> list[Pixels]:
         """Copies in main memory, which the function may change."""
@@ -61,9 +74,37 @@ class _FunctionScorer(StagedScorer[list[Pixels]]):
             return [downloads[index] if index in downloads else sample.array() for index, sample in enumerate(samples)]
 
     def run(self, prepared: list[Pixels]) -> list[Outcome]:
-        count = len(prepared)  # The function may change the list too.
-        with self._imports.active():
-            return _as_outcomes(self._predict(prepared), count)
+        return self._predict(prepared)
+
+
+class _Cards(NamedTuple):
+    crops: list[Crop]
+    arrays: list[Pixels]
+
+
+class _AligningFunctionScorer(StagedScorer[_Cards]):
+    """Only a function that aligns imports torch."""
+
+    def __init__(self, predict: _Predict, config: PythonConfig, folder: Path, device: str) -> None:
+        from raypad._models.cropper import load_finder
+
+        self._predict = predict
+        self._finder = load_finder(config, folder, device)
+        self._device = device
+
+    def prepare(self, samples: Sequence[ImageSample], hardware: Hardware) -> _Cards:
+        """With copies in main memory, which the function may change."""
+        from raypad._images.cropping import working_on
+        from raypad._images.transfers import download
+        from raypad._models.cropper import crops_of
+
+        crops = crops_of(samples, None, self._finder, self._device, hardware)
+        with working_on(self._device, hardware, "model", len(crops)):
+            return _Cards(crops, download([crop.pixels.permute(1, 2, 0) for crop in crops]))
+
+    def run(self, prepared: _Cards) -> list[Outcome]:
+        outcomes = self._predict(prepared.arrays)
+        return [outcome.of_crop(crop) for outcome, crop in zip(outcomes, prepared.crops, strict=True)]
 
 
 def _as_outcomes(returned: Any, count: int) -> list[Outcome]:

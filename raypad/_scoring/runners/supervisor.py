@@ -47,7 +47,9 @@ class Supervisor:
         """An outcome's text reaches MLflow, so a stranger must not write it."""
         decoder = outcome.decoder if outcome.decoder in ("pillow", self._resolved.profile.decoder) else None
         if outcome.score is not None:
-            return scored(outcome.score)._replace(whole_frame=outcome.whole_frame, decoder=decoder)
+            return scored(outcome.score)._replace(
+                whole_frame=outcome.whole_frame, decoder=decoder, crop_confidence=outcome.crop_confidence
+            )
         self._workspace.log("an image failed", outcome.failure or "")
         kind = FailureKind.of(outcome.failure) or FailureKind.MODEL_ERROR
         return Outcome(failure=kind.reason("see its log"), decoder=decoder)
