@@ -1,5 +1,6 @@
 """`raypad metrics`: exact rates from scores that you already have, in files or in memory."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,28 +11,28 @@ from raypad._datasets.tables.where import parse_conditions
 from raypad._pipeline.evaluation import Evaluation, publish, run_record
 from raypad._pipeline.gates.builtin import failure_gates
 from raypad._reduction import compare
-from raypad._reduction.clips import PerClip
 from raypad._reduction.combining import Development, combine, develop
-from raypad._reduction.in_memory import as_arrow, columns_of_arrays
+from raypad._reduction.given_sets import GivenSet
 from raypad._reduction.label_join import LabelJoin, open_labels, require_filenames
 from raypad._reduction.model_columns import renames_for, without_models
 from raypad._reduction.probabilities import ClassProbabilities
 from raypad._reduction.reduce import Extras, Reduction
 from raypad._reduction.request import Request, request_from
 from raypad._reduction.scores import Scores, parts_of
-from raypad._reduction.transforms import ScoreTransform, apply_transforms
+from raypad._reduction.transforms import apply_transforms
+from raypad._reporting import notes
 from raypad._reporting.figures import format_of
 from raypad._reporting.leaderboard import entries_of, leaderboards_of
 from raypad._reporting.tracking import tracker_for
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
-from raypad._runtime.console import say
-from raypad._runtime.names import named, per_model, require_models, split_name
+from raypad._runtime.development import development_locations, in_development_set
+from raypad._runtime.names import named, per_model, require_models
 from raypad._runtime.options import Higher, Location, Many, RateOptions, RunOptions, Share, option, pairs, validated
 from raypad._runtime.workers import Workers
 from raypad._store.layout import open_store
 from raypad._store.runs import StoredRun, new_run_name
-from raypad.errors import InputError
+from raypad.errors import InputError, RaypadWarning
 from raypad.results import Result, Run
 
 __all__ = ["MetricsConfig", "metrics", "rates"]
@@ -94,25 +95,45 @@ def metrics(config: MetricsConfig) -> Run:
             _plot(evaluation, config, config.plot)
 
 
-def rates(scores: Any, labels: Any = None, *, higher: Higher = "attack", **options: Any) -> Result:
+def rates(
+    scores: Any,
+    labels: Any = None,
+    *,
+    higher: Higher = "attack",
+    dev: Any = None,
+    dev_labels: Any = None,
+    **options: Any,
+) -> Result:
     """The rates of an array of `scores` with its `labels`, or of a table with columns `score` and `label`.
 
-    A table is a DataFrame, an Arrow table or a dict of columns. `options` are those of `raypad metrics` that
-    say what to compute: by, where, group, species, per, ap, bpcer, threshold, on_failure, convention, bootstrap,
-    seed, column, label_map and probability. The last names the columns of an array of class probabilities, in order.
+    A table is a DataFrame, an Arrow table or a dict of columns. `dev` and `dev_labels` are a development set in either
+    form, on which thresholds are chosen. `options` are those of `raypad metrics` that say what to compute: by, where,
+    group, species, per, ap, bpcer, threshold, on_failure, convention, bootstrap, seed, column, label_map and
+    probability. The last names the columns of an array of class probabilities, in order.
+    Each of the result's notes is also raised as a `RaypadWarning`.
     """
     rate_options = validated(_ScoreOptions, options, "the arguments of rates()")
+    direction = _parse_direction(higher)
     request = request_from(rate_options, ["model"])
-    probabilities = rate_options._probabilities()
-    score_columns = probabilities.columns if probabilities else ["score"]
-    given = scores if labels is None else columns_of_arrays(scores, labels, rate_options.probability)
-    table, columns = as_arrow(given, rate_options, [*request.wanted, *score_columns])
-    tables.require_columns([*score_columns, "label"], columns, "The table")
-    request.require(columns, "the table")
-    transforms: list[ScoreTransform] = [probabilities] if probabilities else []
-    if request.per:
-        transforms.append(PerClip(request.per, request))
-    return compare.of_table(table, _parse_direction(higher), request, transforms)
+    test_set = GivenSet.of(scores, labels, rate_options, rate_options.probability, request)
+    columns = test_set.written_columns
+
+    carried = {}
+    if dev is not None or dev_labels is not None:
+        if dev is None:
+            raise InputError("dev_labels are the labels of a development set. Give its scores too, as dev.")
+        with in_development_set():
+            dev_request = compare.for_development(request, where=())
+            dev_set = GivenSet.of(dev, dev_labels, rate_options, rate_options.probability, dev_request)
+            carried = dev_set.thresholds(direction, dev_request)
+        columns = [*columns, *dev_set.written_columns]
+
+    unused: list[str] = []
+    tables.name_unused_options(rate_options, [], roles=test_set.roles, other_columns=columns, warn=unused.append)
+    result = compare.of_table(test_set.rows, direction, request, test_set.transforms, carried)
+    for warning in [*unused, *notes.warnings_of([result])]:
+        warnings.warn(warning, RaypadWarning, stacklevel=2)
+    return result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +158,7 @@ def _open_inputs(config: MetricsConfig, locations: Mapping[str, str], request: R
     higher = _directions(config, models)
     probabilities = config._probabilities()
     scores = _open_scores(config, locations, models, probabilities)
-    development_scores = _open_scores(config, _development_locations(config, models), models, probabilities)
+    development_scores = _open_scores(config, development_locations(config.dev, models), models, probabilities)
     labels_reading = without_models(config._labels_reading())
     labels = open_labels(config.labels, labels_reading, config.join)
     development_labels = open_labels(config.dev_labels, labels_reading, config.join)
@@ -198,16 +219,6 @@ def _directions(config: MetricsConfig, models: list[str]) -> dict[str, Higher]:
             raise InputError(f"--higher gives both directions for {model}. Name each model's, as NAME=bona_fide.")
         directions[model] = stated.pop() if stated else "attack"
     return directions
-
-
-def _development_locations(config: MetricsConfig, models: list[str]) -> dict[str, str]:
-    """A threshold only means something on the scale of the model that gave it, so no two models share a file."""
-    locations = per_model(config.dev, models, "--dev")
-    has_unnamed_file = any(name is None for name, _ in map(split_name, config.dev))
-    has_several_files = any(len(uris) > 1 for uris in locations.values())
-    if has_several_files or (has_unnamed_file and len(models) > 1):
-        raise InputError(f"Give each model one development file, by name: --dev {models[0]}=SCORES.")
-    return {model: uris[0] for model, uris in locations.items() if uris}
 
 
 def _develop(inputs: _Inputs, request: Request, workers: Workers) -> Development:
@@ -289,10 +300,8 @@ def _rank_and_check(run_name: str, reductions: list[Reduction], config: MetricsC
 
 
 def _plot(evaluation: Evaluation, config: MetricsConfig, file: str) -> None:
-    from raypad._reporting.exports import det_figure
+    from raypad._reporting.exports import save_det_figure
 
     details = [reduction.detail for reduction in evaluation.reductions]
     stored_run = StoredRun(run_record(evaluation, config), details, None)
-    figure = det_figure(leaderboards_of(entries_of([stored_run])), config.axes, format_of(file))
-    files.write(files.output(file), figure)
-    say(f"The DET curves are in {files.redacted(file)}")
+    save_det_figure(leaderboards_of(entries_of([stored_run])), config.axes, file)

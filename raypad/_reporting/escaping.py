@@ -18,17 +18,6 @@ _MARKDOWN_SYNTAX = re.compile(
     """,
     re.VERBOSE,
 )
-_LATEX_ESCAPES = {character: f"\\{character}" for character in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a row's end, these would be read as its arguments.
-    "[": "{[}",
-    "*": "{*}",
-}
 
 
 def as_key(name: str) -> str:
@@ -57,11 +46,6 @@ def _not_a_formula(cell: object) -> object:
 
 def as_markdown(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", on_one_line(text))
-
-
-def as_latex(text: str) -> str:
-    escaped = on_one_line(text).translate(str.maketrans(_LATEX_ESCAPES))
-    return re.sub(r"-(?=-)", "-{}", escaped)  # Hyphens in a row would become one dash.
 
 
 def on_one_line(text: str) -> str:

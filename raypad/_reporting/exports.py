@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from raypad._metrics.keys import DEVELOPMENT_EER, OVERALL, SliceKey
-from raypad._reporting import figures, plots, robustness, tables
+from raypad._reporting import figures, latex, paper_tables, plots, rate_rows
 from raypad._reporting.escaping import as_csv, as_key
 from raypad._reporting.formatting import HEADLINE
 from raypad._reporting.leaderboard import Leaderboard, Standing, slices_of
-from raypad._reporting.typesetting import latex, markdown
-from raypad.results import Rates, Result, Slice
+from raypad._reporting.markdown import markdown
+from raypad._reporting.paper_tables import PaperTable
+from raypad.results import Result
 
 # Each file's name within a report's folder, and its contents.
 Files = Iterator[tuple[str, bytes]]
 
 
-def det_figure(leaderboards: Sequence[Leaderboard], axes: plots.Axes, file_format: str) -> bytes:
+def save_det_figure(leaderboards: Sequence[Leaderboard], axes: plots.Axes, location: str) -> None:
     """One model's species, or else the models overlaid, with a panel for each leaderboard."""
     first = leaderboards[0]
     if len(leaderboards) == 1 and len(first.scored) == 1:
@@ -24,7 +25,7 @@ def det_figure(leaderboards: Sequence[Leaderboard], axes: plots.Axes, file_forma
     else:
         title = ", ".join(leaderboard.title for leaderboard in leaderboards)
         panels = [plots.det_of_models(leaderboard, OVERALL, axes) for leaderboard in leaderboards]
-    return figures.draw(panels, title, [file_format])[file_format]
+    figures.save(panels, title, location)
 
 
 def figure_files(leaderboard: Leaderboard, axes: plots.Axes, formats: Sequence[str]) -> Files:
@@ -47,77 +48,76 @@ def figure_files(leaderboard: Leaderboard, axes: plots.Axes, formats: Sequence[s
 
 
 def table_files(leaderboard: Leaderboard) -> Files:
+    """In LaTeX, intervals would double a table's size, so the ranking comes without them and with them."""
+    rankings = [paper_tables.ranking(leaderboard, key) for key in leaderboard.rated]
+    yield _markdown_file("leaderboard", rankings)
+    yield _latex_file("leaderboard", [ranking.without_intervals() for ranking in rankings], leaderboard)
+    if with_intervals := [ranking for ranking in rankings if ranking.about_intervals]:
+        yield _latex_file("intervals", with_intervals, leaderboard)
+
     documents = {
-        "leaderboard": [tables.ranking(leaderboard, key) for key in leaderboard.rated],
-        "composition": [tables.composition(leaderboard)],
+        "composition": [paper_tables.composition(leaderboard)],
+        "perturbations": paper_tables.perturbations(leaderboard),
     }
-    if perturbation_tables := robustness.tables_of(leaderboard):
-        documents["perturbations"] = perturbation_tables
     for name, its_tables in documents.items():
-        yield f"tables/{name}.md", "\n".join(map(markdown, its_tables)).encode()
-        yield f"tables/{name}.tex", "\n".join(map(latex, its_tables)).encode()
-    yield "tables/leaderboard.csv", as_csv(_leaderboard_rows(leaderboard))
-    yield "tables/rates.csv", as_csv(_rate_rows(leaderboard))
+        if its_tables:
+            yield _markdown_file(name, its_tables)
+            yield _latex_file(name, its_tables, leaderboard)
+    yield "tables/leaderboard.csv", _leaderboard_csv(leaderboard)
+    yield "tables/rates.csv", _rates_csv(leaderboard)
 
 
-def _rate_headers() -> list[str]:
-    headers = []
-    for rate in HEADLINE:
-        headers += [rate, f"{rate}_low", f"{rate}_high"]
-    return headers
+def _markdown_file(name: str, its_tables: Sequence[PaperTable]) -> tuple[str, bytes]:
+    return f"tables/{name}.md", "\n".join(markdown(one.table, one.caption) for one in its_tables).encode()
 
 
-def _rate_cells(rates: Rates | None) -> list[float | None]:
-    """Each headline rate and the two ends of its interval, as fractions."""
-    values = rates.values() if rates else {}
-    intervals = rates.intervals if rates else {}
-    cells: list[float | None] = []
-    for rate in HEADLINE:
-        low, high = intervals.get(rate, (None, None))
-        cells += [values.get(rate), low, high]
-    return cells
+def _latex_file(name: str, its_tables: Sequence[PaperTable], leaderboard: Leaderboard) -> tuple[str, bytes]:
+    floats: list[str] = []
+    for one in its_tables:
+        label = ":".join(["tab", *map(as_key, [leaderboard.title, name, *one.subject])])
+        floats += latex.floats_of(one.table, one.caption, label)
+    return f"tables/{name}.tex", latex.document(floats).encode()
 
 
-def _leaderboard_rows(leaderboard: Leaderboard) -> Iterator[Sequence[object]]:
-    last_headers = ["lead_is_real", "worst_species_av_rank", "failed", "seconds", "note"]
-    yield ["by", "slice", "rank", "model", *_rate_headers(), *last_headers]
-    for key in leaderboard.rated:
-        for standing in leaderboard.standings(key):
-            yield _leaderboard_row(key, standing)
+def _leaderboard_csv(leaderboard: Leaderboard) -> bytes:
+    rows = [_leaderboard_row(key, standing) for key in leaderboard.rated for standing in leaderboard.standings(key)]
+    return as_csv([list(rows[0]), *(list(row.values()) for row in rows)])
 
 
-def _leaderboard_row(key: SliceKey, standing: Standing) -> Sequence[object]:
+def _leaderboard_row(key: SliceKey, standing: Standing) -> rate_rows.Row:
+    """Programs read these files, so every run has the same columns, and new ones come last."""
+    breakdown, value = key
     result = standing.entry.result
     ranked = None if result.unranked else standing.rates
+    pooled = ranked.pooled if ranked else None
     worst_species = ranked.worst_species if ranked else None
     baseline_note = "baseline" if result.baseline else ""
-    return [
-        *key,
-        standing.rank,
-        result.model,
-        *_rate_cells(ranked.pooled if ranked else None),
-        standing.lead.significant if standing.lead else None,
-        worst_species.av_rank if worst_species else None,
-        standing.rates.failed if standing.rates else None,
-        result.execution.seconds_per_image,
-        result.unranked or baseline_note,
-    ]
+    return {
+        "by": breakdown,
+        "slice": value,
+        "rank": standing.rank,
+        "model": result.model,
+        **rate_rows.on_curve(pooled, HEADLINE),
+        "lead_is_real": standing.lead.significant if standing.lead else None,
+        "worst_species_av_rank": worst_species.av_rank if worst_species else None,
+        "failed": standing.rates.failed if standing.rates else None,
+        "seconds": result.execution.seconds_per_image,
+        "note": result.unranked or baseline_note,
+        "auc": pooled.auc if pooled else None,
+        **rate_rows.at_threshold(ranked, standing.entry.threshold),
+    }
 
 
-def _rate_rows(leaderboard: Leaderboard) -> Iterator[Sequence[object]]:
-    yield ["model", "by", "slice", "view", "species", "bona_fide", "attacks", *_rate_headers()]
+def _rates_csv(leaderboard: Leaderboard) -> bytes:
+    """It has its header even if no model has rates."""
+    any_row = next(rate_rows.of_views(OVERALL, leaderboard.overall, HEADLINE, threshold=None))
+    rows: list[Sequence[object]] = [["model", *any_row]]
     for entry in leaderboard.scored:
         slices = {OVERALL: entry.result.overall} | slices_of(entry.result.by)
         for key, slice_ in slices.items():
-            for cells in _view_rows(slice_):
-                yield [entry.name, *key, *cells]
-
-
-def _view_rows(slice_: Slice) -> Iterator[Sequence[object]]:
-    yield ["pooled", "", slice_.bona_fide, slice_.attacks, *_rate_cells(slice_.pooled)]
-    yield ["worst_species", "", slice_.bona_fide, slice_.attacks, *_rate_cells(slice_.worst_species)]
-    for species, rates in slice_.species.items():
-        yield ["species", species, slice_.bona_fide, slice_.labels[species], *_rate_cells(rates)]
+            for row in rate_rows.of_views(key, slice_, HEADLINE, entry.threshold):
+                rows.append([entry.name, *row.values()])
+    return as_csv(rows)
 
 
 def matrix(leaderboards: Sequence[Leaderboard]) -> bytes:
@@ -146,7 +146,12 @@ def _matrix_rates(result: Result) -> dict[str, float | None]:
     if result.unranked:
         return {}
     pooled = result.overall.pooled.values() if result.overall.pooled else {}
-    rates = {rate: pooled.get(rate) for rate in HEADLINE}
+    rates = {rate: pooled.get(rate) for rate in (*HEADLINE, "auc")}
     if carried := result.overall.at.get(DEVELOPMENT_EER):
-        rates |= {"dev_apcer": carried.apcer, "dev_bpcer": carried.bpcer, "dev_hter": carried.hter}
+        rates |= {
+            "dev_apcer": carried.apcer,
+            "dev_bpcer": carried.bpcer,
+            "dev_hter": carried.hter,
+            "dev_acer": carried.acer,
+        }
     return rates

@@ -52,8 +52,9 @@ def of_run(run: Run) -> Iterator[Block]:
         yield folds.EXPLANATION
     else:
         for leaderboard in leaderboards:
-            yield paper_tables.ranking(leaderboard, OVERALL)
-            yield paper_tables.explanation(leaderboard, OVERALL)
+            ranking = paper_tables.ranking(leaderboard, OVERALL)
+            yield ranking.table
+            yield ranking.caption
             yield from robustness.tables_of(leaderboard)
 
     for leaderboard in leaderboards:

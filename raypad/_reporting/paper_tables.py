@@ -1,12 +1,16 @@
-"""A leaderboard as a paper gives it: with AUC, HTER and ACER, and with a caption that lets it stand alone."""
+"""Tables as a paper gives them: with no empty column, and with captions that let them stand alone."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 from raypad._metrics.keys import AV_RANK, EER, OVERALL, SliceKey, ThresholdKey, ThresholdKind
+from raypad._reporting import robustness, tables
 from raypad._reporting.formatting import percent, rate_name, span, unit_of
 from raypad._reporting.leaderboard import Leaderboard, Standing
 from raypad._reporting.report_table import Field, ReportTable
+from raypad._runtime.console import some
 from raypad.results import Slice
 
 _ON_CURVE = (AV_RANK, EER, "bpcer10", "bpcer20", "bpcer100")
@@ -18,10 +22,45 @@ _THRESHOLD_ORIGINS = {
 }
 
 
-def ranking(leaderboard: Leaderboard, key: SliceKey) -> ReportTable:
+@dataclass(frozen=True)
+class PaperTable:
+    """`explanation` follows the table's title. `subject` tells it from the others in its file.
+
+    A table with intervals has `about_intervals`, which holds only as long as they are shown.
+    """
+
+    table: ReportTable
+    explanation: str = ""
+    subject: tuple[str, ...] = ()
+    about_intervals: str = ""
+
+    @property
+    def caption(self) -> str:
+        return f"{self.explanation} {self.about_intervals}".strip()
+
+    def without_intervals(self) -> Self:
+        return replace(self, table=self.table.without_small_print(), about_intervals="")
+
+
+def composition(leaderboard: Leaderboard) -> PaperTable:
+    table = tables.composition(leaderboard)
+    title = f"{unit_of(leaderboard.entries[0].result).capitalize()}s of {leaderboard.title}"
+    return PaperTable(replace(table, title=title))
+
+
+def perturbations(leaderboard: Leaderboard) -> list[PaperTable]:
+    models = [entry.name for entry in leaderboard.scored if entry.perturbed]
+    return [
+        PaperTable(_without_empty_columns(table), robustness.EXPLANATION, subject=(model,))
+        for model, table in zip(models, robustness.tables_of(leaderboard), strict=True)
+    ]
+
+
+def ranking(leaderboard: Leaderboard, key: SliceKey) -> PaperTable:
     """The models in order of rank on one slice, with their intervals as small print."""
     standings = leaderboard.standings(key)
-    fields_by_model = {standing.entry.name: _fields(standing) for standing in standings}
+    with_failures = any(entry.result.overall.failed for entry in leaderboard.scored)
+    fields_by_model = {standing.entry.name: _fields(standing, with_failures=with_failures) for standing in standings}
     headers = list(dict.fromkeys(header for fields in fields_by_model.values() for header in fields))
     rows = []
     for standing in standings:
@@ -29,12 +68,18 @@ def ranking(leaderboard: Leaderboard, key: SliceKey) -> ReportTable:
         rank = "base" if standing.entry.result.baseline else str(standing.rank or "-")
         absent = Field("-" if fields else "N/A")
         rows.append([Field(rank), Field(standing.entry.name), *(fields.get(header, absent) for header in headers)])
+    has_intervals = any(field.small_print for row in rows for field in row)
     breakdown, value = key
     title = leaderboard.title if key == OVERALL else f"{leaderboard.title}, {breakdown} {value}"
-    return without_empty_columns(ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2))
+    return PaperTable(
+        _without_empty_columns(ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2)),
+        _explanation(leaderboard, key),
+        subject=() if key == OVERALL else key,
+        about_intervals=_about_intervals(standings) if has_intervals else "",
+    )
 
 
-def _fields(standing: Standing) -> dict[str, Field]:
+def _fields(standing: Standing, *, with_failures: bool) -> dict[str, Field]:
     """By header. A model that shows as N/A has none."""
     slice_ = standing.rates
     result = standing.entry.result
@@ -48,7 +93,7 @@ def _fields(standing: Standing) -> dict[str, Field]:
             "HTER": Field(percent(errors.hter)),
             "ACER": Field(percent(errors.acer)),
         }
-    if slice_.failed:
+    if with_failures:
         fields["Failed"] = Field(f"{slice_.failed:,}")
     if seconds := result.execution.seconds_per_image:
         fields["ms per image"] = Field(f"{1000 * seconds:,.1f}")
@@ -69,10 +114,12 @@ def _on_curve(slice_: Slice) -> dict[str, Field]:
     return fields
 
 
-def without_empty_columns(table: ReportTable) -> ReportTable:
-    """For a table whose cells each span one column."""
-    columns = range(len(table.headers))
-    kept = [column for column in columns if any(row[column].text not in _NO_VALUE for row in table.rows)]
+def _without_empty_columns(table: ReportTable) -> ReportTable:
+    """The column that names the rows always stays."""
+    kept = []
+    for column in range(len(table.headers)):
+        if column == table.text_columns - 1 or any(row[column].text not in _NO_VALUE for row in table.rows):
+            kept.append(column)
     return replace(
         table,
         headers=[table.headers[column] for column in kept],
@@ -81,8 +128,7 @@ def without_empty_columns(table: ReportTable) -> ReportTable:
     )
 
 
-def explanation(leaderboard: Leaderboard, key: SliceKey) -> str:
-    """What follows the title of `ranking` in its caption."""
+def _explanation(leaderboard: Leaderboard, key: SliceKey) -> str:
     slice_ = leaderboard.overall if key == OVERALL else leaderboard.slices[key]
     unit = unit_of(leaderboard.entries[0].result)
     sentences = [
@@ -97,6 +143,17 @@ def explanation(leaderboard: Leaderboard, key: SliceKey) -> str:
         sentences.append("Worst species: AV_rank with each BPCER at its worst attack species.")
     if any(entry.result.baseline for entry in leaderboard.entries):
         sentences.append("A baseline (base) has no rank.")
+    return " ".join(sentences)
+
+
+def _about_intervals(standings: Sequence[Standing]) -> str:
+    leads = {standing.entry.name: standing.lead for standing in standings if standing.lead}
+    doubtful = [name for name, lead in leads.items() if not lead.significant]
+    sentences = ["Ranges are 95% intervals."]
+    if doubtful:
+        sentences.append(f"The lead in AV_rank over the next model may be chance for {some(doubtful, len(doubtful))}.")
+    elif leads:
+        sentences.append("Each lead in AV_rank that could be tested is more than chance explains.")
     return " ".join(sentences)
 
 
