@@ -3,11 +3,14 @@
 Rates are shares from 0 to 1, and None where there is nothing to count. Thresholds are on the matcher's own scale.
 """
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
-from raypad.results import Gate, LabelReading, Proportion, Resampling, Threshold, _Record
+from raypad.results import Gate, LabelReading, Proportion, Resampling, Threshold, _Curves, _Record, _Shown
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 __all__ = [
     "Identification",
@@ -136,7 +139,7 @@ class WholeSystem(_Record):
     card_labels: list[LabelReading] = Field(default_factory=list)
 
 
-class MatchingResult(_Record):
+class MatchingResult(_Shown):
     """One matcher. `threshold` names the one of `thresholds` that quality, the zoo and the whole system use.
 
     `labels` says which were read as `genuine` and which as `impostor`. It is empty where the subjects decided that.
@@ -159,9 +162,27 @@ class MatchingResult(_Record):
     zoo: Zoo | None
     whole_system: WholeSystem | None
     labels: list[LabelReading] = Field(default_factory=list)
+    _curves: _Curves = PrivateAttr(default_factory=_Curves)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each slice. The first is that of all comparisons."""
+        from raypad._matching import notebook
+
+        return notebook.frame_of_slices(self)
+
+    def curve(self) -> "pd.DataFrame":
+        """Exact points of the DET curve: enough to plot, each with its threshold."""
+        from raypad._matching import notebook
+
+        return notebook.frame_of_curve(self)
+
+    def _blocks(self) -> Any:
+        from raypad._matching import notebook
+
+        return notebook.blocks([self])
 
 
-class MatchingRun(_Record):
+class MatchingRun(_Shown):
     """One run of the command, with a result for each matcher."""
 
     format: Literal[1] = 1
@@ -173,3 +194,14 @@ class MatchingRun(_Record):
     created: str
     versions: dict[str, str]
     config: dict[str, Any]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each matcher, with its rates on all comparisons."""
+        from raypad._matching import notebook
+
+        return notebook.frame_of_matchers(self.results)
+
+    def _blocks(self) -> Any:
+        from raypad._matching import notebook
+
+        return notebook.blocks(self.results)

@@ -1,6 +1,6 @@
 """Reading comparison scores into the shape that the reduce takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -58,26 +58,29 @@ def columns_read(request: Request) -> list[str]:
     return ["score", "label", *NAME_COLUMNS, *NUMBER_COLUMNS, *ATTACK_COLUMNS, *request.by, *request.where]
 
 
-def labelling_of(source: tables.Source, options: MatchOptions) -> Labelling:
+def labelling_of(
+    columns: Collection[str], require: Callable[..., None], place: str, options: MatchOptions
+) -> Labelling:
     """Labels say which comparisons are genuine if the subjects cannot, or if the options show that they are meant to.
 
     Otherwise a column `label` may well hold something else, such as the matcher's own decision.
+    `require` refuses the table unless it has the columns that it is given.
     """
-    source.require("score")
-    has_subjects = set(SUBJECT_COLUMNS) <= set(source.columns)
-    has_labels = "label" in source.columns
+    require("score")
+    has_subjects = set(SUBJECT_COLUMNS) <= set(columns)
+    has_labels = "label" in columns
     if not has_subjects and not has_labels:
         try:
-            source.require(*SUBJECT_COLUMNS)
+            require(*SUBJECT_COLUMNS)
         except InputError as error:
             raise InputError(f"{error} If a column says same or different, give --column label=COLUMN.") from None
 
     label_map = {text: label for text, label in pairs(options.label_map) if pair_meaning(label, {})}
     are_labels_meant = "label" in options._renames().values() or bool(label_map and not options.pad)
     by_label = has_labels and (are_labels_meant or not has_subjects)
-    source.require(*(["label"] if by_label else SUBJECT_COLUMNS))
-    attack_column = next((name for name in ATTACK_COLUMNS if name in source.columns), None)
-    return Labelling(source.location, by_label=by_label, label_map=label_map, attack_column=attack_column)
+    require(*(["label"] if by_label else SUBJECT_COLUMNS))
+    attack_column = next((name for name in ATTACK_COLUMNS if name in columns), None)
+    return Labelling(place, by_label=by_label, label_map=label_map, attack_column=attack_column)
 
 
 def from_table(
@@ -93,20 +96,25 @@ def from_table(
     """The comparisons and attacks of a table. Only rows that meet `--where` are kept."""
     request.require(source.columns, source.location)
     columns = [name for name in source.columns if name in columns_read(request)]
-    parts = parts_of(source.pieces, columns, workers)
-    label_rows = partial(_select_and_label, request.where, labelling)
-    added_columns = ["label"]
-    if set(SUBJECT_COLUMNS) & set(columns):
-        added_columns.append("subject")
-    return Scores(
+    rows = Scores(
         model=model,
         dataset=dataset,
         higher=higher,
-        parts=_apply_to_parts(label_rows, parts, workers),
-        columns=[*columns, *added_columns],
+        parts=parts_of(source.pieces, columns, workers),
+        columns=columns,
         rows=source.rows,
         provenance={"scores": source.location, "scores_fingerprint": source.fingerprint},
     )
+    return labelled(rows, labelling, request, workers)
+
+
+def labelled(rows: Scores, labelling: Labelling, request: Request, workers: Workers) -> Scores:
+    """The rows that meet `--where`, with the columns that the reduce takes."""
+    added_columns = ["label"]
+    if set(SUBJECT_COLUMNS) & set(rows.columns):
+        added_columns.append("subject")
+    selected = changed(rows, partial(_select_and_label, request.where, labelling), workers)
+    return replace(selected, columns=[*rows.columns, *added_columns])
 
 
 def _select_and_label(conditions: Conditions, labelling: Labelling, table: pa.Table) -> pa.Table:
@@ -145,15 +153,13 @@ def from_lists(
     workers: Workers,
 ) -> Scores:
     """The comparisons of two plain lists of scores, which name no subjects."""
-    request.require([], "a plain list")
-    if request.where:
-        raise InputError("--where cannot select from --genuine and --impostor. Give one table with a column label.")
+    require_plain(request)
     parts = []
     for source, are_genuine in ((genuine, True), (impostor, False)):
         if not source.rows:
             raise InputError(f"{source.location} has no scores.")
         unlabelled_parts = parts_of(source.pieces, ["score"], workers)
-        parts += _apply_to_parts(partial(_label_alike, are_genuine), unlabelled_parts, workers)
+        parts += _apply_to_parts(partial(label_alike, are_genuine), unlabelled_parts, workers)
     provenance = {
         "scores": f"{genuine.location} and {impostor.location}",
         "scores_fingerprint": files.fingerprint([genuine.fingerprint, impostor.fingerprint]),
@@ -169,7 +175,14 @@ def from_lists(
     )
 
 
-def _label_alike(are_genuine: bool, table: pa.Table) -> pa.Table:
+def require_plain(request: Request) -> None:
+    """Refuse to slice or select from lists, which have no columns."""
+    request.require([], "a plain list")
+    if request.where:
+        raise InputError("--where cannot select from --genuine and --impostor. Give one table with a column label.")
+
+
+def label_alike(are_genuine: bool, table: pa.Table) -> pa.Table:
     return table.append_column("label", reduce_labels(np.full(len(table), are_genuine)))
 
 

@@ -1,7 +1,7 @@
 """Evaluating one matcher: its comparisons, then its transactions, and then everything that needs a threshold."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -9,6 +9,7 @@ import raypad
 from raypad._matching import input_notes
 from raypad._matching.attacks import reduce_attacks
 from raypad._matching.comparisons import NO_NAMES, changed, without_attacks
+from raypad._matching.development import Development
 from raypad._matching.grouping import partition_by_person
 from raypad._matching.identification import identify
 from raypad._matching.labelling import SUBJECT_COLUMNS, Labelling
@@ -59,23 +60,29 @@ def evaluate_matcher(
     options: MatchOptions,
     *,
     request: Request,
+    development: Development,
     fte: float | None,
     pad: PadDecisions | None,
     workers: Workers,
 ) -> MatcherEvaluation:
     """Work out all that the columns of `rows` allow. Plain lists have no `labelling`."""
+    # `--where` was applied in reading, so that every part of the evaluation sees the same rows.
+    request = replace(request, where={})
     _require_transactions_if_needed(rows, options, pad)
     survey = survey_rows(rows, workers)
     _require_comparisons(rows, survey, options)
     labels = input_notes.label_readings(survey, labelling)
     notes = input_notes.of_input(survey, labelling)
     notes += input_notes.of_label_map(dict(pairs(options.label_map)), labels, pad.readings if pad else [])
+    notes += development.notes
 
     scores = changed(rows, without_attacks, workers) if survey.species else rows
     has_transactions = "transaction" in scores.columns
     has_searches = {"probe", *SUBJECT_COLUMNS} <= set(scores.columns)
 
-    comparisons = reduce_scores(scores, request, workers, extras=Extras(figures=True), carried={}, excluded=NO_NAMES)
+    comparisons = reduce_scores(
+        scores, request, workers, extras=Extras(figures=True), carried=development.thresholds, excluded=NO_NAMES
+    )
     carried = _thresholds_to_carry(comparisons.result, options)
     thresholds = {
         name: MatchThreshold(threshold_value(comparisons.result, key), scores.higher)
@@ -114,7 +121,7 @@ def evaluate_matcher(
         resampling=comparisons.result.resampling,
         policy=policy,
         fte=fte,
-        thresholds={name: _as_stored(name, threshold) for name, threshold in thresholds.items()},
+        thresholds={name: _as_stored(name, threshold, development) for name, threshold in thresholds.items()},
         threshold=threshold_name,
         overall=overall.model_copy(update={"notes": [*notes, *overall.notes]}),
         by=verification.breakdowns(),
@@ -124,6 +131,7 @@ def evaluate_matcher(
         whole_system=analyses.whole_system,
         labels=labels,
     )
+    result._curves = comparisons.result._curves
     return MatcherEvaluation(result, comparisons.detail, users=analyses.users)
 
 
@@ -177,7 +185,9 @@ def _analyse(
     return analyses
 
 
-def _as_stored(name: str, threshold: MatchThreshold) -> Threshold:
+def _as_stored(name: str, threshold: MatchThreshold, development: Development) -> Threshold:
+    if name in development.thresholds:
+        return describe_threshold(threshold.value, development.thresholds[name].source)
     is_given = ThresholdKey.parse(name).kind is ThresholdKind.GIVEN
     return describe_threshold(threshold.value, source="given" if is_given else "these comparisons")
 
@@ -191,5 +201,6 @@ def _signature(scores: Scores, options: MatchOptions, policy: str) -> str:
         parts.append(f"label_map:{';'.join(options.label_map)}")
     if options.bootstrap:
         parts.append(f"bootstrap:{options.bootstrap},seed={options.seed}")
-    parts.append(f"scores:{scores.provenance['scores_fingerprint'][:12]}")
+    if fingerprint := scores.provenance.get("scores_fingerprint"):
+        parts.append(f"scores:{fingerprint[:12]}")
     return "|".join(parts)

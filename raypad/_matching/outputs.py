@@ -2,14 +2,18 @@
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import pyarrow.parquet as pq
 
 from raypad._matching import plots, report_tables
 from raypad._matching.evaluation import MatcherEvaluation
+from raypad._matching.thresholds import match_rule
 from raypad._metrics.detail import Details
-from raypad._reporting import page
-from raypad._reporting.escaping import as_key
+from raypad._reporting import page, svg_file
+from raypad._reporting.escaping import as_csv, as_key
+from raypad._reporting.rendering import Rendering
+from raypad._reporting.tracked_runs import DET_FIGURE, THRESHOLDS
 from raypad._reporting.tracking import Tracker
 from raypad.matching_results import Identification, MatchingResult, MatchingRun, MatchSlice, WholeSystem
 
@@ -51,17 +55,44 @@ def _user_tables(evaluations: Sequence[MatcherEvaluation]) -> dict[str, bytes]:
     return contents
 
 
-def log_results(run: MatchingRun, tracker: Tracker, artifacts: Mapping[str, bytes]) -> None:
-    """Make one MLflow run for each matcher."""
-    for result in run.results:
+def log_results(
+    run: MatchingRun, evaluations: Sequence[MatcherEvaluation], tracker: Tracker, artifacts: Mapping[str, bytes]
+) -> None:
+    """Make one MLflow run for each matcher, with its own figure and thresholds. These name no subject."""
+    rendering = Rendering()
+    for evaluation in evaluations:
+        result = evaluation.result
+        title = f"{result.model} on {result.dataset}"
         tags = {"raypad.run": run.run, "raypad.kind": "matching", "raypad.signature": result.signature}
         parameters = run.config | result.provenance | {"model": result.model}
-        tracker.log_plain(f"{result.model} on {result.dataset}", tags, parameters, _metrics(result), artifacts)
+        renderers = {}
+        if result.overall.eer is not None:
+            renderers[DET_FIGURE] = partial(_det_figure, evaluation, title)
+        if result.thresholds:
+            renderers[THRESHOLDS] = partial(_thresholds_csv, result)
+        tracker.log_plain(title, tags, parameters, _metrics(result), {**artifacts, **rendering.make(renderers)})
+    rendering.raise_first_fault()
+
+
+def _det_figure(evaluation: MatcherEvaluation, title: str) -> bytes:
+    return svg_file.draw(plots.det([evaluation]), title)
+
+
+def _thresholds_csv(result: MatchingResult) -> bytes:
+    rows: list[Sequence[object]] = [["name", "threshold", "a_match_is", "source", "fmr", "fnmr", "far", "frr"]]
+    for name, threshold in result.thresholds.items():
+        errors = result.overall.at[name]
+        value = float(threshold.infinity) if threshold.infinity else threshold.value
+        rule = match_rule(result, name)
+        rows.append([name, value, rule, threshold.source, errors.fmr, errors.fnmr, errors.far, errors.frr])
+    return as_csv(rows)
 
 
 def _metrics(result: MatchingResult) -> Iterator[_Metric]:
     yield "fte", result.fte
     yield from _slice_metrics("", result.overall)
+    for name, threshold in result.thresholds.items():
+        yield f"at/{name}/threshold", threshold.value
     for breakdown, slices in result.by.items():
         for value, rates in slices.items():
             yield from _slice_metrics(f"by/{as_key(breakdown)}/{as_key(value)}/", rates)

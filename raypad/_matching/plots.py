@@ -19,11 +19,11 @@ _NO_POINTS = np.empty((0, 2))
 _GREY_PEN = Pen("#a5adb8", dashes=())
 
 
-def det(evaluations: Sequence[MatcherEvaluation]) -> Plot:
+def det(evaluations: Sequence[MatcherEvaluation], axes: plots.Axes = "normal") -> Plot:
     """Each matcher's detection error trade-off, with its EER marked."""
     overall_rates = [evaluation.result.overall for evaluation in evaluations]
     largest_class = max(max(rates.genuine, rates.impostor, 1) for rates in overall_rates)
-    scale = plots.Scale("normal", largest_class)
+    scale = plots.Scale(axes, largest_class)
     lines = []
     for number, evaluation in enumerate(evaluations):
         trace = evaluation.detail.overall.pooled

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from raypad._metrics.curve import Floats
-from raypad._metrics.keys import EER
+from raypad._metrics.keys import EER, ThresholdKey, ThresholdKind
 from raypad._metrics.thresholds import cut_for
 from raypad._runtime.options import Higher
+from raypad.matching_results import MatchingResult
 
 _FMR_PREFIX = "fmr"
 
@@ -35,8 +36,18 @@ def fmr_title(fmr: str) -> str:
 
 def threshold_title(name: str) -> str:
     """What a reader sees for a threshold's name: "FMR 1%" for `fmr0.01`."""
+    key = ThresholdKey.parse(name)
+    if key.kind is ThresholdKind.DEVELOPMENT:
+        return f"development {threshold_title(key.base)}"
     if name.startswith(_FMR_PREFIX):
         return fmr_title(name.removeprefix(_FMR_PREFIX))
     if name == EER:
         return "EER"
     return name
+
+
+def match_rule(result: MatchingResult, name: str) -> str:
+    """Which scores are a match at this threshold."""
+    threshold = result.thresholds[name]
+    comparison = ">=" if result.higher == "genuine" else "<"
+    return f"score {comparison} {threshold.infinity or threshold.value}"

@@ -142,12 +142,7 @@ class Verification:
         rates = comparisons.pooled
         if rates is None:
             return ["No genuine or no impostor comparisons, so no EER."]
-        notes = []
-        impostors = comparisons.attacks
-        unmeasurable_fmrs = [fmr for fmr, ap in self.options._ap_by_fmr().items() if impostors < ap]
-        if unmeasurable_fmrs:
-            fmrs = " or ".join(unmeasurable_fmrs)
-            notes.append(f"There are only {impostors:,} impostor comparisons, too few to measure an FMR of {fmrs}.")
+        notes = too_few_impostors(comparisons.attacks, self.options)
         weak_fmrs = [fmr for fmr, key in _rate_keys_by_fmr(self.options).items() if key in detail.extrapolated]
         if weak_fmrs and rates.intervals:
             fmrs = " or ".join(weak_fmrs)
@@ -156,6 +151,13 @@ class Verification:
             higher = self.options.higher
             notes.append(f"The scores look reversed: AUC is {rates.auc:.3f} with higher = {higher}. Check --higher.")
         return notes
+
+
+def too_few_impostors(impostors: int, options: MatchOptions) -> list[str]:
+    fmrs = " or ".join(fmr for fmr, ap in options._ap_by_fmr().items() if impostors < ap)
+    if not fmrs:
+        return []
+    return [f"There are only {impostors:,} impostor comparisons, too few to measure an FMR of {fmrs}."]
 
 
 def _notes_on_attacks(attacks: Slice | None) -> list[str]:

@@ -1,14 +1,16 @@
 """The one publisher: a run's results go to its folder, then its reports do, and then both go to MLflow.
 
-Each step is safe from a fault in those after it.
+Each step is safe from a fault in those after it, and MLflow gets the run even if a report could not be made.
 """
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import yaml
 
+from raypad._reporting.rendering import Rendering
 from raypad._reporting.tracking import Tracker
 from raypad._runtime import files
 from raypad._runtime.console import say
@@ -39,6 +41,7 @@ def publish_run(
 
     `private_files` are complete before the run counts as finished, and stay in its folder. `reports` are made after
     that, in order. `log` gives the run and its artifacts to MLflow, and if that fails the error is a `TrackingError`.
+    A report's own fault is raised last.
     """
     folder = store.run(run.run)
     artifacts = {
@@ -49,21 +52,27 @@ def publish_run(
     for name, contents in {**private_files, **artifacts}.items():
         files.write(f"{folder}/{name}", contents)
 
-    for name, render in reports.items():
-        try:
-            artifacts[name] = render()
-            files.write(f"{folder}/{name}", artifacts[name])
-        except Exception:
-            say(f"{name} could not be made, but the results are safe in {files.redacted(folder)}/results.json")
-            raise
-    say(f"Results and report.html are in {files.redacted(folder)}")
+    rendering = Rendering()
+    writers = {name: partial(_written, render, f"{folder}/{name}") for name, render in reports.items()}
+    artifacts |= rendering.make(writers)
+    for name in rendering.faults:
+        say(f"{name} could not be made, but the results are safe in {files.redacted(folder)}/results.json")
+    if not rendering.faults:
+        say(f"Results and report.html are in {files.redacted(folder)}")
 
-    if tracker is None:
-        return
     try:
-        log(tracker, artifacts)
+        if tracker:
+            log(tracker, artifacts)
     except RunError as error:
         raise TrackingError(f"{error} The results are written. Run again to log them.", run) from None
+    finally:
+        rendering.raise_first_fault()
+
+
+def _written(render: Callable[[], bytes], location: str) -> bytes:
+    contents = render()
+    files.write(location, contents)
+    return contents
 
 
 def config_yaml(config: Mapping[str, Any]) -> bytes:

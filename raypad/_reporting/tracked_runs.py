@@ -1,7 +1,7 @@
 """What MLflow is told of a PAD run: one run of its own for each model and dataset."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -10,6 +10,12 @@ from raypad._metrics.detail import Detail
 from raypad._reporting.escaping import as_key
 from raypad._reporting.mlflow_client import Measurement, TrackedDataset, TrackedRun, measured_now
 from raypad.results import CrossValidation, Gate, Rates, Result, Robustness, Run, Slice
+
+DET_FIGURE = "det.svg"
+THRESHOLDS = "thresholds.csv"
+REPORT = "report.html"
+# Where in `results.json` the result is that a run of MLflow's is about.
+POSITION_TAG = "raypad.result"
 
 _Values = Iterator[tuple[str, float | None]]
 
@@ -20,12 +26,24 @@ _LONGEST_DATASET_NAME = 500
 
 
 def tracked_runs(
-    run: Run, details: Sequence[Detail], artifacts: Mapping[str, bytes], parent: str | None
+    run: Run,
+    details: Sequence[Detail],
+    artifacts: Mapping[str, bytes],
+    parent: str | None,
+    own_files: Callable[[int], Mapping[str, bytes]] = lambda position: {},
 ) -> list[TrackedRun]:
-    """With a `parent`, there is one run of that kind, which has the artifacts and the results as its children."""
-    results = [_tracked_result(run, result, detail) for result, detail in zip(run.results, details, strict=True)]
+    """With a `parent`, there is one run of that kind, which has the artifacts and the results as its children.
+
+    `own_files` gives the artifacts of the result at a position alone.
+    """
+    shared = artifacts if parent is None else {}
+    results = []
+    for position, (result, detail) in enumerate(zip(run.results, details, strict=True)):
+        tracked = _tracked_result(run, result, detail)
+        tags = {**tracked.tags, POSITION_TAG: str(position)}
+        results.append(replace(tracked, tags=tags, artifacts={**shared, **own_files(position)}))
     if parent is None:
-        return [replace(result, artifacts=artifacts) for result in results]
+        return results
     tags = {"raypad.run": run.run, "raypad.kind": parent, **_gate_tags(run.gates)}
     tracked = TrackedRun(f"{parent} {run.run}", tags, artifacts=artifacts, children=results)
     if run.crossval:
@@ -121,6 +139,8 @@ def _metrics(result: Result) -> _Values:
     yield from _of_execution(result)
     yield from _of_robustness(result.robustness)
     yield from _of_slice("", result.overall)
+    for name, threshold in result.thresholds.items():
+        yield f"at/{name}/threshold", threshold.value
     if result.overall.pooled:
         for rate, (low, high) in result.overall.pooled.intervals.items():
             yield f"interval/{rate}/low", low
@@ -136,6 +156,9 @@ def _metrics(result: Result) -> _Values:
 def _of_execution(result: Result) -> _Values:
     for name in _IMAGE_COUNTS:
         yield f"images/{name}", getattr(result.images, name)
+    for label, counts in result.images.crops.items():
+        for name, count in counts:
+            yield f"crops/{as_key(label)}/{name}", count
     for name, value in result.execution:
         if isinstance(value, int | float):
             yield f"execution/{name}", value
