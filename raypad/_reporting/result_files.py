@@ -18,15 +18,16 @@ from raypad._store.runs import StoredRun
 from raypad.results import Result, Run
 
 
-def renderers(run: Run, details: Sequence[Detail], position: int) -> dict[str, Callable[[], bytes]]:
-    """For the result at this position in the run, by the files' names."""
+def renderers(run: Run, details: Sequence[Detail], position: int, *, is_child: bool) -> dict[str, Callable[[], bytes]]:
+    """For the result at this position in the run, by the files' names. A run with no parent has the whole report."""
     result = run.results[position]
     made: dict[str, Callable[[], bytes]] = {}
     if details[position].overall.pooled:
         made[DET_FIGURE] = partial(_det_figure, Entry(result, details[position], run, rows=None))
     if result.thresholds:
         made[THRESHOLDS] = lambda: as_csv(_threshold_rows(result))
-    made[REPORT] = partial(_own_report, run, details, result)
+    if is_child:
+        made[REPORT] = partial(_own_report, run, details, result)
     return made
 
 
