@@ -12,6 +12,8 @@ from raypad._models.cropper import load_finder, network_inputs
 from raypad._models.network_config import NetworkConfig
 from raypad._models.protocol import Outcome, Profile, scored
 from raypad._models.staged_scorer import StagedScorer
+from raypad._runtime.console import counted
+from raypad.errors import InputError
 from raypad.method import _log_odds
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
@@ -51,8 +53,9 @@ def scores_from(logits: torch.Tensor, config: NetworkConfig) -> torch.Tensor:
     logits = logits.reshape(logits.shape[0], -1)
     count = logits.shape[1]
     if count != config.output_count:
-        raise ValueError(
-            f"{config.weights} gives {count} values per image, and model.yaml lists {len(config.classes)} classes"
+        raise InputError(
+            f"{config.weights} gives {counted(count, 'value')} per image, and model.yaml lists {len(config.classes)} "
+            "classes. List a class for each logit, in the network's order, or none for a single logit."
         )
     if config.classes:
         return _log_odds(logits, config.classes)

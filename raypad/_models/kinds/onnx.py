@@ -5,6 +5,7 @@ from typing import Literal
 
 from raypad._models.network_config import NetworkConfig
 from raypad._models.protocol import Profile, Scorer
+from raypad.errors import InputError
 
 
 class OnnxConfig(NetworkConfig):
@@ -29,7 +30,7 @@ class OnnxConfig(NetworkConfig):
         session = open_session(folder / self.weights, profile)
         takes_bytes = session.get_inputs()[0].type == "tensor(uint8)"
         if takes_bytes and (self.mean or self.std):
-            raise ValueError(f"{self.weights} takes bytes, so leave `mean` and `std` out of model.yaml")
+            raise InputError(f"{self.weights} takes bytes, so leave `mean` and `std` out of model.yaml.")
 
         def score(images: torch.Tensor) -> torch.Tensor:
             if self.layout == "nhwc":

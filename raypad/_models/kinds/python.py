@@ -1,11 +1,8 @@
 """`kind: python`: a function of the user's own."""
 
 import importlib
-import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import chdir, contextmanager
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +12,7 @@ from raypad._images.decode import Pixels
 from raypad._images.hardware import Hardware
 from raypad._images.samples import Crop, ImageSample
 from raypad._models.aligning_config import AligningConfig
+from raypad._models.folder_imports import FolderImports
 from raypad._models.protocol import Outcome, Profile, Scorer, require_file, scored
 from raypad._models.staged_scorer import StagedScorer
 
@@ -40,7 +38,7 @@ class PythonConfig(AligningConfig):
 
     def load(self, folder: Path, profile: Profile) -> Scorer:
         script, _, function = self.entry.partition(":")
-        imports = _Imports(folder, (folder / script).parent)
+        imports = FolderImports(folder, (folder / script).parent)
         with imports.active():
             module = importlib.import_module(Path(script).stem)
             score = getattr(module, function)(profile.device)
@@ -114,35 +112,3 @@ def _as_outcomes(returned: Any, count: int) -> list[Outcome]:
     if scores.size != count:
         raise ValueError(f"{scores.size} scores came back for {count} images")
     return [scored(score) for score in scores.ravel().tolist()]
-
-
-class _Imports:
-    """A folder's own modules, visible only while its model runs, so that two models may each have a `net.py`."""
-
-    def __init__(self, folder: Path, script_folder: Path) -> None:
-        self._folder = folder
-        self._paths = [str(script_folder), str(folder)]
-        entries = [*folder.iterdir(), *script_folder.iterdir()]
-        modules = {entry.stem for entry in entries if entry.suffix == ".py" or (entry / "__init__.py").exists()}
-        # A folder of data may be named like a library, which it does not shadow.
-        bare_folders = {entry.name for entry in entries if entry.is_dir() and entry.name not in sys.modules}
-        self._names = modules | bare_folders
-        self._modules: dict[str, ModuleType] = {}
-
-    def _swap(self, modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
-        """Put these in place of the imported modules that have the folder's names, and return those."""
-        names = [name for name in list(sys.modules) if name.partition(".")[0] in self._names]
-        removed = {name: sys.modules.pop(name) for name in names}
-        sys.modules.update(modules)
-        return removed
-
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        hidden = self._swap(self._modules)
-        sys.path[:0] = self._paths
-        try:
-            with chdir(self._folder):
-                yield
-        finally:
-            sys.path[:] = [path for path in sys.path if path not in self._paths]
-            self._modules = self._swap(hidden)

@@ -26,6 +26,7 @@ from raypad._scoring.runners.device_faults import exit_after_device_fault, exit_
 from raypad._scoring.runners.shared_hardware import SharedHardware
 from raypad._scoring.stopwatch import Stopwatch
 from raypad._store.fingerprints import Limits
+from raypad.errors import InputError
 
 
 class _NoMemoryError(Exception):
@@ -194,7 +195,8 @@ def _load_or_blame(config: ModelConfig, folder: Path, profile: Profile) -> Score
     try:
         return config.load(folder, profile)
     except (Exception, SystemExit) as error:
-        message = one_line(error).replace(f"{folder}/", "")
+        sentences = str(error) if isinstance(error, InputError) else one_line(error)
+        message = sentences.replace(f"{folder}/", "")
         log = traceback.format_exc()
     _free_memory()
     probe.prove(profile, config.kind)
