@@ -39,8 +39,9 @@ def _correct_all(database: sqlite3.Connection, path: str, folders: Mapping[str, 
         if folder is None or folder.record is None:
             continue
         revision = revision_of(folder)
-        if _pairs(database, "tags", run_id).get(REVISION_TAG) != revision:
-            _replace_artifacts(_artifacts_of(database, path, run_id, folder), folder)
+        tags = _pairs(database, "tags", run_id)
+        if tags.get(REVISION_TAG) != revision:
+            _replace_artifacts(_artifacts_of(database, path, run_id, folder), folder, tags)
             with database:
                 _correct(database, run_id, correction(_logged(database, run_id), folder.record))
             revisions[run_id] = revision
@@ -95,8 +96,8 @@ def _artifacts_of(database: sqlite3.Connection, path: str, run_id: str, folder: 
     return files.list_files(files.absolute(uri))
 
 
-def _replace_artifacts(artifacts: Mapping[str, files.File], folder: RunFolder) -> None:
-    for name, contents in due_artifacts(folder, artifacts.keys()).items():
+def _replace_artifacts(artifacts: Mapping[str, files.File], folder: RunFolder, tags: Mapping[str, str]) -> None:
+    for name, contents in due_artifacts(folder, artifacts.keys(), tags).items():
         if contents is None:
             files.remove(artifacts[name].uri)
         else:

@@ -9,6 +9,7 @@ from typing import Any
 from raypad._erasure.run_folders import RunFolder
 from raypad._erasure.tracked import (
     NAME_TAG,
+    PARENT_TAG,
     REVISION_TAG,
     RUN_TAG,
     Correction,
@@ -19,7 +20,6 @@ from raypad._erasure.tracked import (
 )
 from raypad._reporting.mlflow_client import Measurement, Session, open_client
 
-_PARENT_TAG = "mlflow.parentRunId"
 _COPY_TAG = "raypad.replaces"
 
 
@@ -54,7 +54,7 @@ def _correct_runs(client: Any, runs: list[Any], folder: RunFolder) -> int:
             outdated.append(run)
 
     # Parents come last, so that they find their children's copies.
-    for run in sorted(outdated, key=lambda run: _PARENT_TAG not in run.data.tags):
+    for run in sorted(outdated, key=lambda run: PARENT_TAG not in run.data.tags):
         logged = Logged(run.info.run_id, run.data.tags, run.data.params, run.data.metrics.keys())
         changes = correction(logged, folder.record or {})
         artifacts = _overwrite(client, run, changes, folder)
@@ -70,7 +70,7 @@ def _overwrite(client: Any, run: Any, changes: Correction, folder: RunFolder) ->
     """Gives the artifacts that are raypad's. One that the folder has lost is left empty."""
     run_id = run.info.run_id
     names = [artifact.path for artifact in client.list_artifacts(run_id)]
-    artifacts = {name: contents or b"" for name, contents in due_artifacts(folder, names).items()}
+    artifacts = {name: contents or b"" for name, contents in due_artifacts(folder, names, run.data.tags).items()}
     if artifacts:
         Session(client, run.info.experiment_id).log_artifacts(run_id, artifacts)
     for key, value in changes.tags.items():
@@ -102,5 +102,5 @@ def _copy(
 
     of_same_run = f"tags.`{RUN_TAG}` = '{tags[RUN_TAG]}'"
     for child in _all_pages(client.search_runs, [run.info.experiment_id], of_same_run):
-        if _PARENT_TAG in child.data.tags and _PARENT_TAG not in tags:
-            client.set_tag(child.info.run_id, _PARENT_TAG, new_id)
+        if PARENT_TAG in child.data.tags and PARENT_TAG not in tags:
+            client.set_tag(child.info.run_id, PARENT_TAG, new_id)

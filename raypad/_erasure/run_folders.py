@@ -13,11 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raypad._erasure.pages import matrix_of, page_of
+from raypad._metrics.detail import Details
 from raypad._pipeline.publishing import config_yaml
 from raypad._runtime import files
 from raypad._store.layout import Store, write_record
-from raypad._store.runs import rows_name
+from raypad._store.runs import StoredRun, rows_name
 from raypad._store.usage import Usage, usage_of
+from raypad.results import Run
 
 Record = dict[str, Any]
 
@@ -55,6 +57,14 @@ class RunFolder:
     @cached_property
     def record(self) -> Record | None:
         return self.read_json("results.json")
+
+    @cached_property
+    def stored_run(self) -> StoredRun | None:
+        """None unless it is a finished PAD run."""
+        details = self.read_json("details.json")
+        if self.record is None or self.record["kind"] != "pad" or details is None:
+            return None
+        return StoredRun(Run.model_validate(self.record), Details.model_validate(details).results, self.uri)
 
     @cached_property
     def usage(self) -> Usage | None:

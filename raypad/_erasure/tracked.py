@@ -9,13 +9,16 @@ from raypad._erasure.runs import LISTS_OF_IMAGES
 from raypad._metrics.detail import Detail
 from raypad._reporting.escaping import as_key
 from raypad._reporting.mlflow_client import LONGEST_NAME, LONGEST_VALUE, TrackedRun
-from raypad._reporting.tracked_runs import tracked_runs
+from raypad._reporting.rendering import Rendering
+from raypad._reporting.tracked_runs import POSITION_TAG, tracked_runs
+from raypad._store.runs import StoredRun
 from raypad.results import Run
 
 RUN_TAG = "raypad.run"
 # The `revision` of the folder that a copy agrees with. It is set last.
 REVISION_TAG = "raypad.edited"
 NAME_TAG = "mlflow.runName"
+PARENT_TAG = "mlflow.parentRunId"
 _SIGNATURE_TAG = "raypad.signature"
 
 
@@ -44,12 +47,26 @@ def revision_of(folder: RunFolder) -> str | None:
     return edited["revision"] if edited and "results.json" in folder.listing else None
 
 
-def due_artifacts(folder: RunFolder, names: Collection[str]) -> dict[str, bytes | None]:
-    """What those of these artifacts that are raypad's must hold. None stands for one that the run has lost."""
+def due_artifacts(folder: RunFolder, names: Collection[str], tags: Mapping[str, str]) -> dict[str, bytes | None]:
+    """What those of these artifacts that are raypad's must hold. None stands for one that the run has lost.
+
+    `tags` are those of MLflow's run, and say which result it is about.
+    """
     due: dict[str, bytes | None] = dict.fromkeys(LISTS_OF_IMAGES)
     due |= {name: folder.read(name) for name in names if name in folder.listing}
     due |= made_for_mlflow(folder.record or {})
+    if POSITION_TAG in tags and folder.stored_run:
+        due |= _own_files(folder.stored_run, names, tags)
     return {name: contents for name, contents in due.items() if name in names}
+
+
+def _own_files(stored: StoredRun, names: Collection[str], tags: Mapping[str, str]) -> dict[str, bytes | None]:
+    """Those that were made for one result alone. One that cannot be made again goes."""
+    from raypad._reporting import result_files  # The page's libraries are slow to import.
+
+    renderers = result_files.renderers(stored.run, stored.details, int(tags[POSITION_TAG]), is_child=PARENT_TAG in tags)
+    logged = {name: render for name, render in renderers.items() if name in names}
+    return dict.fromkeys(logged) | Rendering().make(logged)
 
 
 def correction(logged: Logged, record: Record) -> Correction:
