@@ -3,6 +3,7 @@ import pytest
 
 from raypad._datasets import tables
 from raypad._reduction.compare import of_table
+from raypad._reporting import crop_table
 from raypad._store.score_tables import CONFIDENCE_COLUMN
 from raypad.results import CropCounts
 
@@ -45,3 +46,12 @@ def test_scores_from_before_there_was_a_confidence_count_as_not_found():
 def test_a_finder_that_fails_clearly_more_on_one_class_is_a_warning(groups, warning):
     notes = [note for note in of_table(table_of(*groups)).notes if "The card finder fails" in note]
     assert [warning in note for note in notes] == ([True] if warning else [])
+
+
+def test_the_table_has_a_row_for_each_label_of_a_model_that_aligns():
+    images = table_of(("real", 3, 1, 0), ("print", 1, 0, 1))
+    table = crop_table.whole_frames([of_table(images), of_table(images.select(["label", "score"]))])
+    assert [[field.small_print for field in row[2:]] for row in table.rows] == [
+        ["1 of 4", "0 of 4"],
+        ["0 of 2", "1 of 2"],
+    ]
