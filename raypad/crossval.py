@@ -14,6 +14,7 @@ from raypad._crossval.images import describe_images
 from raypad._crossval.options import FoldRateOptions
 from raypad._crossval.summary import rates_of, summarise
 from raypad._datasets.labels import BONA_FIDE
+from raypad._models.methods import PROBE
 from raypad._pipeline.backlogs import begin
 from raypad._pipeline.evaluation import Evaluation, publish
 from raypad._pipeline.execution import score
@@ -31,10 +32,11 @@ from raypad._runtime.options import Location, Many, RecordOptions, Share, option
 from raypad._runtime.text import column_name
 from raypad._store.layout import open_store
 from raypad._store.runs import new_run_name
+from raypad._training.kept_features import score_from_features
 from raypad._training.model_names import model_fingerprint, model_title
 from raypad._training.scaling import settle_scaling, training_device
 from raypad._training.selection import Selection, TakenRows, require_corners, split_rows, take_rows
-from raypad._training.side_by_side import run_jobs
+from raypad._training.side_by_side import run_in_turn, run_jobs
 from raypad.errors import InputError
 from raypad.results import Fold, Run
 from raypad.train import TrainConfig
@@ -50,6 +52,7 @@ class CrossvalConfig(TrainConfig, RecordOptions, FoldRateOptions):
     test_share: Share = option(0.3, "SHARE", "Of the subjects that have images for both sides of a fold.", gt=0, lt=1)
     out: Location = option(..., "STORE", "Where the folds' models, their scores and the run go: a path or a URI.")
     checkpoints: Location | None = option(None, "FOLDER", "A path or URI that all nodes share, else in the store.")
+    features: Location | None = option(None, "STORE", "Where a probe keeps its features, else in the store.")
     workers: int = option(1, "N", "For each fold. On Ray, as many folds train at once as there is room for.", ge=1)
     seed: int = option(0, "N", "Of the splits, the training and the bootstrap.", ge=0, lt=2**31)
     bpcer: Many[Share] = option((), "RATE", "Also give APCER where BPCER is at most RATE, and fix a threshold there.")
@@ -88,7 +91,7 @@ def crossval(config: CrossvalConfig) -> Run:
         cut = cut_folds(images, column, chosen=config.fold, test_share=config.test_share, seed=config.seed)
         folds = [_plan_fold(fold_images, taken, config) for fold_images in cut]
         _train(folds, config, cluster)
-        evaluations = [_test(fold, run, cluster) for fold in folds]
+        evaluations = [_test(fold, run, config, cluster) for fold in folds]
 
     evaluation = Evaluation(
         run=run,
@@ -163,8 +166,11 @@ def _train(folds: Sequence[_PlannedFold], config: CrossvalConfig, cluster: Clust
     images = sum(fold.selection.images for fold in untrained)
     device = training_device(cluster, config.executor, config.device)
     scaling = settle_scaling(cluster, config.executor, device=device, workers=config.workers, images=images)
-    planned = [(fold.title, partial(prepare_job, config, fold.selection, fold.checkpoints)) for fold in untrained]
-    with closing(run_jobs(planned, cluster, scaling)) as finished:
+    prepare = partial(prepare_job, config, features=config.features or config.out)
+    planned = [(fold.title, partial(prepare, fold.selection, checkpoints=fold.checkpoints)) for fold in untrained]
+    # A probe's folds share their features, which they would each compute if they ran side by side.
+    jobs = run_in_turn(planned, scaling) if config.method == PROBE else run_jobs(planned, cluster, scaling)
+    with closing(jobs) as finished:
         for position, job, trained in finished:
             fold = untrained[position]
             recorded = recorded_config(config) | {"fold": [fold.images.held_out]}
@@ -172,11 +178,15 @@ def _train(folds: Sequence[_PlannedFold], config: CrossvalConfig, cluster: Clust
             job.remove_checkpoints()
 
 
-def _test(fold: _PlannedFold, run: str, cluster: Cluster) -> Evaluation:
+def _test(fold: _PlannedFold, run: str, config: CrossvalConfig, cluster: Cluster) -> Evaluation:
     """As `evaluate` would, which takes the thresholds from the model's own validation images."""
     say(f"Testing on {fold.images.held_out}")
     plan = make_plan(fold.test_options, {fold.images.held_out: fold.test_datasets}, cluster, strict=True)
     plan = replace(plan, run=run, transforms=[KeepTestRows(fold.images)])
+    if config.method == PROBE:
+        (probe,) = plan.models.values()
+        features = open_store(config.features or config.out)
+        score_from_features(probe, plan.units, features, plan.store, cluster.readers(config.executor))
     return reduce(score(plan, cluster, begin(plan, cluster)))
 
 

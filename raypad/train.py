@@ -18,6 +18,8 @@ from raypad.errors import InputError, RunError
 
 __all__ = ["TrainConfig", "Trained", "train"]
 
+_FEATURES = "raypad-features"
+
 
 class TrainConfig(ExecutorOptions, ServiceOptions, JobOptions):
     """Train a detector, here or on Ray Train, and keep its best epoch as a model folder."""
@@ -46,6 +48,7 @@ def train(config: TrainConfig) -> Trained:
     """Called again with the same data and options, it goes on from the last finished epoch."""
     out = _model_folder(config.out)
     checkpoints = files.output(config.checkpoints or f"{out}-checkpoints")
+    features = config.features or f"{out.rpartition('/')[0]}/{_FEATURES}"
     log = _training_log(config, out)
     selection = select(config, as_in_format1=holds_format1(checkpoints))
     require_corners(selection, config)
@@ -53,7 +56,7 @@ def train(config: TrainConfig) -> Trained:
     # This imports torch, which takes seconds, so it comes after the checks that need none.
     from raypad._training.job import prepare_job
 
-    job = prepare_job(config, selection, checkpoints)
+    job = prepare_job(config, selection, checkpoints=checkpoints, features=features)
     with Cluster.from_options(config) as cluster:
         device = training_device(cluster, config.executor, config.device)
         scaling = settle_scaling(

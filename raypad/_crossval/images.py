@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
-from itertools import islice
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
@@ -13,13 +11,12 @@ from raypad._datasets.packing import DIGEST
 from raypad._datasets.tables.columns import as_text
 from raypad._runtime.console import some
 from raypad._runtime.text import folded, tidy
-from raypad._runtime.workers import InProcess, Workers
-from raypad._store.image_index import IMAGE, QUAD, ImageIndex, unknown_units
-from raypad._store.image_rows import POSITION, load_rows
+from raypad._runtime.workers import Workers
+from raypad._store.image_index import IMAGE, QUAD
 from raypad._store.layout import Store
 from raypad._store.plan import Unit
 from raypad._store.score_tables import stored_column_name
-from raypad._store.table_folders import retrying
+from raypad._store.unit_rows import rows_by_unit
 from raypad.errors import InputError
 
 # What `--hold-out` takes beside the datasets' own columns. A label is held out as the class that it is trained as.
@@ -89,7 +86,8 @@ def describe_images(taken: TakenRows, column: str, store: Store, readers: Worker
     rows = taken.rows
     datasets = taken.datasets
     _require_column(column, taken.units)
-    cells_by_unit = retrying(partial(_read_cells, taken.units, column, ImageIndex(store), readers))
+    tables = rows_by_unit(taken.units, ["filename", stored_column_name(column)], store, readers)
+    cells_by_unit = [_cells_of(table, column) for table in tables]
     _refuse_repeated_filenames(cells_by_unit, datasets)
 
     cells = [cells_by_unit[row.unit][row.row] for row in rows]
@@ -132,24 +130,12 @@ def _refuse_repeated_filenames(cells_by_unit: Sequence[Sequence[_Cells]], datase
             seen.add((dataset, cells.filename))
 
 
-def _read_cells(units: Sequence[Unit], column: str, index: ImageIndex, readers: Workers) -> list[list[_Cells]]:
-    """By unit. Only the units that the store has not seen are read, to hash their images."""
-    distinct_units = list({unit.id: unit for unit in units}.values())
-    index_tables = index.tables()
-    hashed = index.hash_units(unknown_units(distinct_units, index_tables), readers)
-    if hashed.unreadable:
-        raise next(iter(hashed.unreadable.values()))
-
+def _cells_of(table: pa.Table, column: str) -> list[_Cells]:
     value_column = stored_column_name(column)
-    rows = load_rows(distinct_units, ["filename", value_column], [*index_tables, *hashed.tables], InProcess())
-    table = pa.concat_tables(rows.buckets).sort_by(POSITION)
     if value_column in table.column_names and pa.types.is_nested(table[value_column].type):
         raise InputError(f"--hold-out cannot be {column!r}, which holds lists or records. Give a column of text.")
-
     columns = [_texts(table, name) for name in ("filename", IMAGE, value_column, QUAD)]
-    cells = (_Cells(*texts) for texts in zip(*columns, strict=True))
-    cells_by_id = {unit.id: list(islice(cells, unit.rows)) for unit in distinct_units}
-    return [cells_by_id[unit.id] for unit in units]
+    return [_Cells(*texts) for texts in zip(*columns, strict=True)]
 
 
 def _texts(table: pa.Table, column: str) -> list[str]:

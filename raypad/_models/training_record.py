@@ -57,6 +57,7 @@ class TrainingRecord(BaseModel, frozen=True, defer_build=True):
 
     `seen` holds a hash of each training and validation image, so that `evaluate` can warn of a test set that has them.
     Format 1 began without `threshold`. Such a model's is the EER's among `best.thresholds`.
+    `features` is the folder, within a store, that keeps what a probe made of its images.
     """
 
     format: Literal[1] = 1
@@ -67,6 +68,7 @@ class TrainingRecord(BaseModel, frozen=True, defer_build=True):
     versions: dict[str, str]
     seen: str
     threshold: ChosenThreshold | None = None
+    features: str | None = None
 
     def seen_hashes(self) -> Hashes:
         return np.frombuffer(base64.b64decode(self.seen), _STORED_HASH)

@@ -109,11 +109,11 @@ def checkpoint_name(
     # These say where weights come from. The weights themselves count instead.
     origins = {"weights", "finder", "finder_epochs"}
     schedule = task.schedule.model_dump(include=Schedule.model_fields.keys() - origins)
-    starting_weights = [_digest(network.state_dict(), sources), _digest(task.finder or {}, sources=())]
+    starting_weights = [digest_of(network.state_dict(), sources), digest_of(task.finder or {})]
     return files.fingerprint(schedule, [seed, selection.fingerprint, workers, starting_weights])
 
 
-def _digest(weights: Weights, sources: Iterable[bytes]) -> str:
+def digest_of(weights: Weights, sources: Iterable[bytes] = ()) -> str:
     digest = hashlib.sha256(b"".join(sources))
     for name in sorted(weights):
         digest.update(weights[name].contiguous().numpy().tobytes())

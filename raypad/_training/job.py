@@ -31,22 +31,23 @@ class TrainedNetworks:
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """`finder` is one that the user gave, and not one that is to be learnt."""
+    """`finder` is one that the user gave, and not one that is to be learnt. Only a probe uses `features`."""
 
     options: JobOptions
     selection: Selection
     checkpoints: str
+    features: str
     model: InitialModel
     finder: Weights | None
 
     def run(self, scaling: Scaling, on_epochs: OnEpochs | None = None) -> TrainedNetworks:
         """Unless `on_epochs` takes the detector's epochs, they are only printed."""
-        stage = TrainingStage(self.selection, scaling, self.options.seed, self.checkpoints)
+        stage = TrainingStage(self.selection, scaling, self.options.seed, self.checkpoints, self.features)
         finder = self.finder
         if self.options.finder == LEARN_FINDER:
             finder = stage.train_finder(self.options.finder_epochs, _printing_epochs())
         detector = stage.train_detector(self.options, self.model, finder, on_epochs or _printing_epochs())
-        best, threshold = choose_threshold(min(detector.history, key=Epoch._merit), detector.validation, self.options)
+        best, threshold = choose_threshold(detector.best, detector.validation, self.options)
         return TrainedNetworks(detector, finder, best, threshold)
 
     def write(self, folder: str, trained: TrainedNetworks, *, config: dict[str, Any], mlflow_run: str | None) -> None:
@@ -58,6 +59,7 @@ class TrainingJob:
             versions=versions(),
             seen=training_record.packed(trained.detector.digests),
             threshold=trained.threshold,
+            features=trained.detector.features,
         )
         write_model(folder, self.model, weights=trained.detector.weights, finder=trained.finder, record=record)
 
@@ -69,13 +71,13 @@ class TrainingJob:
             files.remove(f"{self.checkpoints}/{name}")
 
 
-def prepare_job(options: JobOptions, selection: Selection, checkpoints: str) -> TrainingJob:
+def prepare_job(options: JobOptions, selection: Selection, *, checkpoints: str, features: str) -> TrainingJob:
     """This reads all the weights and code that the options name."""
     model = initial_detector(options, selection.classes, options.seed)
     finder: Weights | None = None
     if options.finder and options.finder != LEARN_FINDER:
         finder = read_finder(options.finder)
-    return TrainingJob(options, selection, checkpoints, model, finder)
+    return TrainingJob(options, selection, checkpoints, features, model, finder)
 
 
 def _printing_epochs() -> OnEpochs:

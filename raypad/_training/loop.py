@@ -93,7 +93,7 @@ def run_epochs(config: LoopConfig, replica: Replica, batches: Batches, listener:
         )
         history = [*history, finished]
         if replica.is_first:
-            if min(history, key=Epoch._merit) is finished:
+            if config.task.best_of(history) is finished:
                 best_weights = _copy_of_weights(config.method)
                 if config.task.targets is TargetKind.CLASS:
                     best_scores = validation_scores(config.method, outputs, targets)

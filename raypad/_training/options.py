@@ -1,14 +1,20 @@
 """The options that shape a trained model."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from raypad._models.methods import NAMES
+from raypad._models.methods import LORA, NAMES, PROBE
 from raypad._runtime.options import ColumnOptions, Location, Many, Options, Pair, Share, option
 
 # What `--finder` takes in place of a file.
 LEARN_FINDER = "learn"
+
+# Where a method's differ from those of `Schedule`. DINOv2 sees squares of 14 pixels.
+_DEFAULTS_BY_METHOD: dict[str, dict[str, int]] = {
+    PROBE: {"size": 224, "epochs": 30},
+    LORA: {"size": 224, "batch_size": 16},
+}
 
 
 class Recipe(ColumnOptions):
@@ -42,18 +48,25 @@ class Schedule(Options):
         None, "NAME|FILE.py", f"In place of a plain classifier: {', '.join(NAMES)}, or your own."
     )
     weights: Location = option(
-        "imagenet", "imagenet|random|FILE", "What to start from. imagenet is timm's, from the hub."
+        "imagenet", "imagenet|random|FILE", "What to start from. imagenet is timm's pretrained weights, from the hub."
     )
-    size: int = option(384, "N", "The side of the network's input, in pixels.", ge=32, le=2048)
+    size: int = option(384, "N", "The side of the network's input, in pixels. 224 for probe and lora.", ge=32, le=2048)
     align: bool = option(True, "", "Find the card and rectify it first.")
     finder: Location | None = option(
         None, "learn|FILE", "Find cards with a network: train one on the quad column first, or take a model's."
     )
     finder_epochs: int = option(20, "N", "Of a finder that is learnt.", ge=1)
-    epochs: int = option(10, "N", "Passes over the training images.", ge=1)
-    batch_size: int = option(32, "N", "Images per step, on each worker.", ge=2)
+    epochs: int = option(10, "N", "Passes over the training images. 30 for probe.", ge=1)
+    batch_size: int = option(32, "N", "Images per step, on each worker. 16 for lora.", ge=2)
     learning_rate: float = option(5e-4, "RATE", "AdamW's, at its peak.", gt=0)
     weight_decay: float = option(0.02, "RATE", "AdamW's.", ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults_of_method(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return _DEFAULTS_BY_METHOD.get(str(values.get("method")), {}) | values
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -66,3 +79,13 @@ class Schedule(Options):
 
 class JobOptions(ThresholdOptions, Schedule, Recipe):
     """All that one training needs to know, wherever it runs."""
+
+    features: Location | None = option(
+        None, "STORE", "Where a probe keeps its features, for later ones to use. Else raypad-features beside OUT."
+    )
+
+    @model_validator(mode="after")
+    def _only_a_probe_has_features(self) -> Self:
+        if self.features and self.method != PROBE:
+            raise ValueError("--features is for --method probe. Leave it out")
+        return self

@@ -72,10 +72,13 @@ class Selection:
     def validation_numbers(self) -> list[int]:
         return [example.number for examples in self.validation.values() for example in examples]
 
+    def examples_in(self, unit_index: int) -> list[TrainingExample]:
+        return sorted(example for side in self._sides for example in side.get(unit_index, ()))
+
     def by_unit(self, most: int | None = None) -> Iterator[tuple[Unit, list[TrainingExample]]]:
         """The examples of both sides. A unit with more than `most` comes several times."""
         for index, unit in enumerate(self.units):
-            examples = sorted(example for side in self._sides for example in side.get(index, ()))
+            examples = self.examples_in(index)
             step = most or unit.rows
             for start in range(0, len(examples), step):
                 yield unit, examples[start : start + step]

@@ -25,11 +25,11 @@ FinishedJobs = Generator[tuple[int, "TrainingJob", "TrainedNetworks"], None, Non
 def run_jobs(planned: Sequence[PlannedJob], cluster: Cluster, scaling: Scaling) -> FinishedJobs:
     """Each job as soon as it has finished. `scaling` is that of one job."""
     if scaling.executor == "local":
-        return _in_turn(planned, scaling)
+        return run_in_turn(planned, scaling)
     return _on_ray(planned, cluster.nodes(), scaling)
 
 
-def _in_turn(planned: Sequence[PlannedJob], scaling: Scaling) -> FinishedJobs:
+def run_in_turn(planned: Sequence[PlannedJob], scaling: Scaling) -> FinishedJobs:
     for position, (title, prepare) in enumerate(planned):
         say(f"{title}:")
         job = prepare()

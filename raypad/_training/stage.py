@@ -2,18 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from raypad._models.methods.lora import Lora
+from raypad._models.methods.probe import Probe
 from raypad._models.training_record import Epoch
 from raypad._runtime import files
 from raypad._runtime.console import counted, progress, say, some
+from raypad._store.layout import open_store
+from raypad._training.adapters import merged, with_adapters
 from raypad._training.checkpoints import Checkpoint, TrainingState, checkpoint_name
 from raypad._training.crop_tally import CropTally
 from raypad._training.executors.local import LocalTraining
 from raypad._training.executors.protocol import OnEpochs, TrainingExecutor, TrainingSet
+from raypad._training.features import Describer
 from raypad._training.loop import LoopConfig
 from raypad._training.model_folder import inner_weights
 from raypad._training.options import Schedule
+from raypad._training.probing import described, feature_store, standardise
 from raypad._training.scaling import Scaling
 from raypad._training.selection import Selection
 from raypad._training.starting import InitialModel, initial_finder
@@ -30,10 +36,12 @@ _LEAST_IMAGES_PER_WORKER = 2
 class TrainingOutcome:
     """`weights` and `validation` are the best epoch's. `digests` are those of the training and validation images."""
 
+    best: Epoch
     weights: Weights
     validation: ValidationScores | None
     history: list[Epoch]
     digests: Sequence[str]
+    features: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class TrainingStage:
     scaling: Scaling
     seed: int
     checkpoints: str
+    features: str  # the store of a probe
 
     def train_finder(self, epochs: int, on_epochs: OnEpochs) -> Weights:
         task = finder_task(epochs)
@@ -54,32 +63,66 @@ class TrainingStage:
         self, schedule: Schedule, model: InitialModel, finder: Weights | None, on_epochs: OnEpochs
     ) -> TrainingOutcome:
         task = detector_task(schedule, model.config, self.selection, finder)
+        if isinstance(model.method, Probe):
+            return self._train_probe(task, model.method, on_epochs)
+        if isinstance(model.method, Lora):
+            adapted = with_adapters(model.method, self.seed)
+            outcome = self._train(task, adapted, on_epochs, sources=())
+            return replace(outcome, weights=merged(adapted, outcome.weights))
         return self._train(task, model.method, on_epochs, sources=model.sources.values())
 
     def _train(
         self, task: TrainingTask, method: Method, on_epochs: OnEpochs, *, sources: Iterable[bytes]
     ) -> TrainingOutcome:
-        """It goes on from the checkpoint, if there is one. `sources` is the code of a user's own method."""
+        """`sources` is the code of a user's own method."""
+        checkpoint = self._checkpoint(task, method, sources)
+        with ExitStack() as cleanup:
+            with progress("Aligning" if task.schedule.align else "Resizing", self.selection.images) as update:
+                training_set = cleanup.enter_context(self._executor().crop(self.selection, task, update))
+            return self._run_epochs(task, method, checkpoint, training_set, on_epochs)
+
+    def _train_probe(self, task: TrainingTask, probe: Probe, on_epochs: OnEpochs) -> TrainingOutcome:
+        """The workers compute features. The head then learns from them in this process."""
+        store = feature_store(open_store(self.features), probe, task)
+        head_stage = replace(self, scaling=Scaling("local", "cpu", workers=1))
+        head_task = replace(task, from_features=True)
+        with described(self.selection, Describer(probe, task, store, self.scaling.device), self.scaling) as features:
+            head = probe.cpu().head
+            standardise(head, features.batches)
+            checkpoint = head_stage._checkpoint(head_task, head, sources=())
+            outcome = head_stage._run_epochs(head_task, head, checkpoint, features, on_epochs)
+        head.load_state_dict(outcome.weights)
+        return replace(outcome, weights=probe.state_dict(), features=files.redacted(store.folder.uri))
+
+    def _checkpoint(self, task: TrainingTask, method: Method, sources: Iterable[bytes]) -> Checkpoint:
         name = checkpoint_name(
             task, self.selection, method, sources=sources, seed=self.seed, workers=self.scaling.workers
         )
         checkpoint = Checkpoint(f"{self.checkpoints}/{name}")
         checkpoint.create()
-        finished = _finished_epochs(checkpoint)
+        return checkpoint
 
-        with ExitStack() as cleanup:
-            with progress("Aligning" if task.schedule.align else "Resizing", self.selection.images) as update:
-                training_set = cleanup.enter_context(self._executor().crop(self.selection, task, update))
-            _say_what_was_cropped(training_set.tally)
-            config = self._loop_config(task, method, checkpoint, training_set)
-            if finished:
-                say(f"Resuming after epoch {len(finished)} of {task.schedule.epochs}")
-                on_epochs(finished)
-            if len(finished) < task.schedule.epochs:
-                self._fit(training_set, config, on_epochs, epochs_done=len(finished))
+    def _run_epochs(
+        self, task: TrainingTask, method: Method, checkpoint: Checkpoint, training_set: TrainingSet, on_epochs: OnEpochs
+    ) -> TrainingOutcome:
+        """It goes on from the checkpoint's last epoch, if that has one."""
+        _say_what_was_cropped(training_set.tally)
+        config = self._loop_config(task, method, checkpoint, training_set)
+        finished = _finished_epochs(checkpoint)
+        if finished:
+            say(f"Resuming after epoch {len(finished)} of {task.schedule.epochs}")
+            on_epochs(finished)
+        if len(finished) < task.schedule.epochs:
+            self._fit(training_set, config, on_epochs, epochs_done=len(finished))
 
         state = _final_state(checkpoint, task.schedule.epochs)
-        return TrainingOutcome(state.best_weights, state.best_scores, state.history, training_set.tally.digests())
+        return TrainingOutcome(
+            best=task.best_of(state.history),
+            weights=state.best_weights,
+            validation=state.best_scores,
+            history=state.history,
+            digests=training_set.tally.digests(),
+        )
 
     def _executor(self) -> TrainingExecutor:
         if self.scaling.executor == "local":

@@ -81,7 +81,7 @@ def _build(
     }
     config: TorchNetworkConfig
     if method_name:
-        config = MethodConfig(kind="method", method=method_name, **settings)
+        config = MethodConfig(kind="method", method=method_name, patches=method_class.patches or None, **settings)
     else:
         config = TimmConfig(kind="timm", **settings)
 
@@ -106,12 +106,13 @@ def _starts_from_a_file(schedule: Schedule) -> bool:
 def _try_out(method: Method, size: int) -> None:
     """On two images, so that a fault is met at once, and not on every worker after the images are aligned."""
     method = copy.deepcopy(method)
-    image = np.zeros((size, size, 3), np.uint8)
+    height = (1 + method.patches) * size
+    image = np.zeros((height, size, 3), np.uint8)
     augmented, _ = method.augment(image, 0, image, np.random.default_rng(0))
     if augmented.shape != image.shape:
         raise ValueError("augment must keep the image's shape")
 
-    images = torch.randn(2, 3, size, size)
+    images = torch.randn(2, 3, height, size)
     method.train()
     if method.loss(method(images), torch.tensor([0, 1])).shape != (2,):
         raise ValueError("loss must give one number for each image")

@@ -9,6 +9,7 @@ import torch
 from raypad._images.learned_finder import SIDE
 from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.network import Forward, normaliser
+from raypad._models.training_record import Epoch
 from raypad._training import finder
 from raypad._training.options import Schedule
 from raypad._training.selection import Selection
@@ -29,7 +30,10 @@ class TargetKind(Enum):
 
 @dataclass(frozen=True)
 class TrainingTask:
-    """`finder` holds the weights of the learned finder that aligns the images, if one does."""
+    """`finder` holds the weights of the learned finder that aligns the images, if one does.
+
+    A probe's head learns `from_features`. It has one optimum, so its last epoch is its best.
+    """
 
     title: str
     schedule: Schedule
@@ -38,9 +42,15 @@ class TrainingTask:
     measure: Measure
     class_weights: Sequence[float] = ()
     finder: Weights | None = None
+    from_features: bool = False
+
+    def best_of(self, history: Sequence[Epoch]) -> Epoch:
+        return history[-1] if self.from_features else min(history, key=Epoch._merit)
 
     def as_input(self, device: torch.device) -> Forward:
         """From a batch as it is kept to what the network takes."""
+        if self.from_features:
+            return torch.nn.Identity()
         normalise = normaliser(self.model, device)
         return lambda images: normalise(images.permute(0, 3, 1, 2))
 

@@ -1,5 +1,6 @@
 """Files of weights that the user gives: a backbone to start from, or a card finder."""
 
+import math
 import pickle
 import tempfile
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
+from timm.layers.pos_embed import resample_abs_pos_embed
 
 from raypad._images.learned_finder import Marker
 from raypad._models.weights import read_weights
@@ -38,6 +40,9 @@ def load_body(backbone: Any, location: str, architecture: str) -> None:
     expected = _without(backbone.state_dict(), head_prefixes)
     supplied = _without(_read(location), head_prefixes)
 
+    if "pos_embed" in supplied and "pos_embed" in expected and hasattr(backbone, "patch_embed"):
+        supplied["pos_embed"] = _for_grid(supplied["pos_embed"], backbone)
+
     misfits = []
     for name in sorted(expected.keys() | supplied.keys()):
         if name.endswith("num_batches_tracked"):  # Older files lack these counters.
@@ -50,6 +55,15 @@ def load_body(backbone: Any, location: str, architecture: str) -> None:
             "Check --architecture."
         )
     backbone.load_state_dict(supplied, strict=False)
+
+
+def _for_grid(embedding: torch.Tensor, transformer: Any) -> torch.Tensor:
+    """A transformer's position embedding, resized for the input's size as timm does it with weights from the hub."""
+    if embedding.shape == transformer.pos_embed.shape or embedding.shape[2:] != transformer.pos_embed.shape[2:]:
+        return embedding
+    grid = transformer.patch_embed.grid_size
+    prefix_tokens = transformer.pos_embed.shape[1] - math.prod(grid)
+    return resample_abs_pos_embed(embedding, list(grid), num_prefix_tokens=prefix_tokens)
 
 
 def _without(weights: Mapping[str, torch.Tensor], prefixes: tuple[str, ...]) -> dict[str, torch.Tensor]:
