@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from raypad._models import training_record
+from raypad._models.training_record import ChosenThreshold
 from raypad._pipeline.publishing import recorded_config
 from raypad._reporting.tracking import tracker_for
 from raypad._reporting.training_log import TrainingLog
@@ -34,14 +35,14 @@ class TrainConfig(ExecutorOptions, ServiceOptions, JobOptions):
 class Trained:
     """`rates` and `thresholds` are those of the best `epoch` on the validation images.
 
-    `threshold` is the name among them of the model's own, if validation gave one.
+    `threshold` is the model's own, with its errors on those images.
     """
 
     folder: str
     epoch: int
     rates: dict[str, float]
     thresholds: dict[str, float | None]
-    threshold: str | None = None
+    threshold: ChosenThreshold | None = None
 
 
 def train(config: TrainConfig) -> Trained:
@@ -81,7 +82,7 @@ def train(config: TrainConfig) -> Trained:
         epoch=best.epoch,
         rates=best.rates,
         thresholds=best.thresholds,
-        threshold=trained.threshold.name if trained.threshold else None,
+        threshold=trained.threshold,
     )
 
 

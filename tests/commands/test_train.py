@@ -80,6 +80,46 @@ def test_an_interrupted_training_resumes_to_the_very_same_weights(train, method,
     assert weights[0] == weights[1]
 
 
+def test_a_seed_gives_the_same_weights_wherever_and_however_the_data_lies(cli, method, tmp_path):
+    rows = [row | {"subject": None} for row in separable(40)]
+
+    def weights(dataset, seed):
+        out = tmp_path / f"{dataset.name}-{seed}"
+        places = ("--dataset", dataset, "--out", out)
+        assert cli("train", *places, *method.flags(), "--epochs", 1, "--seed", seed, "--no-tracking").code == 0
+        return (out / "model.safetensors").read_bytes()
+
+    write_dataset(tmp_path / "here", rows, shards=1)
+    write_dataset(tmp_path / "there", rows[::-1], shards=3)
+    first = weights(tmp_path / "here", seed=0)
+    assert weights(tmp_path / "there", seed=0) == first
+    assert weights(tmp_path / "here", seed=1) != first
+
+
+def test_a_threshold_by_bpcer_is_fixed_without_training_again(cli, method, scoring_here, tmp_path):
+    rows = [row | {"split": "val" if index < 40 else "train"} for index, row in enumerate(grey_rows(64))]
+    places = ("--dataset", write_dataset(tmp_path / "d", rows), "--out", tmp_path / "m")
+    training = ("train", *places, *method.flags(), "--epochs", 2, "--no-tracking")
+    assert cli(*training).code == 0
+    by_eer = training_record(tmp_path / "m")
+    assert by_eer["threshold"]["value"] == by_eer["best"]["thresholds"]["eer"]
+
+    assert "only 20 bona fide images, too few to measure a BPCER of 1%" in cli(*training, "--bpcer", "1%").err
+    ran = cli(*training, "--bpcer", "10%")
+
+    record = training_record(tmp_path / "m")
+    chosen = record["threshold"]
+    assert record["history"] == by_eer["history"]
+    assert str(chosen["value"]) in ran.out
+    places = ("--dataset", write_dataset(tmp_path / "v", rows[:40]), "--model", tmp_path / "m", "--out", tmp_path / "s")
+    result = cli("evaluate", *places, "--bpcer", "10%", "--no-tracking", "--json").result
+    point = result["overall"]["pooled"]["points"]["apcer_at_bpcer0.1"]
+    assert chosen["value"] == pytest.approx(point["threshold"], abs=1e-4)
+    assert chosen["attacks_accepted"] == point["attacks_accepted"]
+    assert chosen["bona_fide_rejected"] == point["bona_fide_rejected"] <= 2
+    assert result["thresholds"]["dev_apcer_at_bpcer0.1"]["value"] == chosen["value"]
+
+
 def test_an_interrupted_training_leaves_its_curves_in_mlflow(train, method, mlflow_server, tmp_path):
     from mlflow import MlflowClient
 

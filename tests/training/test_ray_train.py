@@ -3,6 +3,8 @@
 import signal
 import subprocess
 
+import pytest
+
 from tests.support.commands import command
 from tests.support.data import write_dataset
 from tests.support.servers import kill_tree, wait_until
@@ -68,6 +70,12 @@ def test_ctrl_c_loses_no_epoch_and_each_executor_resumes_the_other(cli, cluster,
     finished = cli(*training, *here)
     assert finished.code == 0, finished.err
     assert "Resuming after epoch 3 of 4" in finished.err
+
+    all_here = ("train", *places[:2], "--out", tmp_path / "all here", *method.flags(), "--epochs", 4, *here)
+    assert cli(*all_here).code == 0
+    losses = [[epoch["loss"] for epoch in training_record(tmp_path / name)["history"]] for name in ("m", "all here")]
+    # The executors take the same batches, though with other numbers of threads they round differently.
+    assert losses[0] == pytest.approx(losses[1], rel=0.01)
 
     client = MlflowClient(mlflow_server)
     experiment = client.get_experiment_by_name("on ray").experiment_id
