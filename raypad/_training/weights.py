@@ -1,18 +1,17 @@
 """Files of weights that the user gives: a backbone to start from, or a card finder."""
 
 import math
-import pickle
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from timm.layers.pos_embed import resample_abs_pos_embed
 
 from raypad._images.learned_finder import Marker
-from raypad._models.weights import read_weights
+from raypad._models.weights import find_weights, read_weights
 from raypad._runtime import files
 from raypad._runtime.console import some
 from raypad.errors import InputError
@@ -21,7 +20,8 @@ FINDER_FILE = "finder.safetensors"
 
 
 def read_finder(location: str) -> dict[str, torch.Tensor]:
-    weights = _read(location)
+    with _local_copy(location) as path:
+        weights = read_weights(path)
     try:
         Marker().load_state_dict(weights)
     except RuntimeError:
@@ -38,7 +38,8 @@ def load_body(backbone: Any, location: str, architecture: str) -> None:
         heads = [heads]
     head_prefixes = tuple(f"{head}." for head in heads)
     expected = _without(backbone.state_dict(), head_prefixes)
-    supplied = _without(_read(location), head_prefixes)
+    with _local_copy(location) as path:
+        supplied = _without(find_weights(path, expected.keys()), head_prefixes)
 
     if "pos_embed" in supplied and "pos_embed" in expected and hasattr(backbone, "patch_embed"):
         supplied["pos_embed"] = _for_grid(supplied["pos_embed"], backbone)
@@ -70,13 +71,10 @@ def _without(weights: Mapping[str, torch.Tensor], prefixes: tuple[str, ...]) -> 
     return {name: tensor for name, tensor in weights.items() if not name.startswith(prefixes)}
 
 
-def _read(location: str) -> dict[str, torch.Tensor]:
-    shown = files.redacted(location)
+@contextmanager
+def _local_copy(location: str) -> Iterator[Path]:
+    """Under the same name, which tells the format, and which messages use."""
     with tempfile.TemporaryDirectory() as folder:
-        # The ending tells the format.
-        local_copy = Path(folder, "weights").with_suffix(Path(shown).suffix)
-        local_copy.write_bytes(files.read_given(location))
-        try:
-            return read_weights(local_copy)
-        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, TypeError, AttributeError):
-            raise InputError(f"{shown} is not a file of weights. Give a .safetensors file, or a state dict.") from None
+        path = Path(folder, Path(files.redacted(location).partition("?")[0]).name)
+        path.write_bytes(files.read_given(location))
+        yield path

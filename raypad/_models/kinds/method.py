@@ -2,6 +2,9 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
 
 from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.methods import NAMES
@@ -9,11 +12,16 @@ from raypad._models.protocol import Profile, Scorer, require_file
 from raypad._models.timm_import import import_timm_quickly
 from raypad.errors import InputError
 
+if TYPE_CHECKING:
+    from raypad.method import Method
+
 
 class MethodConfig(TorchNetworkConfig):
     """`method` is the name of one of raypad's, or a file in the folder."""
 
     method: str
+    higher: Literal["attack"] = "attack"
+    classes: tuple[str, ...] = Field(min_length=2)
 
     @property
     def runs_own_code(self) -> bool:
@@ -26,12 +34,22 @@ class MethodConfig(TorchNetworkConfig):
         elif self.method not in NAMES:
             raise InputError(f"In {place}: 'method' cannot be {self.method!r}. Give a .py file or {', '.join(NAMES)}.")
 
+    def load_method(self, folder: Path) -> "Method":
+        from raypad._models import building
+        from raypad._models.weights import load_weights
+
+        method = building.build(building.method_class(self.method, folder), self)
+        if method.patches != (self.patches or 0):
+            raise InputError(
+                f"The method {self.method} takes {method.patches} patches. Correct `patches` in model.yaml."
+            )
+        load_weights(method, folder / self.weights, self.weights_prefix)
+        return method
+
     def load(self, folder: Path, profile: Profile) -> Scorer:
         if not profile.compiled:
             import_timm_quickly()
-        from raypad._models import building, torch_scorer
-        from raypad._models.weights import read_weights
+        from raypad._models import torch_scorer
 
-        method = building.build(building.method_class(self.method, folder), self)
-        method.load_state_dict(read_weights(folder / self.weights))
+        method = self.load_method(folder)
         return torch_scorer.for_method(self, method, folder, profile, is_built_in=self.method in NAMES)
