@@ -11,7 +11,7 @@ from raypad._reporting.training_log import TrainingLog
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.options import ExecutorOptions, Location, ServiceOptions, option
-from raypad._training.format1 import holds_format1
+from raypad._training.format1 import as_in_format1, holds_format1
 from raypad._training.options import JobOptions
 from raypad._training.scaling import settle_scaling, training_device
 from raypad._training.selection import require_corners, select
@@ -51,7 +51,10 @@ def train(config: TrainConfig) -> Trained:
     checkpoints = files.output(config.checkpoints or f"{out}-checkpoints")
     features = config.features or f"{out.rpartition('/')[0]}/{_FEATURES}"
     log = _training_log(config, out)
-    selection = select(config, as_in_format1=holds_format1(checkpoints))
+    began_in_format1 = holds_format1(checkpoints)
+    if began_in_format1:
+        config = as_in_format1(config, checkpoints)
+    selection = select(config, as_in_format1=began_in_format1)
     require_corners(selection, config)
 
     # This imports torch, which takes seconds, so it comes after the checks that need none.

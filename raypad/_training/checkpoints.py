@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from raypad._images.finders import EDGES
 from raypad._models.training_record import Epoch
 from raypad._runtime import files
 from raypad._training.format1 import RAY_TRAIN_INDEX
@@ -109,6 +110,8 @@ def checkpoint_name(
     # These say where weights come from. The weights themselves count instead.
     origins = {"weights", "finder", "finder_epochs"}
     schedule = task.schedule.model_dump(include=Schedule.model_fields.keys() - origins)
+    if task.model.finder_name not in (None, EDGES):  # Format 1 had no other.
+        schedule["finder"] = task.model.finder_name
     starting_weights = [digest_of(network.state_dict(), sources), digest_of(task.finder or {})]
     return files.fingerprint(schedule, [seed, selection.fingerprint, workers, starting_weights])
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from raypad._datasets.packing import digest
 from raypad._datasets.reader import read_samples
-from raypad._images.aligning import crop, given_corners
-from raypad._images.learned_finder import Finder
-from raypad._images.samples import ImageSample, decode_on_cpu
+from raypad._images.aligning import given_corners
+from raypad._images.samples import Crop, ImageSample, decode_on_cpu
+from raypad._models.cropper import finder_for, network_inputs
 from raypad._store.plan import Unit
 from raypad._training.crop_tally import CropReport
 from raypad._training.selection import TrainingExample
@@ -78,15 +78,20 @@ class Cropper:
 
     def __init__(self, task: TrainingTask) -> None:
         self._task = task
-        self._finder = Finder(task.finder) if task.finder else None
+        self._finder = finder_for(task.model, task.finder)
 
-    def crop(self, example: TrainingExample, sample: ImageSample) -> CroppedExample:
+    def picture(self, sample: ImageSample) -> Crop | None:
+        """None for an image that does not decode."""
         decode_on_cpu(sample)
         if sample.failure:
+            return None
+        return network_inputs([sample], self._task.model, self._finder)[0]
+
+    def crop(self, example: TrainingExample, sample: ImageSample) -> CroppedExample:
+        cropped = self.picture(sample)
+        if cropped is None:
             return CroppedExample(_report(example, sample, whole_frame=False))
 
-        model = self._task.model
-        cropped = crop(sample, model.input_shape, model.align, finder=self._finder)
         report = _report(example, sample, whole_frame=bool(cropped.whole_frame))
         target = _corners_in_shares(sample) if self._task.targets is TargetKind.CORNERS else example.target
         if target is None:

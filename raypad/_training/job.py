@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass
 from typing import Any
 
+from raypad._images import finders
 from raypad._models import training_record
 from raypad._models.training_record import ChosenThreshold, Epoch, TrainingRecord
 from raypad._reporting.training_log import TrainingLog
@@ -75,7 +76,7 @@ def prepare_job(options: JobOptions, selection: Selection, *, checkpoints: str, 
     """This reads all the weights and code that the options name."""
     model = initial_detector(options, selection.classes, options.seed)
     finder: Weights | None = None
-    if options.finder and options.finder != LEARN_FINDER:
+    if options.finder and options.finder not in (LEARN_FINDER, *finders.NAMES):
         finder = read_finder(options.finder)
     return TrainingJob(options, selection, checkpoints, features, model, finder)
 

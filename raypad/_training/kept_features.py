@@ -59,4 +59,6 @@ def _head_of(model: Model) -> Callable[[np.ndarray], list[float]]:
 
 
 def _outcome(image: ImageFeatures, score: float) -> Outcome:
-    return scored(score)._replace(seconds=image.seconds, whole_frame=image.whole_frame, decoder="pillow")
+    return scored(score)._replace(
+        seconds=image.seconds, whole_frame=image.whole_frame, decoder="pillow", crop_confidence=image.confidence
+    )

@@ -4,13 +4,14 @@ import hashlib
 import re
 from pathlib import PurePosixPath
 
+from raypad._images import finders
 from raypad._models.methods import NAMES
 from raypad._runtime import files
 from raypad._training.options import LEARN_FINDER, JobOptions, Schedule, ThresholdOptions
 from raypad._training.selection import Selection
 
 # The options that may name a file, each with the words that it takes in place of one.
-_WORDS_BY_FILE_OPTION = {"method": NAMES, "weights": ("imagenet", "random"), "finder": (LEARN_FINDER,)}
+_WORDS_BY_FILE_OPTION = {"method": NAMES, "weights": ("imagenet", "random"), "finder": (LEARN_FINDER, *finders.NAMES)}
 
 
 def model_title(schedule: Schedule) -> str:
@@ -23,6 +24,7 @@ def model_title(schedule: Schedule) -> str:
 def model_fingerprint(job: JobOptions, selection: Selection, *, images: str, workers: int) -> str:
     """It stands for all that shapes the model. `images` is a fingerprint of the selected images' contents."""
     options = job.model_dump(include={*Schedule.model_fields, *ThresholdOptions.model_fields})
+    options["finder"] = job._finder_name or job.finder
     for name, words in _WORDS_BY_FILE_OPTION.items():
         if options[name] and options[name] not in words:
             options[name] = hashlib.sha256(files.read_given(options[name])).hexdigest()

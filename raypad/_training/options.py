@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from raypad._images import finders
 from raypad._models.methods import LORA, NAMES, PROBE
 from raypad._runtime.options import ColumnOptions, Location, Many, Options, Pair, Share, option
 
@@ -53,13 +54,24 @@ class Schedule(Options):
     size: int = option(384, "N", "The side of the network's input, in pixels. 224 for probe and lora.", ge=32, le=2048)
     align: bool = option(True, "", "Find the card and rectify it first.")
     finder: Location | None = option(
-        None, "learn|FILE", "Find cards with a network: train one on the quad column first, or take a model's."
+        None,
+        "NAME|learn|FILE",
+        f"What finds cards: {' or '.join(finders.NAMES)}, one learnt from the quad column first, or a model's. "
+        f"Else {finders.DEFAULT}.",
     )
     finder_epochs: int = option(20, "N", "Of a finder that is learnt.", ge=1)
     epochs: int = option(10, "N", "Passes over the training images. 30 for probe.", ge=1)
     batch_size: int = option(32, "N", "Images per step, on each worker. 16 for lora.", ge=2)
     learning_rate: float = option(5e-4, "RATE", "AdamW's, at its peak.", gt=0)
     weight_decay: float = option(0.02, "RATE", "AdamW's.", ge=0)
+
+    @property
+    def _finder_name(self) -> str | None:
+        """That of one of raypad's. None for one that is learnt or comes in a file, and with --no-align."""
+        if not self.align:
+            return None
+        name = self.finder or finders.DEFAULT
+        return name if name in finders.NAMES else None
 
     @model_validator(mode="before")
     @classmethod

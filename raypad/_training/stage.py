@@ -184,4 +184,4 @@ def _say_what_was_cropped(tally: CropTally) -> None:
         count = len(undecodable)
         say(f"Leaving out {counted(count, 'image')} that cannot be decoded: {some(undecodable, count)}")
     if whole_frames := tally.whole_frames():
-        say(f"No card was found in {counted(whole_frames, 'image')}, so the whole frame is used.")
+        say(f"No card was surely found in {counted(whole_frames, 'image')}, so the whole frame is used.")

@@ -77,7 +77,7 @@ def _build(
         "classes": tuple(dict.fromkeys([*labels, *method_class.made_classes])),
         "size": schedule.size,
         "align": schedule.align,
-        "finder": FINDER_FILE if schedule.finder else None,
+        "finder": schedule._finder_name or (FINDER_FILE if schedule.finder else None),
     }
     config: TorchNetworkConfig
     if method_name:
