@@ -18,6 +18,12 @@ def overview(results: Sequence[MatchingResult]) -> ReportTable:
     return _verification_table("Verification (%)", [(result.model, result.overall) for result in results])
 
 
+def names(results: Sequence[MatchingResult]) -> Iterator[str]:
+    """Those that users gave: to the matchers, the dataset and the slices' columns."""
+    for result in results:
+        yield from (result.model, result.dataset, *result.by)
+
+
 def label_sentences(result: MatchingResult) -> Iterator[str]:
     """How the labels of the comparisons were read, and those of `--pad`."""
     if result.labels:

@@ -47,14 +47,16 @@ def _new_images(changes: Sequence[Change]) -> ReportTable:
             counts = [errors.bona_fide, errors.attacks, *by_species]
             rows.append([Field(change.model), Field(threshold_name(threshold)), *map(errors_of, counts)])
     headers = ["Model", "Threshold", "BPCER", "APCER", *(f"APCER, {species}" for species in all_species)]
-    return ReportTable("The new images alone, at the previous run's thresholds (%)", headers, rows, text_columns=2)
+    title = "The new images alone, at the previous run's thresholds (%)"
+    return ReportTable(title, headers, rows, text_columns=2, name_columns=2)
 
 
 def _moved_rates(changes: Sequence[Change]) -> ReportTable:
     rows = []
     for change in changes:
         rows += _moved_rows(change)[:_MOST_ROWS_PER_MODEL]
-    return ReportTable("Rates that moved (%)", ["Model", "Images", *map(rate_name, HEADLINE)], rows, text_columns=2)
+    headers = ["Model", "Images", *map(rate_name, HEADLINE)]
+    return ReportTable("Rates that moved (%)", headers, rows, text_columns=2, name_columns=2)
 
 
 def _moved_rows(change: Change) -> list[list[Field]]:

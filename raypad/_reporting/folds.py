@@ -34,7 +34,7 @@ def fold_table(crossval: CrossValidation, model: str) -> ReportTable:
     if len(crossval.folds) > 1:
         rows += _summary_rows([crossval.summary.get(name) for name in headers], len(crossval.folds))
     title = f"{model}, with each {crossval.hold_out} held out in turn (%, lower is better)"
-    return ReportTable(title, ["Held out", "Trained on", "Tested on", *headers.values()], rows)
+    return ReportTable(title, ["Held out", "Trained on", "Tested on", *headers.values()], rows, note=EXPLANATION)
 
 
 def _summary_rows(spreads: Sequence[Spread | None], folds: int) -> list[list[Field]]:

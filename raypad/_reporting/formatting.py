@@ -1,7 +1,11 @@
 """How rates and their names read, the same in the terminal, the report and exported tables."""
 
+import math
+import re
+from collections.abc import Sequence
+
 from raypad._datasets.labels import BONA_FIDE
-from raypad._metrics.keys import OWN_DECISIONS, RateKey, RateKind, ThresholdKey, ThresholdKind
+from raypad._metrics.keys import GROUPS, OWN_DECISIONS, RateKey, RateKind, ThresholdKey, ThresholdKind
 from raypad._metrics.thresholds import threshold_value
 from raypad.matching_results import MatchingResult
 from raypad.results import Gate, Result
@@ -10,6 +14,7 @@ from raypad.results import Gate, Result
 HEADLINE = ("eer", "bpcer10", "bpcer20", "bpcer100", "av_rank")
 
 _SMALLEST_WITH_TWO_DECIMALS = 0.00005
+_MOST_LISTED = 4
 
 
 def percent(rate: float | None) -> str:
@@ -21,6 +26,32 @@ def percent(rate: float | None) -> str:
     return f"{100 * rate:.2f}"
 
 
+def about(rate: float) -> str:
+    """For a sentence, with its sign. It has two digits, or as many as keep it from rounding to 0% or 100%."""
+    to_nearer_end = 100 * min(rate, 1 - rate)
+    decimals = 0
+    if 0 < to_nearer_end < 10:
+        decimals = 1 - math.floor(math.log10(to_nearer_end))
+    return f"{round(100 * rate, decimals):.12g}%"
+
+
+def likely(interval: tuple[float, float] | None) -> str:
+    """What follows a sentence about a rate. An interval of no width says only that the resamples were all alike."""
+    if interval is None or interval[0] == interval[1]:
+        return ""
+    low, high = interval
+    return f". Allowing for chance, the true share is likely {about(low)} to {about(high)}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """As in "a, b and c". Of many, the first few are named."""
+    if len(names) > _MOST_LISTED:
+        names = [*names[: _MOST_LISTED - 1], f"{len(names) - _MOST_LISTED + 1:,} others"]
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
 def span(interval: tuple[float, float] | None) -> str:
     if interval is None:
         return ""
@@ -30,6 +61,19 @@ def span(interval: tuple[float, float] | None) -> str:
 
 def label_name(label: str) -> str:
     return "bona fide" if label == BONA_FIDE else label
+
+
+def breakdown_name(breakdown: str) -> str:
+    return "group of countries" if breakdown == GROUPS else breakdown
+
+
+def header_hint(header: str) -> str:
+    """Small print for the names of rates that are easily misread."""
+    if header == "AUC":
+        return "higher is better"
+    if match := re.fullmatch(r"BPCER([1-9]\d*)", header):
+        return f"at APCER {100 / int(match[1]):.3g}%"
+    return ""
 
 
 def unit_of(result: Result) -> str:

@@ -91,6 +91,12 @@ class Leaderboard:
         """The whole, and then each slice that has both classes."""
         return [OVERALL, *(key for key, slice_ in self.slices.items() if slice_.pooled)]
 
+    @cached_property
+    def names(self) -> list[str]:
+        """Those that users gave: to the dataset, the models, the labels, and the slices and their columns."""
+        of_slices = [name for key in self.slices for name in key]
+        return [self.title, *(entry.name for entry in self.entries), *self.overall.labels, *dict.fromkeys(of_slices)]
+
     def standings(self, key: SliceKey) -> list[Standing]:
         """Ranked models from best to worst, then baselines, then those that gave nothing to rank."""
         contenders = [entry.contender(key) for entry in self.entries]

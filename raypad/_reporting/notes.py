@@ -1,10 +1,11 @@
 """The notes of results, gathered so that each is said once."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.ranking import has_scores
+from raypad._reporting.formatting import unit_of
 from raypad._reporting.leaderboard import Leaderboard
 from raypad._runtime.console import counted
 from raypad._runtime.text import folded
@@ -68,13 +69,37 @@ def of_labels(result: Result) -> list[str]:
     return [f"Labels: {', '.join(phrases)}."] if phrases else []
 
 
-def notes_beside_ranking(leaderboard: Leaderboard) -> list[tuple[str, str]]:
-    """The page's warnings, each with its models. The ranking itself says why a model shows as N/A."""
-    notes_by_model = {}
-    for entry in leaderboard.entries:
-        notes = [note for note in _notes_of(entry.result) if note != entry.result.unranked]
-        notes_by_model[entry.name] = [*of_clips(entry.result), *of_labels(entry.result), *notes]
-    return sorted(shared_notes(notes_by_model).items())
+def on_the_page(leaderboards: Sequence[Leaderboard], *, public: bool) -> list[tuple[str, str]]:
+    """Each warning with its models. Doubts about a whole result come before those about single rates."""
+    results = []
+    of_single_rates = set()
+    for leaderboard in leaderboards:
+        for entry in leaderboard.entries:
+            result = entry.result
+            notes = [*result.notes, *_of_counts(result)] if public else result.notes
+            results.append(result.model_copy(update={"dataset": leaderboard.title, "notes": notes}))
+            # Where the scores tell nothing or are worse than a guess, the first note says so.
+            is_useless = result.unranked or (result.overall.pooled and result.overall.pooled.auc < 0.5)
+            of_single_rates.update(result.overall.notes[1:] if is_useless else result.overall.notes)
+    return sorted(warnings_of(results).items(), key=lambda warning: warning[0] in of_single_rates)
+
+
+def _of_counts(result: Result) -> Iterator[str]:
+    """A public report has lost the notes, which may name images, but must still warn."""
+    images = result.images
+    if images.seen_in_training:
+        yield f"{counted(images.seen_in_training, 'image')} trained or validated the model, so its rates flatter it."
+    if images.failed:
+        yield f"{counted(images.failed, unit_of(result))} got no score."
+    if images.whole_frame:
+        yield f"No card was found in {counted(images.whole_frame, 'image')}, so the whole frame was scored."
+    if images.unknown:
+        yield f"Left out, for want of a score or a label: {counted(images.unknown, 'filename')}."
+
+
+def of_reading(leaderboard: Leaderboard) -> dict[str, str]:
+    """How the clips and labels were read. Each sentence has its models."""
+    return shared_notes({entry.name: of_clips(entry.result) + of_labels(entry.result) for entry in leaderboard.entries})
 
 
 def shared_notes(notes_by_model: Mapping[str, Sequence[str]]) -> dict[str, str]:

@@ -11,8 +11,10 @@ import numpy as np
 
 import raypad
 from raypad._metrics.curve import Floats
+from raypad._metrics.detail import Trace
 from raypad._metrics.keys import OVERALL
-from raypad._reporting import changes, folds, formatting, notes, plots, robustness, summaries, tables, trends
+from raypad._reporting import changes, folds, formatting, notes, opening, plots, robustness, summaries, tables, trends
+from raypad._reporting.glossary import Glossary
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad.results import Run
 
@@ -64,6 +66,7 @@ def render(
         folds=folds,
         formatting=formatting,
         notes=notes,
+        opening=opening,
         plots=plots,
         robustness=robustness,
         summaries=summaries,
@@ -78,15 +81,17 @@ def _statement_of(runs: Sequence[Run], entries: Sequence[Entry], overrides: Mapp
     for run in runs:
         statement |= run.config.get("report", {})
     statement |= overrides
-    statement["title"] = statement.get("title") or "Presentation attack detection"
+    datasets = dict.fromkeys(entry.result.dataset for entry in entries)
+    subject = f"{formatting.listed(list(models))} on {formatting.listed(list(datasets))}"
+    statement["title"] = statement.get("title") or subject
     return statement
 
 
 def filled(template: str, statement: Mapping[str, str], **values: Any) -> bytes:
     """A page that extends `page.html`. `statement` is a `report:` section that has a title."""
     by_heading = {heading: statement.get(key) for key, heading in _STATEMENT_HEADINGS.items()}
-    html = _templates().get_template(template).render(title=statement["title"], statement=by_heading, **values)
-    return html.encode()
+    values |= {"title": statement["title"], "statement": by_heading, "glossary": Glossary(template)}
+    return _templates().get_template(template).render(values).encode()
 
 
 @cache
@@ -100,8 +105,14 @@ def _templates() -> jinja2.Environment:
         extensions=["jinja2.ext.do"],
         bytecode_cache=_compiled_templates(),
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {
         "svg_path": _svg_path,
+        "count_steps": _count_steps,
+        "svg_readings": _svg_readings,
+        "explained": _explained,
+        "breakdown_name": formatting.breakdown_name,
+        "header_hint": formatting.header_hint,
         "heat_step": _heat_step,
         "script_hash": _script_hash,
         "percent": formatting.percent,
@@ -132,6 +143,23 @@ def _svg_path(points: Floats) -> str:
         elif down:
             commands.append(f"v{down}")
     return "".join(commands)
+
+
+def _count_steps(trace: Trace) -> str:
+    """From each point of a DET curve to the next: the attacks newly accepted, then the bona fide images."""
+    counts = np.column_stack([trace.attacks_accepted, trace.bona_fide_rejected])
+    steps = np.abs(np.diff(counts, axis=0, prepend=[[0, counts[:, 1].max()]]))
+    return " ".join(map(str, steps.ravel().tolist()))
+
+
+def _svg_readings(readings: Sequence[plots.Reading]) -> list[tuple[int, int, str]]:
+    return [(round(_SVG_SIDE * x), round(_SVG_SIDE * (1 - y)), text) for x, y, text in readings]
+
+
+@jinja2.pass_context
+def _explained(context: jinja2.runtime.Context, prose: str) -> str:
+    glossary: Glossary = context["glossary"]
+    return glossary.explained(prose)
 
 
 def _heat_step(rate: float) -> int:

@@ -14,12 +14,13 @@ from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Histogram, Trace
 from raypad._metrics.keys import RateKey, SliceKey
 from raypad._metrics.rates import AV_RANK_WEIGHTS
-from raypad._reporting.formatting import label_name
+from raypad._reporting.formatting import label_name, percent
 from raypad._reporting.leaderboard import Entry, Leaderboard, slice_title
 from raypad.results import Rates
 
 Axes = Literal["normal", "log"]
 Tick = tuple[float, str]  # a position and its text
+Reading = tuple[float, float, str]  # x, y and the values there
 Guide = tuple[float, float, float, float]  # a straight line from x, y to x, y
 
 # Beyond this many slices of a leaderboard, a page would be too heavy to open. results.json has them all.
@@ -76,12 +77,18 @@ def _label_pens(leaderboard: Leaderboard) -> dict[str, Pen]:
 
 @dataclass(frozen=True)
 class Line:
-    """`points` and `marks` are n x 2."""
+    """`points` and `marks` are n x 2. `remark` is the gist, for a reader who cannot see the line.
+
+    Its values show on hover: those of a DET curve from its `counts`, and otherwise its `readings`.
+    """
 
     label: str
     pen: Pen
     points: Floats
     marks: Floats
+    remark: str = ""
+    readings: Sequence[Reading] = ()
+    counts: "Counts | None" = None
 
 
 @dataclass(frozen=True)
@@ -105,9 +112,12 @@ class Scale:
     axes: Axes
     images: int
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        return min(0.005, 0.5 / self.images), 0.995 if self.axes == "normal" else 1
+
     def __call__(self, rates: Floats | Sequence[float]) -> Floats:
-        lowest = min(0.005, 0.5 / self.images)
-        highest = 0.995 if self.axes == "normal" else 1
+        lowest, highest = self.ends
         stretch = ndtri if self.axes == "normal" else np.log
         stretched = stretch(np.clip(rates, lowest, highest))
         return np.asarray((stretched - stretch(lowest)) / (stretch(highest) - stretch(lowest)))
@@ -116,10 +126,10 @@ class Scale:
         """In percent, as many as have room."""
         small_percents = [10.0**-power for power in range(1, 10)]
         percents = [*_PREFERRED_TICKS[self.axes], *small_percents]
-        positions = self([percent / 100 for percent in percents]).tolist()
+        positions = self([value / 100 for value in percents]).tolist()
         ticks: list[Tick] = []
-        for percent, position in zip(percents, positions, strict=True):
-            text = f"{percent:g}".replace("e-0", "e-")
+        for value, position in zip(percents, positions, strict=True):
+            text = f"{value:g}".replace("e-0", "e-")
             room = _TICK_GAP * max(1, len(text) / _CHARACTERS_PER_TICK_GAP)
             if position > _LOWEST_TICK and all(abs(position - taken) >= room for taken, _ in ticks):
                 ticks.append((position, text))
@@ -141,7 +151,14 @@ class Scale:
             for ap in AV_RANK_WEIGHTS:
                 point = rates.points[str(RateKey.bpcer_at(ap))]
                 marks.append((point.apcer, point.bpcer))
-        return Line(label, pen, points=self._points(trace), marks=self(np.reshape(marks, (-1, 2))))
+        return Line(
+            label,
+            pen,
+            points=self._points(trace),
+            marks=self(np.reshape(marks, (-1, 2))),
+            remark=f"EER {percent(rates.eer)}%" if rates else "",
+            counts=Counts(trace, self),
+        )
 
     def _points(self, trace: Trace) -> Floats:
         """Across tied scores the curve is straight in rates. These axes bend it, so such a stretch gets more points."""
@@ -155,6 +172,13 @@ class Scale:
             else:
                 pieces.append(start)
         return self(np.vstack([*pieces, corners[-1]]))
+
+
+class Counts(NamedTuple):
+    """The errors at each point of a DET curve, and the scale that places them."""
+
+    trace: Trace
+    scale: Scale
 
 
 def drawn_slices(leaderboard: Leaderboard) -> list[SliceKey]:
@@ -212,9 +236,10 @@ def of_histogram(
     for label, label_heights in heights.items():
         y = np.pad(label_heights.repeat(2), 1) / top
         name, label_pen = pens[label]
-        lines.append(Line(name, label_pen, points=np.column_stack([x, y]), marks=np.empty((0, 2))))
+        readings = _bin_readings(histogram.edges, histogram.counts[label], label_heights / top)
+        lines.append(Line(name, label_pen, np.column_stack([x, y]), marks=np.empty((0, 2)), readings=readings))
 
-    y_ticks = [((percent / 100) ** 0.5 / top, str(percent)) for percent in (0, 1, 5, 10, 25, 50, 100)]
+    y_ticks = [((value / 100) ** 0.5 / top, str(value)) for value in (0, 1, 5, 10, 25, 50, 100)]
     low = histogram.edges[0]
     high = histogram.edges[-1]
     return Plot(
@@ -226,6 +251,19 @@ def of_histogram(
         y_ticks=[(position, text) for position, text in y_ticks if position <= 1],
         guides=_threshold_guides(threshold, low, high),
     )
+
+
+def _bin_readings(edges: Sequence[float], counts: Sequence[int], heights: Floats) -> list[Reading]:
+    digits = next(
+        (digits for digits in range(3, 17) if len({f"{edge:.{digits}g}" for edge in edges}) == len(edges)), 17
+    )
+    total = sum(counts)
+    readings = []
+    for number, ((low, high), count) in enumerate(zip(pairwise(edges), counts, strict=True)):
+        if count:
+            text = f"{percent(count / total)}% ({count:,} of {total:,}) score {low:.{digits}g} to {high:.{digits}g}"
+            readings.append(((number + 0.5) / len(counts), heights[number], text))
+    return readings
 
 
 def _threshold_guides(threshold: float | None, low: float, high: float) -> list[Guide]:

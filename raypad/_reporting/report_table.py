@@ -23,12 +23,17 @@ class Field:
 
 @dataclass(frozen=True)
 class ReportTable:
-    """The first `text_columns` hold text, and the rest numbers."""
+    """The first `text_columns` hold text, and the rest numbers.
+
+    It takes the first `name_columns` to tell what a row is about. `note` is what the table must not be read without.
+    """
 
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[Field]]
     text_columns: int = 1
+    name_columns: int = 1
+    note: str = ""
 
     def without_small_print(self) -> "ReportTable":
         rows = []

@@ -38,7 +38,7 @@ def _table(entry: Entry, dataset: str, *, narrow: bool) -> ReportTable:
     robustness = entry.perturbed[0].robustness
     if robustness and robustness.flips:
         title += f", with errors at {at_threshold(robustness.flips.threshold)}"
-    return ReportTable(title, ["Images", *map(rate_name, rates), "APCER", "BPCER", "Flipped"], rows)
+    return ReportTable(title, ["Images", *map(rate_name, rates), "APCER", "BPCER", "Flipped"], rows, note=EXPLANATION)
 
 
 def _row(entry: Entry, result: Result, rates: Sequence[str], *, narrow: bool) -> list[Field]:
@@ -124,13 +124,17 @@ def _plot(
     curves = []
     for entry in entries:
         rates = {result.perturbation: rate_of(entry, result) for result in (entry.result, *entry.perturbed)}
-        points = [(position, rates[text]) for text, position in positions.items() if rates.get(text) is not None]
-        curves.append(np.array(points, float).reshape(-1, 2))
+        known = [(position, rates[text]) for text, position in positions.items() if rates.get(text) is not None]
+        curves.append(np.array(known, float).reshape(-1, 2))
     top = axis_top(max(curve[:, 1].max(initial=0) for curve in curves))
 
+    names = {position: text or _CLEAN for text, position in positions.items()}
     lines = []
     for number, (entry, curve) in enumerate(zip(entries, curves, strict=True)):
-        lines.append(Line(entry.name, pen(number), curve / (1, top), marks=curve / (1, top)))
+        points = curve / (1, top)
+        readings = [(x, rate / top, f"{percent(rate)}% at {names[x]}") for x, rate in curve.tolist()]
+        remark = ", ".join(text for _, _, text in readings)
+        lines.append(Line(entry.name, pen(number), points, marks=points, remark=remark, readings=readings))
     x_ticks = [(position, text.partition("=")[2].strip() if text else _CLEAN) for text, position in positions.items()]
     y_ticks = [(height, f"{100 * top * height:g}") for height in (0, 0.5, 1)]
     return Plot(title, lines, x_title=step, y_title="%", x_ticks=x_ticks, y_ticks=y_ticks)

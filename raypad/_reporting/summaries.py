@@ -3,14 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from raypad._metrics.keys import OVERALL
 from raypad._metrics.ranking import has_scores
 from raypad._reporting.formatting import label_name, percent, span, threshold_name, unit_of
 from raypad._reporting.leaderboard import Entry, Leaderboard, informative_breakdowns, slice_title, slices_of
 from raypad._reporting.notes import shared_notes
 from raypad._runtime.console import counted, some
 from raypad.matching_results import MatchingResult
-from raypad.results import Change, Comparison, Drift, Proportion, Result, Slice
+from raypad.results import Change, Comparison, Drift, Result, Slice
 
 _STAGE_NAMES = {"read": "reading", "decode": "decoding", "find": "finding cards", "model": "in models"}
 _REMEDIES = {
@@ -71,39 +70,14 @@ def _of_directions(results: Sequence[Result]) -> Iterator[str]:
         yield f"A higher score means {label_name(higher)}{whose}."
 
 
-def of_leaderboard(leaderboard: Leaderboard) -> Iterator[str]:
+def of_images(leaderboard: Leaderboard) -> str:
     countries = len(leaderboard.breakdowns.get("country", ()))
-    yield _of_images(leaderboard.overall, countries, unit=unit_of(leaderboard.entries[0].result))
-
-    best = leaderboard.standings(OVERALL)[0]
-    if not best.rates or not best.rates.pooled or best.entry.result.unranked:
-        return
-    rates = f"AV_rank {percent(best.rates.pooled.av_rank)}% and EER {percent(best.rates.pooled.eer)}%"
-    competitors = [entry for entry in leaderboard.scored if not entry.result.baseline]
-    if len(competitors) < 2:
-        yield f"{best.entry.name} has {rates}."
-        return
-    yield f"{best.entry.name} comes first, with {rates}."
-    if best.lead:
-        verdict = "more than chance explains" if best.lead.significant else "within what chance explains"
-        yield f"Its lead over {best.lead.model} is {percent(best.lead.difference)} points, {verdict}."
+    return _of_images(leaderboard.overall, countries, unit=unit_of(leaderboard.entries[0].result))
 
 
 def of_gap(gap: Comparison) -> str:
     verdict = "a real gap" if gap.significant else "could be chance"
     return f"AV_rank of {gap.model} minus {gap.other}: {percent(gap.difference)} ({span(gap.interval)}), {verdict}."
-
-
-def of_entry(entry: Entry) -> Iterator[str]:
-    result = entry.result
-    if result.drift:
-        yield of_drift(result.drift)
-    countries = result.by.get("country", {})
-    country_eers = {country: slice_.pooled.eer for country, slice_ in countries.items() if slice_.pooled}
-    yield from _of_extremes("species", _species_eers(result))
-    yield from _of_extremes("country", country_eers)
-    if entry.threshold and len(countries) > 1:
-        yield from _of_most_accepted(countries, entry.threshold)
 
 
 def _species_eers(result: Result) -> dict[str, float]:
@@ -112,31 +86,6 @@ def _species_eers(result: Result) -> dict[str, float]:
 
 def _highest(rates: Mapping[str, float]) -> str:
     return max(rates, key=rates.__getitem__)
-
-
-def _of_extremes(kind: str, eers: Mapping[str, float]) -> Iterator[str]:
-    if len(set(eers.values())) > 1:
-        hardest = _highest(eers)
-        easiest = min(eers, key=eers.__getitem__)
-        yield (
-            f"The hardest {kind} is {hardest} (EER {percent(eers[hardest])}%), "
-            f"and the easiest {easiest} ({percent(eers[easiest])}%)."
-        )
-
-
-def _of_most_accepted(countries: Mapping[str, Slice], threshold: str) -> Iterator[str]:
-    accepted: dict[str, Proportion] = {}
-    for country, slice_ in countries.items():
-        for species, counts in slice_.at[threshold].species_counts.items():
-            if counts.errors:
-                accepted[f"{species} attacks from {country}"] = counts
-    if accepted:
-        attacks = max(accepted, key=lambda name: (accepted[name].errors / accepted[name].total, accepted[name].total))
-        counts = accepted[attacks]
-        yield (
-            f"At the {threshold_name(threshold)} threshold, {attacks} pass most often: "
-            f"{counts.errors:,} of {counts.total:,}."
-        )
 
 
 def of_weakest(entry: Entry) -> str:

@@ -1,6 +1,6 @@
 """The tables of a PAD report. Rates show as percentages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from raypad._metrics.keys import AV_RANK, DEVELOPMENT_EER, EER, OVERALL, SliceKey
 from raypad._metrics.ranking import paired_gap
@@ -11,6 +11,10 @@ from raypad._reporting.report_table import Field, ReportTable, errors_of, shaded
 from raypad.results import Rates, Result, Slice
 
 _LEADERBOARD_RATES = ("av_rank", "eer", "bpcer10", "bpcer20", "bpcer100")
+_REFITTED = (
+    "Here each {0} gets thresholds of its own, refitted to its images. A deployed model has one threshold for all, "
+    "so its errors on a {0} can be far higher."
+)
 
 
 def ranking(leaderboard: Leaderboard, key: SliceKey, *, narrow: bool = False) -> ReportTable:
@@ -25,8 +29,12 @@ def ranking(leaderboard: Leaderboard, key: SliceKey, *, narrow: bool = False) ->
         if any(entry.result.images.failed for entry in leaderboard.scored):
             headers.append("Failed")
     else:
-        title = slice_title(key)
-        headers += ["Lead over next", "Worst species", "Failed", "ms per image"]
+        title = f"{slice_title(key)}: error rates in %, lower is better"
+        if len(leaderboard.scored) > 1:
+            headers.append("Lead over next")
+        headers += ["Worst species", "Failed"]
+        if any(entry.result.execution.seconds_per_image for entry in leaderboard.scored):
+            headers.append("ms per image")
 
     rows = []
     for standing in leaderboard.standings(key):
@@ -40,7 +48,8 @@ def ranking(leaderboard: Leaderboard, key: SliceKey, *, narrow: bool = False) ->
         else:
             fields = [Field(f"N/A: {result.unranked or 'No such slice in its run.'}", span=len(headers))]
         rows.append([Field(rank), Field(standing.entry.name), *fields])
-    return ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2)
+    note = "" if key == OVERALL else _REFITTED.format("slice")
+    return ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2, name_columns=2, note=note)
 
 
 def _leaderboard_fields(standing: Standing, slice_: Slice) -> dict[str, Field]:
@@ -72,9 +81,8 @@ def _lead_field(standing: Standing) -> Field:
 def _worst_species_field(slice_: Slice) -> Field:
     if slice_.worst_species is None:
         return Field("-")
-    av_ranks = {species: rates.av_rank for species, rates in slice_.species.items() if rates}
-    worst = max(av_ranks, key=av_ranks.__getitem__, default="")
-    return Field(percent(slice_.worst_species.av_rank), small_print=worst)
+    worst = slice_.worst_species
+    return Field(percent(worst.av_rank), small_print=span(worst.intervals.get(AV_RANK)))
 
 
 def gaps(leaderboard: Leaderboard) -> ReportTable | None:
@@ -87,7 +95,9 @@ def gaps(leaderboard: Leaderboard) -> ReportTable | None:
         rows.append([Field(entry.name), *fields])
     if not has_gap:
         return None
-    return ReportTable("AV_rank of the row minus that of the column", ["", *_names(leaderboard.scored)], rows)
+    headers = ["Model", *_names(leaderboard.scored)]
+    note = "* The paired 95% interval leaves out 0. There is no correction for the number of pairs."
+    return ReportTable("AV_rank of the row minus that of the column, in points", headers, rows, note=note)
 
 
 def _gap_field(entry: Entry, other: Entry) -> Field:
@@ -104,6 +114,39 @@ def _names(entries: Sequence[Entry]) -> list[str]:
     return [entry.name for entry in entries]
 
 
+def errors_by_slice(leaderboard: Leaderboard, breakdown: str) -> list[ReportTable]:
+    """BPCER and APCER at each model's main threshold, with a row per slice and a column per model."""
+    thresholds = {entry.name: entry.threshold for entry in leaderboard.scored if entry.threshold}
+    rejected: dict[str, list[Field]] = {}
+    accepted: dict[str, list[Field]] = {}
+    for value in leaderboard.breakdowns[breakdown]:
+        rejected[value] = []
+        accepted[value] = []
+        for entry in leaderboard.scored:
+            slice_ = entry.slice((breakdown, value))
+            errors = slice_.at[entry.threshold] if slice_ and entry.threshold else None
+            rejected[value].append(errors_of(errors.bona_fide if errors else None))
+            accepted[value].append(errors_of(errors.attacks if errors else None))
+
+    used = " or ".join(dict.fromkeys(map(formatting.threshold_name, thresholds.values())))
+    headers = [formatting.breakdown_name(breakdown), *_names(leaderboard.scored)]
+    note = f"Each model has one threshold for all slices, its {used} threshold. The highest rates come first."
+    tables = [
+        ReportTable("Genuine cards turned away (BPCER, %)", headers, _highest_first(rejected), note=note),
+        ReportTable("Attacks let through (APCER, %)", headers, _highest_first(accepted), note=note),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _highest_first(fields_by_name: Mapping[str, Sequence[Field]]) -> list[list[Field]]:
+    """Rows in the order of the first model's rates, without those that have no rate."""
+    rows = []
+    for name, fields in fields_by_name.items():
+        if any(field.heat is not None for field in fields):
+            rows.append([Field(name), *fields])
+    return sorted(rows, key=lambda row: row[1].heat or 0, reverse=True)
+
+
 def by_slice(leaderboard: Leaderboard, breakdown: str) -> ReportTable:
     """Pooled AV_rank, with a row per slice and a column per model."""
     rows = []
@@ -112,7 +155,9 @@ def by_slice(leaderboard: Leaderboard, breakdown: str) -> ReportTable:
         if slice_breakdown == breakdown:
             fields = [_pooled_field(entry.slice(key), AV_RANK) for entry in leaderboard.scored]
             rows.append([Field(value), *fields])
-    return ReportTable(f"AV_rank by {breakdown}", ["", *_names(leaderboard.scored)], rows)
+    name = formatting.breakdown_name(breakdown)
+    headers = [name, *_names(leaderboard.scored)]
+    return ReportTable(f"AV_rank by {name} (%)", headers, rows, note=_REFITTED.format("slice"))
 
 
 def _pooled_field(slice_: Slice | None, rate: str) -> Field:
@@ -129,7 +174,8 @@ def species(entry: Entry) -> ReportTable:
     rows = []
     for title, rates in views:
         rows.append([Field(title), *(_rate_field(rates, name) for name in names)])
-    return ReportTable("By attack species", ["", *map(rate_name, names)], rows)
+    headers = ["Attacks", *map(rate_name, names)]
+    return ReportTable("By attack species (%)", headers, rows, note=_REFITTED.format("species"))
 
 
 def errors(leaderboard: Leaderboard, entry: Entry, threshold: str) -> ReportTable:
@@ -145,14 +191,21 @@ def errors(leaderboard: Leaderboard, entry: Entry, threshold: str) -> ReportTabl
         by_species = [at_threshold.species_counts.get(name) for name in all_species]
         counts = [at_threshold.bona_fide, at_threshold.attacks, *by_species]
         rows.append([Field(slice_title(key)), *map(errors_of, counts)])
-    headers = ["", "BPCER", "APCER, all attacks", *(f"APCER, {name}" for name in all_species)]
-    return ReportTable(f"Errors at the {formatting.threshold_name(threshold)} threshold", headers, rows)
+    headers = ["Slice", "BPCER", "APCER, all attacks", *(f"APCER, {name}" for name in all_species)]
+    note = (
+        f"One threshold for every slice, as in deployment: {formatting.rule(entry.result, threshold)}. "
+        "A dash means no such images."
+    )
+    return ReportTable(f"Errors at the {formatting.threshold_name(threshold)} threshold (%)", headers, rows, note=note)
 
 
 def thresholds(entry: Entry) -> ReportTable:
     rows = [_threshold_row(entry.result, name) for name in entry.result.overall.at]
     headers = ["Threshold", "Rule", "APCER", "BPCER", "ACER", "HTER", "FDR", "GARBE"]
-    return ReportTable("Thresholds", headers, rows, text_columns=2)
+    note = "Rates are in %. FDR and GARBE compare the countries, and run from 0 to 1."
+    if not entry.result.resampling or entry.result.resampling.over != "subjects":
+        note += " Intervals here are binomial, and take images as independent."
+    return ReportTable("Thresholds", headers, rows, text_columns=2, note=note)
 
 
 def _threshold_row(result: Result, name: str) -> list[Field]:
@@ -178,7 +231,7 @@ def composition(leaderboard: Leaderboard) -> ReportTable:
         counts.append(slice_.bona_fide + slice_.attacks)
         rows.append([Field(slice_title(key)), *(Field(f"{count:,}") for count in counts)])
     title = f"{formatting.unit_of(leaderboard.entries[0].result).capitalize()}s"
-    return ReportTable(title, ["", *map(formatting.label_name, labels), "total"], rows)
+    return ReportTable(title, ["Slice", *map(formatting.label_name, labels), "total"], rows)
 
 
 def non_response(leaderboard: Leaderboard) -> ReportTable:
@@ -193,7 +246,7 @@ def non_response(leaderboard: Leaderboard) -> ReportTable:
         rates = [overall.bpnrr, *(overall.apnrr.get(name) for name in all_species)]
         rows.append([Field(entry.name), Field(failures or "none"), *(Field(percent(rate)) for rate in rates)])
     headers = ["Model", "Failures", "BPNRR", *(f"APNRR, {name}" for name in all_species)]
-    return ReportTable("Non-response", headers, rows, text_columns=2)
+    return ReportTable("Non-response (%)", headers, rows, text_columns=2)
 
 
 def matrices(leaderboards: Sequence[Leaderboard]) -> list[ReportTable]:
@@ -226,4 +279,4 @@ def _matrix(title: str, leaderboards: Sequence[Leaderboard], field_of: Callable[
         ranked = {entry.name: entry.result.overall for entry in leaderboard.scored}
         for model, row in zip(models, rows, strict=True):
             row.append(field_of(ranked[model]) if model in ranked else Field("N/A"))
-    return ReportTable(title, ["", *(leaderboard.title for leaderboard in leaderboards)], rows)
+    return ReportTable(title, ["Model", *(leaderboard.title for leaderboard in leaderboards)], rows)

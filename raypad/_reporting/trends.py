@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from raypad._metrics.curve import Floats
-from raypad._reporting.formatting import HEADLINE, rate_name
+from raypad._reporting.formatting import HEADLINE, percent, rate_name
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad._reporting.plots import Line, Plot, Tick, pen
 
@@ -40,7 +40,10 @@ def _panel(leaderboard: Leaderboard, rate: str, positions: Mapping[str, float], 
     for number, (entry, history) in enumerate(zip(leaderboard.scored, histories, strict=True)):
         if len(history):
             points = history / (1, top)
-            lines.append(Line(entry.name, pen(number), points, marks=points[-_MOST_MARKED_RUNS:]))
+            texts = [f"{percent(past.rates[rate])}% in run {past.run}" for past in entry.detail.history if past.rates]
+            readings = [(x, y, text) for (x, y), text in zip(points, texts, strict=True)]
+            marks = points[-_MOST_MARKED_RUNS:]
+            lines.append(Line(entry.name, pen(number), points, marks, remark=texts[-1], readings=readings))
     y_ticks = [(height, f"{100 * top * height:g}") for height in (0, 0.5, 1)]
     return Plot(rate_name(rate), lines, x_title="run (UTC)", y_title="%", x_ticks=x_ticks, y_ticks=y_ticks)
 

@@ -31,6 +31,6 @@ def ranking_on(page):
     """The rows of a page's first leaderboard, without their small print."""
     rows = []
     for row in page.locator("table.ranking").first.locator("tbody tr").all():
-        cells = row.locator("td").all_inner_texts()
+        cells = row.locator("th, td").all_inner_texts()
         rows.append([cell.partition("\n")[0] for cell in cells])
     return rows

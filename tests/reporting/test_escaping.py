@@ -38,7 +38,7 @@ def test_on_the_page(report, open_report):
     page = open_report(report)
     assert {cells[1] for cells in ranking_on(page)} == set(AWKWARD_NAMES)
     assert page.locator("script:not([type]), i, u").count() == 0
-    assert page.title() == TITLE
+    assert page.title().startswith(TITLE)
 
 
 def test_in_csv(report):

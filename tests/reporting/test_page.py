@@ -61,7 +61,7 @@ def test_fantasyid_with_its_attack_only_designs(fantasyid_run, open_report, widt
     assert ranking_on(page)[0][:7] == ["1", "trufor", "68.77", "11.98", "29.00", "61.00", "89.33"]
 
     text = page.inner_text("body")
-    assert "The hardest species is facedancer (EER 47.33%)" in text
+    assert "To stop 95% of attacks, trufor turns away 61% of genuine cards." in text
     assert "Leaderboard: country_group" not in text
     assert "Leaderboard: seen" in text
 
