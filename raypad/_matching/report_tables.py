@@ -1,6 +1,7 @@
 """A matching run's tables, for the terminal and the page."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from raypad._matching.thresholds import fmr_title, threshold_title
 from raypad._reporting.formatting import label_name, percent, span
@@ -11,6 +12,10 @@ from raypad.matching_results import Identification, MatchErrors, MatchingResult,
 from raypad.results import LabelReading
 
 _EXAMPLES_PER_CLASS = 6
+_REFITTED = (
+    "Here each slice gets thresholds of its own, refitted to its comparisons. A deployed matcher has one threshold "
+    "for all, so its errors on a slice can be far higher."
+)
 
 
 def overview(results: Sequence[MatchingResult]) -> ReportTable:
@@ -142,7 +147,7 @@ def _at_main_threshold(result: MatchingResult) -> str:
 
 def _breakdown_tables(result: MatchingResult) -> Iterator[ReportTable]:
     for breakdown, slices in informative_breakdowns(result.by).items():
-        yield _verification_table(f"By {breakdown} (%)", list(slices.items()))
+        yield replace(_verification_table(f"By {breakdown} (%)", list(slices.items())), note=_REFITTED)
         if result.threshold:
             headers = ["", *_error_headers(result)]
             if result.overall.attacks:

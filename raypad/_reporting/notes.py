@@ -92,7 +92,7 @@ def _of_counts(result: Result) -> Iterator[str]:
     if images.failed:
         yield f"{counted(images.failed, unit_of(result))} got no score."
     if images.whole_frame:
-        yield f"No card was found in {counted(images.whole_frame, 'image')}, so the whole frame was scored."
+        yield f"No card was surely found in {counted(images.whole_frame, 'image')}, so the whole frame was scored."
     if images.unknown:
         yield f"Left out, for want of a score or a label: {counted(images.unknown, 'filename')}."
 

@@ -13,7 +13,19 @@ import raypad
 from raypad._metrics.curve import Floats
 from raypad._metrics.detail import Trace
 from raypad._metrics.keys import OVERALL
-from raypad._reporting import changes, folds, formatting, notes, opening, plots, robustness, summaries, tables, trends
+from raypad._reporting import (
+    changes,
+    crop_table,
+    folds,
+    formatting,
+    notes,
+    opening,
+    plots,
+    robustness,
+    summaries,
+    tables,
+    trends,
+)
 from raypad._reporting.glossary import Glossary
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad.results import Run
@@ -63,6 +75,7 @@ def render(
         OVERALL=OVERALL,
         MOST_SLICES=plots.MOST_SLICES,
         changes=changes,
+        crop_table=crop_table,
         folds=folds,
         formatting=formatting,
         notes=notes,

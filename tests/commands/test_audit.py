@@ -186,7 +186,7 @@ def test_the_terminal_and_the_report_name_images_as_text(cli, tmp_path, no_child
     assert "Warning: exact duplicates" in ran.out
     assert "0.jpg = <b>\\x1b[2J.jpg" in ran.out
     (report,) = (tmp_path / "store" / "runs").glob("*/report.html")
-    assert "<td>&lt;b&gt;" in report.read_text()
+    assert ">&lt;b&gt;" in report.read_text()
 
 
 def test_a_cluster_measures_as_this_machine_does(tmp_path, cluster, units_read):

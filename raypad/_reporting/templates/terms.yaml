@@ -83,6 +83,9 @@ report.html:
   - name: APNRR
     meaning: attack presentation non-response rate, the share of attacks that got no score
     definition: "Attack presentation non-response rate: the share of a species' attacks that failed."
+  - name: Doubtful
+    meaning: a card whose corners the finder was not sure of
+    definition: A card whose corners were found with a confidence under 0.5, so that the model saw the whole frame.
 
 matching.html:
   - name: Threshold
