@@ -1,14 +1,12 @@
 """How often the card finder failed on each label. One that fails more on attacks hands the model a shortcut."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from raypad._datasets.labels import BONA_FIDE, UNKNOWN, plain_label
 from raypad._metrics.intervals import binomial_interval
-from raypad._reduction.cell_labels import WrittenLabel
 from raypad._reduction.image_counts import ImageCounts
 from raypad._runtime.console import counted
-from raypad._runtime.text import tidy
 from raypad.results import CropCounts
 
 # Between two classes' shares of whole frames. A smaller gap is no use to a model, however sure it is.
@@ -16,12 +14,11 @@ _LEAST_GAP = 0.05
 _MOST_LABELS_NAMED = 8
 
 
-def crops_by_label(images: ImageCounts, labels: Iterable[WrittenLabel]) -> dict[str, CropCounts]:
+def crops_by_label(images: ImageCounts, label_map: Mapping[str, str]) -> dict[str, CropCounts]:
     """Bona fide comes first. Spellings of one label count together."""
-    meanings = {label.text: label.meaning for label in labels}
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for text, total in images.aligned.items():
-        label = meanings.get(tidy(text)) or plain_label(text, {}) or UNKNOWN
+        label = plain_label(text, label_map) or UNKNOWN
         counts[label].update(total=total, doubtful=images.doubtful[text], not_found=images.not_found[text])
     in_order = sorted(counts, key=lambda label: (label != BONA_FIDE, label))
     return {label: CropCounts(**counts[label]) for label in in_order}

@@ -54,13 +54,13 @@ def why_unranked(tally: Tally) -> str | None:
     return None
 
 
-def image_notes(scores: Scores, tally: Tally, failures: pa.Table | None) -> list[str]:
+def image_notes(scores: Scores, tally: Tally, failures: pa.Table | None, request: Request) -> list[str]:
     """Which images failed, had no card found in them, or trained the model. `failures` lists those with filenames."""
     notes = []
     unit = "clip" if scores.clips else "image"
     for kind, count in sorted(tally.reasons.items()):
         notes.append(f"{counted(count, unit)} failed ({kind}){_name_failures(failures, kind, count)}.")
-    notes += crop_notes(crops_by_label(tally.images, tally.labels))
+    notes += crop_notes(crops_by_label(tally.images, request.label_map))
     if tally.images.seen_in_training:
         images = counted(tally.images.seen_in_training, "image")
         notes.append(f"{images} of this set trained or validated the model, so its rates flatter it.")
@@ -76,7 +76,7 @@ def _name_failures(failures: pa.Table | None, kind: str, count: int) -> str:
     return f": {some(filenames[:_FAILURES_NAMED].to_pylist(), count, _FAILURES_NAMED)}"
 
 
-def image_counts(scores: Scores, tally: Tally) -> Images:
+def image_counts(scores: Scores, tally: Tally, request: Request) -> Images:
     kept_by_label: Counter[str] = Counter()
     for cell, count in tally.kept.items():
         kept_by_label[cell.label] += count
@@ -88,7 +88,7 @@ def image_counts(scores: Scores, tally: Tally) -> Images:
         failed=tally.failed.total(),
         excluded=tally.total.total() - tally.kept.total(),
         whole_frame=tally.images.doubtful.total() + tally.images.not_found.total(),
-        crops=crops_by_label(tally.images, tally.labels),
+        crops=crops_by_label(tally.images, request.label_map),
         seen_in_training=tally.images.seen_in_training,
         unknown=scores.unknown,
         repeated=scores.repeated,

@@ -263,7 +263,7 @@ def _result(
     resampling = None
     if evidence.sampler:
         resampling = diagnostics.resampling(request, tally, grouped=_is_grouped(request, tally))
-    notes = [*scores.notes, *diagnostics.image_notes(scores, tally, failures)]
+    notes = [*scores.notes, *diagnostics.image_notes(scores, tally, failures, request)]
     notes += label_notes.label_notes(tally, request, breakdowns)
     if overall_view and not unranked:
         notes += score_notes.saturation_notes(evidence.merged, overall_view, tally.extremes, scores.higher)
@@ -277,7 +277,7 @@ def _result(
         notes=notes,
         labels=label_notes.label_readings(tally.labels),
         provenance=dict(scores.provenance),
-        images=diagnostics.image_counts(scores, tally),
+        images=diagnostics.image_counts(scores, tally, request),
         clips=scores.clips,
         fusion=scores.fusion,
         execution=diagnostics.execution(scores, tally),
