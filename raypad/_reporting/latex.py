@@ -19,7 +19,7 @@ _GAP = 4
 _WIDEST_NAME = 80
 _WIDEST_HEADER = 72
 
-_MOST_LINES = 44
+_MOST_LINES = 38
 _LINES_OF_RULES = 2
 # LaTeX gives up when some fifty floats wait for a page.
 _MOST_FLOATS_WAITING = 16
@@ -65,7 +65,7 @@ def floats_of(table: ReportTable, explanation: str, label: str) -> Iterator[str]
             r"\begin{table}[tbp]",
             rf"\caption{{{as_latex(caption)}}}",
             rf"\label{{{label}{suffix}}}",
-            rf"\fontsize{{8}}{{9.5}}\selectfont\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}",
+            rf"\smallskip\fontsize{{8}}{{9.5}}\selectfont\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}",
             "\n\\par\\smallskip\n".join(blocks[position].source for position in group),
             r"\end{table}",
         ]
@@ -99,14 +99,20 @@ def _column(table: ReportTable, position: int) -> _Column:
     cells = [_lines_of(row[position]) for row in table.rows]
     widest_cell = max(width_of(line) for lines in cells for line in lines)
 
-    header = re.sub(r"^BPCER(?=\d)", "BPCER ", table.headers[position])  # So that its number may go beneath it.
-    widest_word = max(map(width_of, header.split()), default=0)
-    cells.insert(0, wrapped(header, max(widest_cell, min(widest_word, _WIDEST_HEADER))))
+    cells.insert(0, _header_lines(table.headers[position], widest_cell))
     return _Column(
         cells=[list(map(as_latex, lines)) for lines in cells],
         alignment="l" if is_text else "r",
         width=max(width_of(line) for lines in cells for line in lines),
     )
+
+
+def _header_lines(header: str, widest_cell: float) -> list[str]:
+    """It is broken where it is wider than its cells: between words, or before the number of BPCER100."""
+    if width_of(header) > widest_cell:
+        header = re.sub(r"^BPCER(?=\d)", "BPCER ", header)
+    widest_word = max(map(width_of, header.split()), default=0)
+    return wrapped(header, max(widest_cell, min(widest_word, _WIDEST_HEADER)))
 
 
 def _lines_of(field: Field) -> list[str]:
@@ -121,8 +127,9 @@ def _tabular(columns: Sequence[_Column], rows: range) -> str:
     lines = [rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{alignments}@{{}}}}", r"\toprule"]
     lines += _source_lines([column.cells[0] for column in columns])
     lines.append(r"\midrule")
-    for row in rows:
-        lines += _source_lines([column.cells[1 + row] for column in columns])
+    body = [_source_lines([column.cells[1 + row] for column in columns]) for row in rows]
+    between_rows = "\n\\addlinespace[2pt]\n" if any(len(row) > 1 for row in body) else "\n"
+    lines.append(between_rows.join("\n".join(row) for row in body))
     lines += [r"\bottomrule", r"\end{tabular*}"]
     return "\n".join(lines)
 

@@ -135,11 +135,13 @@ def _explanation(leaderboard: Leaderboard, key: SliceKey) -> str:
         f"Rates in % on {slice_.bona_fide:,} bona fide and {slice_.attacks:,} attack {unit}s; "
         "lower is better, except for AUC."
     ]
+    if key == OVERALL and slice_.pooled:
+        sentences.append("BPCER10, BPCER20 and BPCER100 are at an APCER of 10%, 5% and 1%.")
     if thresholds := _thresholds_used(leaderboard):
         sentences.append(f"APCER, BPCER, HTER and ACER are at {thresholds}.")
     if key != OVERALL:
         sentences.append("The other rates choose their thresholds on this slice alone.")
-    if slice_.worst_species and len(slice_.species) > 1:
+    elif slice_.worst_species and len(slice_.species) > 1:
         sentences.append("Worst species: AV_rank with each BPCER at its worst attack species.")
     if any(entry.result.baseline for entry in leaderboard.entries):
         sentences.append("A baseline (base) has no rank.")

@@ -19,6 +19,7 @@ from raypad._reporting.mlflow_client import (
     send,
 )
 from raypad._reporting.mlflow_process import MlflowProcess
+from raypad._reporting.rendering import Rendering
 from raypad._reporting.tracked_runs import tracked_runs
 from raypad._runtime import files
 from raypad._runtime.console import say
@@ -56,8 +57,16 @@ class Tracker:
 
     def log(self, run: Run, details: Sequence[Detail], artifacts: Mapping[str, bytes], parent: str | None) -> None:
         """A PAD run. With a `parent`, its results are the children of a run of that kind."""
-        self._send(tracked_runs(run, details, artifacts, parent))
+        from raypad._reporting import result_files  # The page's libraries are slow to import.
+
+        rendering = Rendering()
+
+        def own_files(position: int) -> dict[str, bytes]:
+            return rendering.make(result_files.renderers(run, details, position, is_child=parent is not None))
+
+        self._send(tracked_runs(run, details, artifacts, parent, own_files))
         say(f"Logged to MLflow at {files.redacted(self.uri)}")
+        rendering.raise_first_fault()
 
     def log_plain(
         self,

@@ -21,6 +21,12 @@ def test_exported_scores_give_the_same_rates_and_decisions(cli, tmp_path):
     for rate in ("apcer", "bpcer", "species"):
         assert again["overall"]["at"]["class"][rate] == original["overall"]["at"]["eer"][rate]
 
+    about = json.loads((scores / "a.json").read_text())
+    _, comparison, threshold = about["rule"].split()
+    assert (about["threshold"], comparison) == ("eer", ">")
+    for row in read_csv(scores / "a.csv"):
+        assert row["class"] == str(int(not row["score"] or float(row["score"]) > float(threshold)))
+
 
 def test_an_infinite_threshold_keeps_its_sign(tmp_path):
     # The development set's EER threshold accepts nothing, since its scores are equal.
