@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from raypad._matching import plots, report_tables
+from raypad._matching import opening, plots, report_tables
 from raypad._matching.evaluation import MatcherEvaluation
 from raypad._metrics.keys import OVERALL, SliceKey
-from raypad._reporting import notes
 from raypad._reporting.display import NO_PLOT, Block, Figure
 from raypad._reporting.formatting import resampling
 from raypad._reporting.leaderboard import informative_breakdowns, slices_of
@@ -29,8 +28,10 @@ _CURVE_COLUMNS = {
 
 def blocks(results: Sequence[MatchingResult]) -> Iterator[Block]:
     """A lone matcher also shows its errors at each threshold."""
-    yield f"A higher score means {results[0].higher}."
-    for warning, matchers in notes.shared_notes({result.model: result.overall.notes for result in results}).items():
+    answer = opening.answer(results)
+    yield " ".join([answer.headline, *answer.paragraphs])
+    yield f"A higher score means {results[0].higher}. All rates are errors, so lower is better."
+    for warning, matchers in opening.warnings(results).items():
         yield f"Warning for {matchers}: {warning}"
     yield report_tables.overview(results)
     yield resampling(results[0])

@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow.parquet as pq
 
-from raypad._matching import plots, report_tables
+from raypad._matching import opening, plots, report_tables
 from raypad._matching.evaluation import MatcherEvaluation
 from raypad._matching.thresholds import match_rule
 from raypad._metrics.detail import Details
@@ -25,13 +25,15 @@ def render_report(run: MatchingRun, evaluations: Sequence[MatcherEvaluation]) ->
     crew_sizes = [f"{result.zoo.users:,} subjects" for result in run.results if result.zoo]
     policies = [f"A transaction is {result.policy}" for result in run.results]
     statement = {
-        "title": "Face matching",
+        "title": opening.title(run.results),
         "system": ", ".join(result.model for result in run.results),
         "crew_size": ", ".join(dict.fromkeys(crew_sizes)),
         "transaction_policy": ", ".join(dict.fromkeys(policies)),
     }
     statement |= run.config.get("report", {})
-    return page.filled("matching.html", statement, run=run, evaluations=evaluations, tables=report_tables, plots=plots)
+    return page.filled(
+        "matching.html", statement, run=run, evaluations=evaluations, opening=opening, tables=report_tables, plots=plots
+    )
 
 
 def users_path(model: str) -> str:

@@ -12,6 +12,7 @@ from raypad._matching.labelling import IMPOSTOR
 from raypad._matching.zoo import YAGER_DUNSTONE_CLASSES
 from raypad._metrics.curve import Floats
 from raypad._reporting import plots
+from raypad._reporting.formatting import percent
 from raypad._reporting.plots import Line, Pen, Plot, pen
 
 _MAX_DOTS_PER_CLASS = 600
@@ -30,7 +31,7 @@ def det(evaluations: Sequence[MatcherEvaluation], axes: plots.Axes = "normal") -
         eer = evaluation.result.overall.eer
         if trace and eer is not None:
             line = scale.line(evaluation.result.model, pen(number), trace, rates=None)
-            lines.append(replace(line, marks=scale(np.array([[eer, eer]]))))
+            lines.append(replace(line, marks=scale(np.array([[eer, eer]])), remark=f"EER {percent(eer)}%"))
     diagonal = (0, 0, 1, 1)
     return Plot(
         title="DET",
@@ -59,7 +60,10 @@ def cmc(evaluations: Sequence[MatcherEvaluation]) -> Plot:
         x = np.arange(len(curve)) / (last_rank - 1)
         y = (curve - bottom) / (1 - bottom)
         points = np.column_stack([x, y])
-        lines.append(Line(evaluations[number].result.model, pen(number), points=points, marks=points[:1]))
+        texts = [f"{percent(share)}% within rank {rank}" for rank, share in enumerate(curve.tolist(), start=1)]
+        readings = list(zip(x.tolist(), y.tolist(), texts, strict=True))
+        model = evaluations[number].result.model
+        lines.append(Line(model, pen(number), points=points, marks=points[:1], remark=texts[0], readings=readings))
     labelled_ranks = sorted({1, last_rank // 2, last_rank})
     return Plot(
         title="CMC",

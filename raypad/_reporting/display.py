@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from raypad._reporting import svg_file, terminal
+from raypad._reporting.formatting import header_hint
 from raypad._reporting.plots import Plot
 from raypad._reporting.report_table import ReportTable
 from raypad._runtime.console import printable
@@ -40,12 +41,16 @@ def as_html(blocks: Iterable[Block]) -> str:
     root = Element("div", {"class": _NO_MATHEMATICS})
     for block in blocks:
         if isinstance(block, str):
-            SubElement(root, "p", style="margin: 0.4em 0; max-width: 60em").text = block
+            _add_paragraph(root, block)
         elif isinstance(block, ReportTable):
             _add_table(root, block)
         elif block.plot.lines:
             _add_figure(root, block)
     return tostring(root, encoding="unicode", method="html")
+
+
+def _add_paragraph(root: Element, text: str) -> None:
+    SubElement(root, "p", style="margin: 0.4em 0; max-width: 60em").text = text
 
 
 def _add_table(root: Element, table: ReportTable) -> None:
@@ -56,16 +61,22 @@ def _add_table(root: Element, table: ReportTable) -> None:
     element = SubElement(root, "table", style="margin: 0 0 0.5em; table-layout: auto")
     head = SubElement(SubElement(element, "thead"), "tr")
     for position, header in enumerate(table.headers):
-        SubElement(head, "th", style=alignment(position)).text = header
+        _fill_cell(SubElement(head, "th", style=alignment(position)), header, header_hint(header))
     body = SubElement(element, "tbody")
     for row in table.rows:
         cells = SubElement(body, "tr")
         for position, field in enumerate(row):
             cell = SubElement(cells, "td", style=alignment(position), colspan=str(field.span))
-            SubElement(cell, "b" if field.strong else "span").text = field.text
-            if field.small_print:
-                SubElement(cell, "br")
-                SubElement(cell, "small").text = field.small_print
+            _fill_cell(cell, field.text, field.small_print, strong=field.strong)
+    if table.note:
+        _add_paragraph(root, table.note)
+
+
+def _fill_cell(cell: Element, text: str, small_print: str, *, strong: bool = False) -> None:
+    SubElement(cell, "b" if strong else "span").text = text
+    if small_print:
+        SubElement(cell, "br")
+        SubElement(cell, "small").text = small_print
 
 
 def _add_figure(root: Element, figure: Figure) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from raypad._metrics.curve import Curve
 from raypad._metrics.detail import Detail, SliceDetail, Trace
 from raypad._metrics.keys import OVERALL
-from raypad._reporting import folds, formatting, notes, paper_tables, plots, robustness, summaries, tables
+from raypad._reporting import folds, formatting, notes, opening, paper_tables, plots, robustness, summaries, tables
 from raypad._reporting.display import NO_PLOT, Block, Figure
 from raypad._reporting.leaderboard import Entry, Leaderboard, clean_results, entries_of, leaderboards_of
 from raypad._reporting.tracked_runs import result_title
@@ -40,6 +40,8 @@ def det_of(entry: Entry) -> Figure:
 def of_run(run: Run) -> Iterator[Block]:
     details = [detail_of(result._curves.by_species) for result in run.results]
     leaderboards = leaderboards_of(entries_of([StoredRun(run, details, None)]))
+    answer = opening.answer(leaderboards)
+    yield " ".join([answer.headline, *answer.paragraphs])
     yield " ".join(summaries.of_what_was_scored(run.results))
     for gate in run.gates:
         if not gate.passed:

@@ -36,7 +36,7 @@ class PaperTable:
 
     @property
     def caption(self) -> str:
-        return f"{self.explanation} {self.about_intervals}".strip()
+        return " ".join(filter(None, [self.explanation, self.table.note, self.about_intervals]))
 
     def without_intervals(self) -> Self:
         return replace(self, table=self.table.without_small_print(), about_intervals="")
@@ -140,7 +140,7 @@ def _explanation(leaderboard: Leaderboard, key: SliceKey) -> str:
     if thresholds := _thresholds_used(leaderboard):
         sentences.append(f"APCER, BPCER, HTER and ACER are at {thresholds}.")
     if key != OVERALL:
-        sentences.append("The other rates choose their thresholds on this slice alone.")
+        sentences.append("The other rates refit their thresholds to this slice.")
     elif slice_.worst_species and len(slice_.species) > 1:
         sentences.append("Worst species: AV_rank with each BPCER at its worst attack species.")
     if any(entry.result.baseline for entry in leaderboard.entries):

@@ -72,6 +72,13 @@ def test_a_run_ends_with_one_screen_that_says_where_the_report_is(cli, scores, t
     assert lines[-1] == f"Report: {report}"
 
 
+def test_a_baseline_that_does_best_is_called_best(cli, scores):
+    text = cli("metrics", *scores, "--baseline", "good", "--bootstrap", 20).out
+    answer, _, ranking = text.partition("lower is better")
+    assert "good turns away" in answer
+    assert re.search(r"^1 +poor", ranking, re.M)
+
+
 def test_the_leaderboard_has_each_models_rank_and_rates(run, printed):
     rows = rows_of(printed(run))
     for rank, result in enumerate(run.results, 1):
@@ -172,10 +179,11 @@ def test_slices_of_several_models_name_the_model(run, printed):
 def test_of_many_slices_the_weakest_are_listed(cli, scores):
     command = ("metrics", scores[0], "--bootstrap", 0, "--by", "subject")
     text = cli(*command).out
-    eers = [percent(rates["pooled"]["eer"]) for rates in cli(*command, "--json").result["by"]["subject"].values()]
-    listed = [row[4] for row in rows_of(text) if row[0].startswith("subject: ")]
+    errors = [rates["at"]["eer"] for rates in cli(*command, "--json").result["by"]["subject"].values()]
+    highest = [100 * max(one["apcer"], one["bpcer"]) for one in errors]
+    listed = [max(map(float, row[-2:])) for row in rows_of(text) if row[0].startswith("subject: ")]
     assert "These are the weakest 30 rows of 60." in text
-    assert listed == sorted(eers, key=float, reverse=True)[:30]
+    assert listed == sorted(highest, reverse=True)[:30]
 
 
 def test_a_failed_gate_is_shown(cli, tmp_path):
@@ -197,6 +205,7 @@ def test_several_datasets_are_one_matrix(run, printed):
     both = run.model_copy(update={"results": run.results + changed(run, dataset="field").results})
     av_rank = percent(run.results[0].overall.pooled.av_rank)
     assert ["good", av_rank, av_rank] in rows_of(printed(both))
+    assert "AV_rank (%, lower is better)" in printed(both)
     assert "BPCER100  " not in printed(both)
     assert printed(both, verbose=True).count("all attacks pooled") == 2
 

@@ -3,10 +3,10 @@ import click
 from raypad import matching
 from raypad._cli import runs
 from raypad._cli.flags import command
-from raypad._matching import report_tables
-from raypad._reporting import notes, summaries, terminal
+from raypad._matching import opening, report_tables
+from raypad._reporting import summaries, terminal
 from raypad._reporting.formatting import resampling
-from raypad._reporting.terminal.summary import show_warnings
+from raypad._reporting.terminal.summary import show_answer, show_warnings, with_direction
 from raypad.matching_results import MatchingResult, MatchingRun
 
 
@@ -32,11 +32,12 @@ def _show(run: MatchingRun, *, verbose: bool, with_slices: bool) -> None:
         else:
             _show_briefly(result, with_slices=with_slices)
 
+    show_answer(opening.answer(run.results))
     _show_overview(run, with_intervals=verbose or len(run.results) == 1)
     for result in run.results:
         if weakest := summaries.of_weakest_matching_slice(result):
             terminal.line(weakest)
-    show_warnings(notes.shared_notes({result.model: result.overall.notes for result in run.results}))
+    show_warnings(opening.warnings(run.results))
     if not verbose:
         terminal.line("\nAdd --verbose for every table.", "dim")
 
@@ -47,7 +48,7 @@ def _show_briefly(result: MatchingResult, *, with_slices: bool) -> None:
 
 
 def _show_overview(run: MatchingRun, *, with_intervals: bool) -> None:
-    overview = report_tables.overview(run.results)
+    overview = with_direction(report_tables.overview(run.results))
     if not with_intervals:
         terminal.show_table(overview.without_small_print())
         return

@@ -48,6 +48,8 @@ def _print_table(table: ReportTable, console: Console) -> None:
         if number:
             console.print()
         console.print(_drawn(columns))
+    if table.note:
+        console.print(Text(printable(table.note), "dim"), soft_wrap=True)
 
 
 def _console() -> Console:

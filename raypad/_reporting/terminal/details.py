@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from raypad._metrics.keys import DEVELOPMENT_EER, EER, OWN_DECISIONS, ThresholdKey, ThresholdKind
 from raypad._metrics.ranking import has_scores
-from raypad._reporting import formatting, terminal
+from raypad._reporting import crop_table, formatting, terminal
 from raypad._reporting.formatting import HEADLINE, percent, rate_name
 from raypad._reporting.leaderboard import informative_breakdowns
 from raypad._runtime.console import counted
@@ -15,6 +15,8 @@ def show_details(result: Result) -> None:
     if not has_scores(result):
         return
     _show_rates(result)
+    if whole_frames := crop_table.whole_frames([result]):
+        terminal.show_table(whole_frames)
     _show_work(result)
     for threshold in _thresholds_to_show(result):
         _show_errors(result, threshold)
@@ -39,8 +41,9 @@ def _show_rates(result: Result) -> None:
             rows.append(row(f"  {value}", slice_.bona_fide, slice_.attacks, slice_.pooled))
             has_unrated_slice |= slice_.pooled is None
 
-    title = f"{result.model} on {result.dataset} (%; a higher score means {formatting.label_name(result.higher)})"
+    title = f"{result.model} on {result.dataset} (%; lower is better, except for AUC)"
     terminal.table(title, ["", "bona fide", "attacks", *map(rate_name, names)], rows)
+    terminal.line("Each row chooses its own thresholds. The errors at one threshold for all follow.", "dim")
     if has_unrated_slice:
         terminal.line("A dash marks a slice that lacks bona fide images or attacks.", "dim")
 

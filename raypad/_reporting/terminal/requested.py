@@ -65,17 +65,15 @@ class _ModelOnSlice:
     threshold: str | None
 
     def weakness(self) -> float:
-        """The EER or, for a slice with one class, the one error rate that it has."""
-        if self.slice.pooled:
-            return self.slice.pooled.eer
+        """The higher of its two error rates at the threshold that all slices share."""
         if self.threshold is None:
             return 0
         errors = self.slice.at[self.threshold]
-        return errors.apcer or errors.bpcer or 0
+        return max(errors.apcer or 0, errors.bpcer or 0)
 
 
-def slices(leaderboard: Leaderboard) -> tuple[ReportTable, str]:
-    """The rates of each slice of --by and --group, and a footnote. Of many slices, only the weakest are listed."""
+def slices(leaderboard: Leaderboard) -> ReportTable:
+    """The rates of each slice of --by and --group. Of many slices, only the weakest are listed."""
     thresholds_used = {entry.name: _threshold_for_slices(entry) for entry in leaderboard.scored}
     listed = []
     for key in leaderboard.slices:
@@ -86,7 +84,8 @@ def slices(leaderboard: Leaderboard) -> tuple[ReportTable, str]:
     footnotes = []
     names = dict.fromkeys(threshold_name(name, short=True) for name in thresholds_used.values() if name)
     if names:
-        footnotes.append(f"APCER and BPCER are at the {' or '.join(names)} threshold.")
+        footnotes.append(f"APCER and BPCER are at the {' or '.join(names)} threshold, which all slices share.")
+    footnotes.append("The other rates choose thresholds on each slice alone, so its errors in use can be far higher.")
     if len(listed) > _MOST_SLICE_ROWS:
         footnotes.append(f"These are the weakest {_MOST_SLICE_ROWS} rows of {len(listed):,}.")
         listed = sorted(listed, key=_ModelOnSlice.weakness, reverse=True)[:_MOST_SLICE_ROWS]
@@ -96,8 +95,8 @@ def slices(leaderboard: Leaderboard) -> tuple[ReportTable, str]:
     text_headers = ["Slice", "Model"] if names_models else ["Slice"]
     headers = [*text_headers, "Bona fide", "Attacks", *map(rate_name, rates), "APCER", "BPCER"]
     rows = [_slice_row(model_on_slice, rates, names_model=names_models) for model_on_slice in listed]
-    table = ReportTable(f"{leaderboard.title}: by slice (%)", headers, rows, text_columns=len(text_headers))
-    return table, " ".join(footnotes)
+    title = f"{leaderboard.title}: by slice (%, lower is better)"
+    return ReportTable(title, headers, rows, text_columns=len(text_headers), note=" ".join(footnotes))
 
 
 def _threshold_for_slices(entry: Entry) -> str | None:

@@ -1,11 +1,13 @@
 """The screen that a PAD run ends with."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from raypad._metrics.keys import AV_RANK, OVERALL
-from raypad._reporting import changes, folds, formatting, notes, robustness, summaries, tables, terminal
+from raypad._reporting import changes, folds, formatting, notes, opening, robustness, summaries, tables, terminal
 from raypad._reporting.leaderboard import Leaderboard, clean_results, leaderboards_of_run
+from raypad._reporting.report_table import ReportTable
 from raypad._reporting.terminal import requested
 from raypad._reporting.terminal.details import show_details
 from raypad.results import Change, Comparison, Result, Run
@@ -29,6 +31,7 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
         results = [result for result in clean_results(run) if result.dataset == dataset]
         for sentences_of in (notes.of_clips, notes.of_labels):
             _show_shared(results, sentences_of, name_dataset=len(datasets) > 1)
+    show_answer(opening.answer(leaderboards))
     if len(datasets) == 1 or verbose:
         for leaderboard in leaderboards:
             _show_leaderboard(run, leaderboard, verbose=verbose)
@@ -45,7 +48,7 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
         for table in requested.thresholds(leaderboard):
             terminal.show_table(table)
         if with_slices and not verbose:
-            _show_slices(leaderboard)
+            terminal.show_table(requested.slices(leaderboard))
     _show_perturbations(leaderboards, verbose=verbose)
     for dataset in datasets:
         _show_changes([change for change in run.changes if change.dataset == dataset], verbose=verbose)
@@ -54,6 +57,18 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
     terminal.line()
     if not verbose:
         terminal.line("Add --verbose for every species, slice and interval.", "dim")
+
+
+def show_answer(answer: opening.Answer) -> None:
+    """The words that the page opens with."""
+    terminal.line(f"\n{answer.headline}", "bold")
+    for paragraph in answer.paragraphs:
+        terminal.line(paragraph)
+
+
+def with_direction(table: ReportTable) -> ReportTable:
+    """For a table of error rates, which could otherwise be read as accuracies."""
+    return replace(table, title=table.title.replace("(%)", "(%, lower is better)"))
 
 
 def _show_shared(results: Sequence[Result], sentences_of: Callable[[Result], list[str]], *, name_dataset: bool) -> None:
@@ -74,11 +89,9 @@ def _show_leaderboard(run: Run, leaderboard: Leaderboard, *, verbose: bool) -> N
         methods = [formatting.resampling(entry.result) for entry in leaderboard.scored]
         for method in dict.fromkeys(filter(None, methods)):
             terminal.line(method, "dim")
-    gaps = _gaps_between_neighbours(run, leaderboard)
-    if not verbose:
-        gaps = gaps[:1]
-    for gap in gaps:
-        terminal.line(summaries.of_gap(gap))
+    if verbose:
+        for gap in _gaps_between_neighbours(run, leaderboard):
+            terminal.line(summaries.of_gap(gap))
 
 
 def _gaps_between_neighbours(run: Run, leaderboard: Leaderboard) -> list[Comparison]:
@@ -89,11 +102,8 @@ def _gaps_between_neighbours(run: Run, leaderboard: Leaderboard) -> list[Compari
 
 
 def _show_matrices(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
-    if verbose:
-        for matrix in tables.matrices(leaderboards):
-            terminal.show_table(matrix)
-    else:
-        terminal.show_table(tables.av_rank_matrix(leaderboards))
+    for matrix in tables.matrices(leaderboards) if verbose else [tables.av_rank_matrix(leaderboards)]:
+        terminal.show_table(with_direction(matrix))
 
 
 def _show_weakest(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
@@ -109,13 +119,6 @@ def _show_weakest(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None
     if sentences:
         terminal.line("\nWeakest species and slice", "bold")
         terminal.line("\n".join(sentences))
-
-
-def _show_slices(leaderboard: Leaderboard) -> None:
-    table, footnote = requested.slices(leaderboard)
-    if table.rows:
-        terminal.show_table(table)
-        terminal.line(footnote, "dim")
 
 
 def _show_perturbations(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
