@@ -11,7 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel, BeforeValidator
 
 from raypad._models.export_record import ModelThreshold, read_export_record
-from raypad._models.own_threshold import own_threshold
+from raypad._models.own_threshold import given_threshold, own_threshold
 from raypad._pipeline import execution, score_sheet
 from raypad._pipeline.backlogs import Backlogs, begin
 from raypad._pipeline.execution import ScoredPlan
@@ -128,7 +128,7 @@ def _threshold(plan: Plan, model: str) -> ModelThreshold | None:
     if len(given) > 1:
         raise InputError(f"--threshold gives {model} {len(given)} thresholds. Give each model one, as {model}=X.")
     if given:
-        return ModelThreshold(value=given[0], source="--threshold")
+        return given_threshold(given[0])
     return own_threshold(plan.models[model].model)
 
 

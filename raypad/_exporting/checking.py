@@ -10,7 +10,6 @@ from raypad._datasets.synthetic.scenes import LABELS, specimen
 from raypad._images.samples import ImageSample, decode_on_cpu
 from raypad._models.export_record import ExportCheck, ModelThreshold
 from raypad._models.protocol import Scorer
-from raypad._pipeline import drift
 from raypad._runtime.console import counted, progress
 from raypad._scoring.runners.attempts import one_line
 from raypad._store.plan import Dataset
@@ -67,9 +66,14 @@ def check_export(
         count=len(expected),
         largest_difference=largest,
         tolerance=tolerance,
-        changed_verdicts=drift.compare(expected, found, [threshold.value]).changed if threshold else None,
+        changed_verdicts=_changed_verdicts(expected, found, threshold.value) if threshold else None,
         problem=problem,
     )
+
+
+def _changed_verdicts(expected: np.ndarray, found: np.ndarray, threshold: float) -> int:
+    """They fail no check: a threshold is some image's own score, which the least rounding may carry across it."""
+    return int(((expected >= threshold) != (found >= threshold)).sum())
 
 
 def _spread_over(dataset: Dataset, count: int) -> Iterator[ImageSample]:

@@ -45,7 +45,7 @@ def convert(model: Model, source: Path, target: Path) -> OnnxConfig:
     settings = {"kind": "onnx", "layout": "nhwc", **settings}
     exported = OnnxConfig(**settings)
     (target / exported.weights).write_bytes(graph)
-    description = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    description = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
     (target / CONFIG_FILE).write_text(description, encoding="utf-8")
     return exported
 

@@ -2,7 +2,7 @@
 
 from raypad._exporting.interface import INPUT, OUTPUT
 from raypad._models.export_record import ExportCheck, Exported, MeasuredRates
-from raypad._models.own_threshold import decision_rule
+from raypad._models.own_threshold import threshold_sentence
 from raypad._reporting.escaping import as_markdown
 from raypad._reporting.formatting import percent
 from raypad._runtime.console import counted
@@ -41,9 +41,10 @@ def readme(exported: Exported, graph_file: str) -> str:
 def _threshold_lines(exported: Exported) -> list[str]:
     if exported.threshold is None:
         return ["No threshold has been chosen."]
+    shown = exported.threshold.model_copy(update={"source": as_markdown(exported.threshold.source)})
     lines = [
-        f"`{decision_rule(exported.threshold, exported.higher)}`. Reject an image that gets no finite score.",
-        f"The threshold is from {as_markdown(exported.threshold.source)}.",
+        threshold_sentence(shown, exported.higher),
+        "Reject an image that gets no finite score.",
         "",
     ]
     if not exported.rates:

@@ -7,7 +7,7 @@ from raypad._exporting.options import ThresholdOptions
 from raypad._metrics.keys import DEVELOPMENT_EER, EER, GIVEN, ThresholdKey, ThresholdKind
 from raypad._models.export_record import MeasuredRates, ModelThreshold
 from raypad._models.folder import Model
-from raypad._models.own_threshold import operating_point, own_rates, own_threshold
+from raypad._models.own_threshold import given_threshold, operating_point, own_rates, own_threshold
 from raypad._runtime.console import counted
 from raypad._store.plan import Dataset
 from raypad.errors import InputError
@@ -50,7 +50,7 @@ def _choice_before_measuring(
                 f"The run has no rates at the threshold {options.threshold!r}. Evaluate again with that --threshold, "
                 "which scores nothing twice, or give --dataset."
             )
-        return ModelThreshold(value=options.threshold, source="--threshold")
+        return given_threshold(options.threshold)
 
     if run_results and rate:
         return _choice_among(run_results, [str(ThresholdKey.development(rate)), rate])
@@ -88,17 +88,16 @@ def _choice_among(results: Sequence[Result], names: Sequence[str]) -> ModelThres
         raise InputError(f"The run has a threshold for each of {datasets}. Name one with --run-dataset.")
 
     key = ThresholdKey.parse(name)
-    is_fitted = key.kind is ThresholdKind.FITTED
-    if key.kind is ThresholdKind.GIVEN:
-        source = "the run's --threshold"
-    else:
-        source = f"{operating_point(key.base)} on {result.dataset if is_fitted else threshold.source}"
+    images = result.dataset if key.kind is ThresholdKind.FITTED else threshold.source
+    purpose = f"{operating_point(key.base)} on {images}"
     if threshold.value is None:
         raise InputError(
-            f"The threshold for {source} gives every image the same verdict. "
+            f"The threshold for {purpose} gives every image the same verdict. "
             "Ask for another --bpcer or --ap, or choose on more images."
         )
-    return ModelThreshold(value=threshold.value, source=source)
+    if key.kind is ThresholdKind.GIVEN:
+        return given_threshold(threshold.value)
+    return ModelThreshold(value=threshold.value, source=f"chosen for {purpose}")
 
 
 def _name_of(value: float, result: Result) -> str | None:

@@ -22,7 +22,7 @@ def own_threshold(model: Model) -> ModelThreshold | None:
         value = model.training.best.thresholds.get(EER)
     if value is None:
         return None
-    return ModelThreshold(value=value, source=f"{operating_point(rate)} on {_VALIDATION_IMAGES}")
+    return ModelThreshold(value=value, source=f"chosen for {operating_point(rate)} on {_VALIDATION_IMAGES}")
 
 
 def own_rates(model: Model) -> list[MeasuredRates]:
@@ -52,6 +52,10 @@ def operating_point(rate: str) -> str:
     return f"{limited} of at most {float(key.limit) * 100:.3g}%"
 
 
-def decision_rule(threshold: ModelThreshold, higher: str) -> str:
+def given_threshold(value: float) -> ModelThreshold:
+    return ModelThreshold(value=value, source="given with --threshold")
+
+
+def threshold_sentence(threshold: ModelThreshold, higher: str) -> str:
     """With every digit, since a threshold is some image's own score."""
-    return f"score >= {threshold.value!r} is {higher.replace('_', ' ')}"
+    return f"A score >= {threshold.value!r} is {higher.replace('_', ' ')}. This threshold was {threshold.source}."

@@ -111,7 +111,7 @@ def test_a_threshold_chosen_on_a_dataset_goes_with_the_export(cli, exported, row
     (rates,) = record["rates"]
     assert counts(rates) == [(20 - sum(accepted), 20), (len(accepted) - sum(accepted), 20)]
     assert (rates["bpcer"] <= 0.1, rates["was_chosen_on"]) == (True, True)
-    assert record["threshold"]["source"] == "BPCER of at most 10% on d"
+    assert record["threshold"]["source"] == "chosen for BPCER of at most 10% on d"
 
     (scores,) = cli("score", tmp_path / "d", "--model", tmp_path / "x", "--out", tmp_path / "s.csv", "--json").json[
         "models"

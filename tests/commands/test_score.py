@@ -115,7 +115,7 @@ def test_a_trained_model_brings_its_threshold_unless_one_is_given(scored, tmp_pa
     write_files(tmp_path / "m", {"training.json": FIRST_TRAINING.read_bytes()})
     assert scored("--json").json["models"][0]["threshold"] == {
         "value": -0.7008939999230068,
-        "source": "the EER on the validation images of its training",
+        "source": "chosen for the EER on the validation images of its training",
     }
     assert scored("--json", "--threshold", 11).json["models"][0]["verdicts"] == {"bona_fide": 1}
 

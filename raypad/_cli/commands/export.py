@@ -7,7 +7,7 @@ from raypad._cli.exits import CHECK_FAILED
 from raypad._cli.flags import command
 from raypad._cli.output import print_json, stdout_to_stderr
 from raypad._exporting import instructions
-from raypad._models.own_threshold import decision_rule
+from raypad._models.own_threshold import threshold_sentence
 from raypad._reporting import terminal
 from raypad._runtime import files
 from raypad._runtime.console import say
@@ -44,7 +44,7 @@ def _show_threshold(exported: export.Exported) -> None:
     if exported.threshold is None:
         terminal.line("It has no threshold. Give a --dataset with labels, a --run or a --threshold.", "yellow")
         return
-    terminal.line(f"Threshold: {decision_rule(exported.threshold, exported.higher)}, from {exported.threshold.source}.")
+    terminal.line(threshold_sentence(exported.threshold, exported.higher))
     if not exported.rates:
         terminal.line("Its error rates are not known. Give a --dataset with labels, or a --run.", "yellow")
     terminal.table("Errors at it", instructions.RATE_HEADERS, instructions.rate_rows(exported.rates), text_columns=2)

@@ -7,7 +7,7 @@ from raypad import score
 from raypad._cli.exits import CHECK_FAILED
 from raypad._cli.flags import command
 from raypad._cli.output import print_json, stdout_to_stderr
-from raypad._models.own_threshold import decision_rule
+from raypad._models.own_threshold import threshold_sentence
 from raypad._reporting import terminal
 from raypad._runtime.console import counted, say
 
@@ -44,7 +44,7 @@ def _show(model: score.ModelScores, images: int) -> None:
         terminal.line(f"  No card was found in {counted(model.whole_frame, 'image')}, so the whole frame was scored.")
     terminal.line(f"  A higher score means {model.higher.replace('_', ' ')}.")
     if model.threshold:
-        terminal.line(f"  Threshold: {decision_rule(model.threshold, model.higher)}, from {model.threshold.source}.")
+        terminal.line(f"  {threshold_sentence(model.threshold, model.higher)}")
         unscored = f" (counting {model.failed:,} with no score)" if model.failed else ""
         bona_fide = model.verdicts.get("bona_fide", 0)
         terminal.line(f"  Verdicts: {bona_fide:,} bona fide, {images - bona_fide:,} attack{unscored}.")
