@@ -20,7 +20,7 @@ def steps_for(config: NetworkConfig) -> list[str]:
     steps.append(_resizing(shape, "the card" if config.align else "the whole photo"))
     if shape.resize is not None or shape.keep_proportions:
         steps.append(_cropping(shape))
-    if getattr(config, "patches", None):
+    if config.patches:
         steps.append(_patches(config, config.patches))
     steps.append("Give the network those bytes as they are, from 0 to 255. It scales and normalises them itself.")
     return steps
