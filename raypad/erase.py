@@ -17,7 +17,7 @@ from raypad._erasure.names import Names, as_named
 from raypad._erasure.receipts import Receipt, receipts_in
 from raypad._erasure.store_records import fold_records
 from raypad._erasure.survey import Hasher, Request, Survey
-from raypad._erasure.trained_models import TrainedModel, require_model, trained_on
+from raypad._erasure.trained_models import TrainedModel, features_elsewhere, require_model, trained_on
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import some
@@ -222,6 +222,7 @@ def _describe(survey: Survey, config: EraseConfig, earlier: Sequence[Receipt], d
         folder = record.uri.rpartition("/")[0]
         if (model := trained_on(files.redacted(folder), folder, digests)).images:
             models.append(model)
+    features = features_elsewhere(named(config.model), digests, survey.store.uri)
 
     is_repeat = earlier and all(receipt.finished for receipt in earlier) and survey.is_clean
     return Erasure(
@@ -233,7 +234,7 @@ def _describe(survey: Survey, config: EraseConfig, earlier: Sequence[Receipt], d
         tables=len(survey.table_edits),
         runs=survey.edited_runs,
         models=models,
-        out_of_reach=[*_outside_given_datasets(survey), _NEVER_REACHED],
+        out_of_reach=[*_outside_given_datasets(survey), *features, _NEVER_REACHED],
     )
 
 

@@ -1,6 +1,6 @@
 """Which models were trained on erased images. Their weights cannot be made to forget them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,12 +28,29 @@ def require_model(uri: str) -> None:
 
 
 def trained_on(name: str, uri: str, digests: Collection[str]) -> TrainedModel:
-    file = files.stat(f"{uri}/{training_record.FILE}")
-    if file is None:
-        return TrainedModel(name, None)
-    try:
-        seen = TrainingRecord.model_validate_json(files.read(file.uri)).seen_hashes()
-    except ValidationError:  # Other tools write files of this name too.
+    record = _record_of(uri)
+    if record is None:
         return TrainedModel(name, None)
     erased = hashes(as_text(pa.array(list(digests), pa.string())))
-    return TrainedModel(name, int(np.isin(erased, seen).sum()))
+    return TrainedModel(name, int(np.isin(erased, record.seen_hashes()).sum()))
+
+
+def features_elsewhere(models: Mapping[str, str], digests: Collection[str], store: str) -> Iterator[str]:
+    """A sentence for each of these models, by name, whose training left features of the images in another store."""
+    for name, uri in models.items():
+        record = _record_of(uri)
+        if record is None or record.features is None or not trained_on(name, uri, digests).images:
+            continue
+        other_store = record.features.rpartition("/features/")[0]
+        if other_store != files.redacted(store):
+            yield f"The training of {name} kept features of these images. Run this again with --out {other_store}."
+
+
+def _record_of(uri: str) -> TrainingRecord | None:
+    file = files.stat(f"{uri}/{training_record.FILE}")
+    if file is None:
+        return None
+    try:
+        return TrainingRecord.model_validate_json(files.read(file.uri))
+    except ValidationError:  # Other tools write files of this name too.
+        return None

@@ -2,9 +2,10 @@
 
 import io
 import logging
+import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from raypad._scoring.runners.attempts import one_line
 from raypad.errors import InputError
 
 _EXAMPLE_IMAGES = 2  # A batch of one would be taken for a constant.
+_STDOUT = 1
 
 
 class _FromBytes(torch.nn.Module):
@@ -126,10 +128,15 @@ def _by_torch_export(module: torch.nn.Module, example: torch.Tensor) -> bytes:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporters warn of much that may go wrong. The check shows whether it did."""
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
+    """The exporters warn of much that may go wrong, and the check shows whether it did.
+
+    A trace that fails prints its whole graph from C++, past `sys.stdout`.
+    """
+    with ExitStack() as restoring, warnings.catch_warnings(action="ignore"), open(os.devnull, "w") as nowhere:
+        logging.disable(logging.WARNING)
+        restoring.callback(logging.disable, logging.NOTSET)
+        stdout = os.dup(_STDOUT)
+        restoring.callback(os.close, stdout)
+        os.dup2(nowhere.fileno(), _STDOUT)
+        restoring.callback(os.dup2, stdout, _STDOUT)
+        yield

@@ -2,6 +2,8 @@
 
 import math
 
+from raypad._images import finders
+from raypad._images.detections import LEAST_CONFIDENCE
 from raypad._images.input_shapes import InputShape
 from raypad._models.network_config import NetworkConfig
 
@@ -28,22 +30,34 @@ def steps_for(config: NetworkConfig) -> list[str]:
 
 def _finding(config: NetworkConfig) -> str:
     finder = f"the network in `{config.finder_file}`" if config.finder_file else f"its finder `{config.finder_name}`"
-    return (
+    step = (
         "Find the card's four corners, clockwise from the card's own top left; (0, 0) is the photo's outer corner. "
         f"That is not in the ONNX file: raypad takes a dataset's `quad` where there is one, and else uses {finder}. "
         "`raypad crops --corners` writes its corners, to compare your own with. Where no card is found, take the whole "
         "photo for the card and skip the next step."
     )
+    if config.finder_name in (None, finders.EDGES):
+        return step
+    return (
+        f"{step} Do the same where the finder's confidence is under {LEAST_CONFIDENCE}. Where the card fills the photo "
+        "(an intersection over union of 0.9 or more), take the photo's corners, starting at the card's top left."
+    )
 
 
 def _straightening(shape: InputShape) -> str:
     side = shape.longest_side
+    sides = "Let W be the longer of its top and bottom sides, and H the longer of its left and right."
+    if not shape.stretches:
+        sides += (
+            " Lengthen one of them until W / H is the card's true proportion. raypad takes that to be the ratio of the "
+            "lengths of the first two columns of the homography from a unit square to the corners, when those are "
+            "measured from the photo's centre in units of 0.85 times its longer side."
+        )
     return (
-        "Straighten the card. Let W be the longer of its top and bottom sides, H the longer of its left and right, and "
-        f"k the least of 1, {2 * side} / min(W, H) and {6 * side} / max(W, H). Cut out the corners' bounding box, "
-        "rounded outwards, with 2 more pixels all round where the photo has them. Scale that by k, to the nearest "
-        "pixel, with Pillow's bilinear filter. Warp it in perspective, bilinear and with black outside, so that the "
-        "corners become the outer corners of a picture ceil(kW) wide and ceil(kH) high."
+        f"Straighten the card. {sides} Let k be the least of 1, {2 * side} / min(W, H) and {6 * side} / max(W, H). "
+        "Cut out the corners' bounding box, rounded outwards, with 2 more pixels all round where the photo has them. "
+        "Scale that by k, to the nearest pixel, with Pillow's bilinear filter. Warp it in perspective, bilinear and "
+        "with black outside, so that the corners become the outer corners of a picture ceil(kW) wide and ceil(kH) high."
     )
 
 

@@ -249,6 +249,13 @@ def test_a_kill_at_any_write_is_mended_by_the_same_command(cli, tmp_path):
     assert 15 < kill_at < 99
 
 
+@pytest.mark.parametrize(("store", "is_named"), [("store", False), ("other", True)])
+def test_another_store_that_has_features_of_the_person_is_named(cli, old, store, is_named):  # noqa: F811
+    record = old / "trained" / "training.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"features": f"{old / store}/features/abc"}))
+    assert (f"--out {old / store}." in erase(cli, old, "--subject", 7, "--model", old / "trained").out) == is_named
+
+
 @pytest.mark.parametrize("is_copied", [False, True])
 def test_a_store_of_format_1_loses_the_person_and_no_other_score(cli, old, is_copied):  # noqa: F811
     for shard in (old / "d").iterdir() if is_copied else ():

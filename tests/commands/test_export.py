@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from raypad._exporting import converting
+from raypad._models.kinds.onnx import OnnxConfig
 from tests.support.data import grey_rows, python_model, write_dataset, write_files
 
 pytestmark = pytest.mark.slow
@@ -93,6 +94,61 @@ def test_a_deployer_who_follows_the_steps_gets_the_scores_of_raypad(cli, exporte
     assert own.std() > 0.1
     assert through_raypad == pytest.approx(own, abs=1e-4)
     assert run_graph(tmp_path / "x", inputs) == pytest.approx(own, abs=0.01)
+
+
+def test_a_method_is_exported_with_its_own_score_and_its_patches(exported, tmp_path):
+    import safetensors.torch
+
+    method = """
+        from torch.nn import functional
+        from raypad.method import Method
+
+        class Cells(Method):
+            patches = 4
+
+            def forward(self, images):
+                return functional.adaptive_max_pool2d(images, (7, 3)).flatten(1)
+
+            def score(self, outputs):
+                return functional.logsigmoid(100 * outputs.double() - 500).mean(dim=1)
+    """
+    description = "kind: method\nmethod: cells.py\nclasses: [bona_fide, print]\nsize: 16\npatches: 4"
+    weights = safetensors.torch.save({})
+    write_files(tmp_path / "m", {"model.yaml": description, "cells.py": method, "model.safetensors": weights})
+    record = exported("--count", 4).json
+    assert record["check"]["passed"], record["check"]
+    assert record["input_shape"] == ["batch", 80, 16, 3]
+    assert "at 1/3, 2/3 of the photo's width and height" in record["preprocessing"][-2]
+
+
+def test_the_stated_straightening_is_what_raypad_does():
+    import cv2
+
+    from raypad._exporting.preprocessing import steps_for
+    from raypad._images.aligning import crop
+    from raypad._images.samples import ImageSample
+
+    steps = " ".join(steps_for(OnnxConfig(kind="onnx", size=32, align=True)))
+    assert "least of 1, 64 / min(W, H) and 192 / max(W, H)" in steps
+    photo = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8).repeat(10, 0).repeat(10, 1)
+    corners = np.array([(50.5, 40.2), (350.1, 60), (340, 250.7), (60, 240)])
+
+    top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)
+    card = np.array([max(top, bottom), max(left, right)])
+    k = min(1, 64 / card.min(), 192 / card.max())
+    start = np.floor(corners.min(axis=0)) - 2
+    end = np.ceil(corners.max(axis=0)) + 2
+    box = Image.fromarray(photo).crop((*start, *end))
+    box = box.resize((round(k * box.width), round(k * box.height)), Image.Resampling.BILINEAR)
+    width, height = np.ceil(k * card).astype(int)
+    outer_corners = np.float32([(0, 0), (width, 0), (width, height), (0, height)])
+    in_box = np.float32((corners - start) / (end - start) * box.size)
+    warp = cv2.getPerspectiveTransform(in_box - 0.5, outer_corners - 0.5)
+    straight = Image.fromarray(cv2.warpPerspective(np.array(box), warp, (width, height)))
+    expected = np.array(straight.resize((32, 32), Image.Resampling.BILINEAR), int)
+
+    made = crop(ImageSample(b"", quad=tuple(corners.ravel()), pixels=photo), 32, align=True)
+    assert np.abs(made.pixels.permute(1, 2, 0).numpy() - expected).max() <= 2
 
 
 @pytest.mark.parametrize("opset", [13, 18])
