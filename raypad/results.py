@@ -173,10 +173,11 @@ class Threshold(_Record):
 
 
 class WeakSpot(_Record):
-    """Images that one threshold gets wrong more often than the others of their class, by more than chance explains.
+    """Images that one threshold gets wrong more often than others, by more than chance explains.
 
     They are those of one slice, whose `breakdown` may cross two columns, and is empty for all images. `label` is
-    `bona_fide`, a species, or None for all attacks.
+    `bona_fide`, a species, or None for all attacks. The others are those of that label outside the slice or, for a
+    whole species, the other attacks.
     """
 
     threshold: str

@@ -1,6 +1,6 @@
 """What figures and later comparisons need beyond the rates. It is stored as a run's `details.json`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -53,6 +53,19 @@ class Example(_DetailRecord):
     pooled: bool = False
 
 
+class ModelInput(_DetailRecord):
+    """How a photo became what the model saw. `shape` has the fields of an `InputShape`.
+
+    `finder` is the name of one of raypad's or, with a `finder_digest`, a file in the model's folder.
+    """
+
+    shape: dict[str, Any] | None
+    align: bool
+    uses_quads: bool
+    finder: str | None
+    finder_digest: str | None
+
+
 class Past(_DetailRecord):
     """The overall pooled rates of one `rescore` run."""
 
@@ -79,6 +92,7 @@ class Detail(_DetailRecord):
     history: list[Past] = []
     ladder: list[float] = []
     stand_ins: dict[str, float] = {}
+    model_input: ModelInput | None = None
 
 
 class Details(_DetailRecord):

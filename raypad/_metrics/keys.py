@@ -15,12 +15,12 @@ OVERALL: SliceKey = ("", "")
 # The breakdown that `--group` makes.
 GROUPS = "country_group"
 
-_IDENTIFYING_COLUMNS = {"filename", "subject", "quad"}
+IDENTIFYING_COLUMNS = {"filename", "subject", "quad"}
 
 
 def is_identifying(breakdown: str) -> bool:
     """Whether its slices are named for persons or single images."""
-    return not _IDENTIFYING_COLUMNS.isdisjoint(breakdown.split(","))
+    return not IDENTIFYING_COLUMNS.isdisjoint(breakdown.split(","))
 
 
 class RateKind(Enum):

@@ -13,6 +13,10 @@ from raypad._metrics.intervals import binomial_interval
 from raypad.results import AtThreshold, Point, Proportion, Result, Threshold
 
 
+class WithheldThreshold(Threshold):
+    """In a public report, one whose number would give away an image's score."""
+
+
 def threshold_at(curve: Curve, point: int, higher: str) -> float:
     """The score, on the user's scale, at which `score >= threshold` gives this point. It may be infinite."""
     if higher == "attack":
@@ -44,8 +48,13 @@ def describe_threshold(value: float, source: str) -> Threshold:
 
 
 def threshold_value(result: Result, name: str) -> float:
-    """One of a result's thresholds as a number, which may be infinite. A model's own decisions have none."""
+    """One of a result's thresholds as a number, which may be infinite. A model's own decisions have none.
+
+    One that is withheld is NaN.
+    """
     threshold = result.thresholds[name]
+    if isinstance(threshold, WithheldThreshold):
+        return math.nan
     if threshold.value is not None:
         return threshold.value
     if threshold.infinity is not None:

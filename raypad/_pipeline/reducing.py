@@ -17,6 +17,7 @@ from raypad._reduction.combining import Development, combine, develop
 from raypad._reduction.reduce import Extras, FixedThreshold, Reduction, not_started
 from raypad._reduction.robustness import CleanImages, reduce_perturbed
 from raypad._reduction.scores import Scores
+from raypad._reporting.model_inputs import input_of
 from raypad._store.plan import Dataset
 from raypad.errors import InputError
 from raypad.results import Gate
@@ -119,7 +120,9 @@ class _DatasetReducer:
         for reduction in clean:
             result = with_drift(reduction.result, dataset, self.scored_plan)
             result = result.model_copy(update={"notes": [*result.notes, *notes]})
-            reductions.append(replace(reduction, result=result))
+            resolved = plan.models.get(result.model)  # A fused model has no input of its own.
+            detail = reduction.detail.model_copy(update={"model_input": input_of(resolved.model) if resolved else None})
+            reductions.append(replace(reduction, result=result, detail=detail))
         for perturbation in plan.perturbations:
             reductions += reduce_perturbed(
                 self._scores(dataset, development, perturbation),

@@ -1,7 +1,8 @@
-"""The slices, species and crossings that one threshold gets wrong more often than the rest of their class."""
+"""The slices, species and crossings that one threshold gets wrong more often than the rest of their kind."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.excess import Errors, chance_of_excess, deviations
@@ -9,7 +10,7 @@ from raypad._metrics.keys import OVERALL, SliceKey, is_identifying
 from raypad._reduction.slices import SliceCells
 from raypad.results import WeakSpot
 
-# The chance of naming anything where all images of a class are alike. The comparisons share it equally (Bonferroni).
+# The chance of naming anything where all images of a class are alike. All comparisons share it (Bonferroni).
 _FALSE_ALARMS = 0.05
 # Counts that differ by fewer standard errors cannot pass the test, and only the most promising others are put to it.
 _LEAST_DEVIATIONS = 1.5
@@ -48,22 +49,27 @@ class WeakSpotSearch:
 
     def weak_spots(self) -> list[WeakSpot]:
         """The weakest first. Part of a weak spot is one too only if it is weaker than the rest of that spot."""
-        classes = {label: self._group(OVERALL, label) for label in (BONA_FIDE, None)}
-
-        def class_of(group: _Group) -> _Group:
-            return classes[BONA_FIDE if group.label == BONA_FIDE else None]
-
-        groups = [group for group in self._distinct_groups() if group.total < class_of(group).total]
-        promising = [group for group in groups if _promise(group, class_of(group)) >= _LEAST_DEVIATIONS]
-        promising.sort(key=lambda group: -_promise(group, class_of(group)))
+        groups = [group for group in self._distinct_groups() if group.total < self._whole(group).total]
+        promise = {group: _promise(group, self._whole(group)) for group in groups}
+        promising = [group for group in groups if promise[group] >= _LEAST_DEVIATIONS]
+        promising.sort(key=lambda group: -promise[group])
 
         weak: list[_Group] = []
         for group in sorted(promising[:_MOST_TESTED], key=lambda group: -group.total):
-            wholes = [class_of(group), *(larger for larger in weak if group.cells < larger.cells)]
+            wholes = [self._whole(group), *(larger for larger in weak if group.cells < larger.cells)]
             if all(self._chance(group, whole) < _FALSE_ALARMS / len(groups) for whole in wholes):
                 weak.append(group)
         weak.sort(key=lambda group: -self._errors(group.cells, group.errors, group.total).lower_limit())
-        return [self._weak_spot(group, class_of(group)) for group in weak[:_MOST_NAMED]]
+        return [self._weak_spot(group, self._whole(group)) for group in weak[:_MOST_NAMED]]
+
+    @cached_property
+    def _of_all_images(self) -> dict[str | None, _Group]:
+        return {label: self._group(OVERALL, label) for label in (*self.slices[OVERALL].present, None)}
+
+    def _whole(self, group: _Group) -> _Group:
+        """What it is compared within: its label among all images, and for a whole species all attacks."""
+        is_whole_species = group.key == OVERALL and group.label != BONA_FIDE
+        return self._of_all_images[None if is_whole_species else group.label]
 
     def _distinct_groups(self) -> Iterator[_Group]:
         """Images that go by several names get the first, which is the plainest."""

@@ -16,7 +16,7 @@ from raypad._metrics.keys import OVERALL, SliceKey
 from raypad._reduction.rows import FAILED, Cell, Rows
 from raypad._reduction.runs import SortedRun
 
-_WORST_OF_ALL_IMAGES = 8
+_WORST_OF_ALL_IMAGES = 7
 _WORST_OF_A_SLICE = 3
 
 

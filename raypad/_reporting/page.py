@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
@@ -16,19 +16,25 @@ from raypad._metrics.keys import OVERALL
 from raypad._reporting import (
     changes,
     crop_table,
+    examples,
     folds,
     formatting,
     notes,
     opening,
+    picker,
     plots,
     robustness,
     summaries,
     tables,
     trends,
+    weak_spots,
 )
 from raypad._reporting.glossary import Glossary
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad.results import Run
+
+if TYPE_CHECKING:  # It brings the readers of datasets and models.
+    from raypad._reporting.thumbnails import Thumbnails
 
 # The parts of a complete report that only its author knows: their keys in the config, and their headings.
 _STATEMENT_HEADINGS = {
@@ -45,15 +51,13 @@ _STATEMENT_HEADINGS = {
 _SVG_SIDE = 1000
 _HEAT_STEPS = 10
 
-Thumbnails = Mapping[tuple[str, str], str]  # dataset and filename -> JPEG in base64
-
 
 def render(
     leaderboards: Sequence[Leaderboard],
     *,
     axes: plots.Axes = "normal",
     statement: Mapping[str, Any] | None = None,
-    thumbnails: Thumbnails | None = None,
+    thumbnails: "Thumbnails | None" = None,
     public: bool = False,
 ) -> bytes:
     """The report of PAD runs. `statement` overrides what the runs' own `report:` sections say."""
@@ -69,7 +73,7 @@ def render(
         runs=runs,
         fold_tables=folds.fold_tables(entries),
         axes=axes,
-        thumbnails=thumbnails or {},
+        thumbnails=thumbnails,
         public=public,
         names_images=any(entry.detail.worst for entry in entries),
         OVERALL=OVERALL,
@@ -85,6 +89,9 @@ def render(
         summaries=summaries,
         tables=tables,
         trends=trends,
+        examples=examples,
+        picker=picker,
+        weak_spots=weak_spots,
     )
 
 

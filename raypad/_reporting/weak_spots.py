@@ -1,0 +1,70 @@
+"""A result's weak spots, in words."""
+
+from raypad._datasets.labels import BONA_FIDE
+from raypad._metrics.keys import GROUPS, OVERALL, SliceKey
+from raypad._reporting.formatting import at_threshold, percent, unit_of
+from raypad._reporting.report_table import Field, ReportTable, shaded
+from raypad.results import Result, WeakSpot
+
+_MOST_IN_A_SENTENCE = 3
+
+
+def group_name(result: Result, key: SliceKey, label: str | None) -> str:
+    """The images of a label in a slice, as in `print attacks (country CHL, device a)`. None stands for all attacks."""
+    if label == BONA_FIDE:
+        images = f"bona fide {unit_of(result)}s"
+    elif label in (None, "attack"):
+        images = "attacks"
+    else:
+        images = f"{label} attacks"
+    return images if key == OVERALL else f"{images} ({_conditions(key)})"
+
+
+def _conditions(key: SliceKey) -> str:
+    breakdown, value = key
+    columns = ["group"] if breakdown == GROUPS else breakdown.split(",")
+    values = value.split(",")
+    if len(values) != len(columns):  # A value has commas of its own.
+        return f"{' and '.join(columns)} {value}"
+    return ", ".join(f"{column} {value}" for column, value in zip(columns, values, strict=True))
+
+
+def verdict(label: str | None) -> str:
+    """What an error is, for images of this label."""
+    return "rejected" if label == BONA_FIDE else "accepted"
+
+
+def _name(result: Result, spot: WeakSpot) -> str:
+    return group_name(result, (spot.breakdown, spot.value), spot.label)
+
+
+def describe(result: Result, spot: WeakSpot) -> str:
+    share = percent(spot.errors / spot.total)
+    return f"{_name(result, spot)}, with {spot.errors:,} of {spot.total:,} {verdict(spot.label)} ({share}%)"
+
+
+def of_weakest(result: Result) -> str:
+    """One sentence. It is empty if the result has no weak spot."""
+    if not result.weak_spots:
+        return ""
+    spots = "; then on ".join(describe(result, spot) for spot in result.weak_spots[:_MOST_IN_A_SENTENCE])
+    return f"At {at_threshold(result.weak_spots[0].threshold)}, {result.model} is weakest on {spots}."
+
+
+def table(result: Result) -> ReportTable | None:
+    if not result.weak_spots:
+        return None
+    rows = []
+    for spot in result.weak_spots:
+        own = f"{spot.errors:,} of {spot.total:,} {verdict(spot.label)}"
+        others = "elsewhere" if spot.breakdown else "other attacks"
+        rest = f"{spot.other_errors:,} of {spot.other_total:,} {others}"
+        rows.append(
+            [
+                Field(_name(result, spot)),
+                shaded(spot.errors / spot.total, own),
+                shaded(spot.other_errors / spot.other_total, rest),
+            ]
+        )
+    title = f"Weak spots of {result.model} at {at_threshold(result.weak_spots[0].threshold)}"
+    return ReportTable(title, ["", "Errors (%)", "Compared with (%)"], rows)
