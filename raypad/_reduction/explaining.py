@@ -1,22 +1,19 @@
 """What shows where a detector fails: its weak spots, its errors along a ladder of thresholds, and example images."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
+from functools import cache, cached_property
 
 from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.detail import Detail, Example, SliceDetail
 from raypad._metrics.keys import OVERALL, OWN_DECISIONS, SliceKey, main_threshold
-from raypad._metrics.thresholds import threshold_value
-from raypad._reduction import resample
+from raypad._metrics.thresholds import cut_for, threshold_value
 from raypad._reduction.describe import Evidence
 from raypad._reduction.ladder import build_ladder, stand_ins
 from raypad._reduction.reading import PreparedScores
-from raypad._reduction.resample import GroupSampler, ImageSampler, Sampler
 from raypad._reduction.rows import Cell, RowSelection
 from raypad._reduction.slices import SliceCells, cross_slices
+from raypad._reduction.subject_errors import SubjectErrors
 from raypad._reduction.weak_spots import WeakSpotSearch
 from raypad._runtime.workers import Workers
 from raypad.results import Result
@@ -43,12 +40,13 @@ class Explainer:
         threshold = main_threshold(result.thresholds)
         if threshold is None:
             return result
+        cut = cut_for(threshold_value(result, threshold), result.higher)
         search = WeakSpotSearch(
             threshold=threshold,
             slices=self._slices_and_crossings,
             accepted=self.evidence.accepted[threshold],
             kept=self.evidence.kept,
-            independent_images=self._independent_images,
+            independent_images=self._independent_images(cut),
         )
         return result.model_copy(update={"weak_spots": search.weak_spots()})
 
@@ -79,21 +77,16 @@ class Explainer:
         all_slices = {**self.slices, **crossings}
         return {key: all_slices[key] for key in sorted(all_slices, key=lambda key: key[0].count(","))}
 
-    def _independent_images(self, cells: Sequence[int]) -> float:
-        if self.evidence.has_subjects:
-            return self._sampler.independent_images(cells)
-        return sum(self.evidence.kept[cell] for cell in cells)
+    def _independent_images(self, cut: float) -> Callable[[Sequence[int]], float]:
+        """Subjects take another pass over the scores, so that waits until some slice looks weak."""
+        if not self.evidence.has_subjects:
+            return lambda cells: sum(self.evidence.kept[cell] for cell in cells)
 
-    @cached_property
-    def _sampler(self) -> Sampler:
-        """That of the bootstrap. Without one, the subjects take a pass of their own, once a slice looks weak."""
-        if self.evidence.sampler:
-            return self.evidence.sampler
-        parts = self.prepared.scores.parts
-        if self.prepared.tally.kept.total() <= resample.GROUPED_FROM_ROWS:
-            return ImageSampler(parts, self.selection, self.cells, self.workers)
-        one_bin = np.empty(0)
-        return GroupSampler(parts, self.selection, self.cells, self.workers, one_bin, one_bin)
+        @cache
+        def by_subject() -> SubjectErrors:
+            return SubjectErrors(self.prepared.scores.parts, self.selection, self.cells, self.workers, cut)
+
+        return lambda cells: by_subject().independent_images(cells)
 
     def _examples(self, result: Result) -> Iterator[Example]:
         """Of each label among all images, of the weak spots, and of the other slices with the most errors."""

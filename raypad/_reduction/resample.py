@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -35,19 +34,15 @@ class Sampler(Protocol):
 
     def count_subjects(self, cells: Sequence[int]) -> int: ...
 
-    def independent_images(self, cells: Sequence[int]) -> float:
-        """How many independent images these are worth if each subject's are all right or all wrong (Kish's size)."""
-        ...
-
 
 @dataclass(frozen=True)
-class _ScoredImages:
+class ScoredImages:
     cell_numbers: Counts
     scores: Floats
     subjects: Hashes
 
 
-def _scored_images(part: Part, index: int, selection: RowSelection, cell_numbers: Mapping[Cell, int]) -> _ScoredImages:
+def scored_images(part: Part, index: int, selection: RowSelection, cell_numbers: Mapping[Cell, int]) -> ScoredImages:
     """An image with no subject is its own, known by its filename or else by its position in part number `index`."""
     rows = select(table_of(part), selection)
     positions = np.arange(len(rows.scores), dtype=np.uint64) + np.uint64(index << 40)
@@ -60,7 +55,7 @@ def _scored_images(part: Part, index: int, selection: RowSelection, cell_numbers
 
     # A part numbers its cells in its own way.
     shared_numbers = np.array([cell_numbers[cell] for cell in rows.cells], np.int64)
-    return _ScoredImages(
+    return ScoredImages(
         cell_numbers=shared_numbers[rows.cell[rows.kept_rows]],
         scores=rows.scores[rows.kept_rows],
         subjects=subjects[rows.kept_rows],
@@ -74,8 +69,8 @@ class ImageSampler:
         self, parts: Sequence[Handle], selection: RowSelection, cells: Sequence[Cell], workers: Workers
     ) -> None:
         numbers = {cell: number for number, cell in enumerate(cells)}
-        handles = [workers.submit(_scored_images, part, index, selection, numbers) for index, part in enumerate(parts)]
-        gathered: list[_ScoredImages] = [workers.get(handle) for handle in handles]
+        handles = [workers.submit(scored_images, part, index, selection, numbers) for index, part in enumerate(parts)]
+        gathered: list[ScoredImages] = [workers.get(handle) for handle in handles]
         self._scores = np.concatenate([images.scores for images in gathered])
         self.subjects = np.concatenate([images.subjects for images in gathered])
 
@@ -93,14 +88,6 @@ class ImageSampler:
 
     def count_subjects(self, cells: Sequence[int]) -> int:
         return len(set(self.subjects[self._rows_of(cells)].tolist()))
-
-    def independent_images(self, cells: Sequence[int]) -> float:
-        by_subject = np.bincount(self._subject_numbers[self._rows_of(cells)]).astype(float)
-        return float(by_subject.sum() ** 2 / np.square(by_subject).sum())
-
-    @cached_property
-    def _subject_numbers(self) -> NDArray[np.intp]:
-        return np.unique(self.subjects, return_inverse=True)[1]
 
     def _rows_of(self, cells: Sequence[int]) -> NDArray[np.intp]:
         return np.concatenate([self._rows_by_cell[cell] for cell in cells])
@@ -130,7 +117,7 @@ def _count_in_bins(
     part: Part, index: int, selection: RowSelection, cell_numbers: Mapping[Cell, int], binnings: Sequence[_Binning]
 ) -> tuple[list[NDArray[np.unsignedinteger]], Hashes]:
     """The part's counts for each binning, in the smallest type that holds them, and the lowest hashes."""
-    images = _scored_images(part, index, selection, cell_numbers)
+    images = scored_images(part, index, selection, cell_numbers)
     groups = (images.subjects % np.uint64(_GROUPS)).astype(np.int64)
     # One search among the edges of all binnings serves each of them.
     all_edges = np.unique(np.concatenate([binning.edges for binning in binnings]))
@@ -210,16 +197,3 @@ class GroupSampler:
         lowest_hashes = self._lowest_hashes[list(cells)].min(axis=0)
         groups_in_use = np.count_nonzero(lowest_hashes < _NO_HASH)
         return round(float(_GROUPS * groups_in_use / (lowest_hashes / float(_NO_HASH)).sum()))
-
-    def independent_images(self, cells: Sequence[int]) -> float:
-        """An estimate, with a standard error of about 9%: the larger the subjects, the more uneven the groups."""
-        by_group = self._images_by_group[list(cells)].sum(axis=0)
-        images = float(by_group.sum())
-        squared_subject_sizes = _GROUPS * float(by_group.var(ddof=1))
-        return images**2 / max(squared_subject_sizes, images)
-
-    @cached_property
-    def _images_by_group(self) -> Counts:
-        """A row for each cell."""
-        counts: Counts = self._cell_counts.sum(axis=1)
-        return counts

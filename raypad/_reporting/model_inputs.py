@@ -42,19 +42,19 @@ def _digest_of_start(contents: Contents, name: str) -> str:
 
 def cropper_for(model_input: ModelInput, model_location: str) -> Callable[[ImageSample], Crop]:
     """From a decoded photo to the model's input. The model's folder is read only for a finder of its own."""
-    from raypad._models.cropper import Cropper  # It imports torch, which takes seconds.
+    from raypad._models.cropper import crops_of, load_finder  # It imports torch, which takes seconds.
 
     config = AligningConfig.model_construct(align=model_input.align, finder=model_input.finder)
     shape = TypeAdapter(InputShape).validate_python(model_input.shape) if model_input.shape else None
     with tempfile.TemporaryDirectory() as folder:
         if config.finder_file:
             _own_finder(model_location, config.finder_file, model_input.finder_digest).copy_to(Path(folder))
-        cropper = Cropper(config, Path(folder))
+        finder = load_finder(config, Path(folder))
 
     def crop(sample: ImageSample) -> Crop:
         # A sample keeps its crops, and other models may have had the row's corners or not.
         quad = sample.quad if model_input.uses_quads else None
-        return cropper([ImageSample(sample.source, quad=quad, pixels=sample.pixels)], shape)[0]
+        return crops_of([ImageSample(sample.source, quad=quad, pixels=sample.pixels)], shape, finder)[0]
 
     return crop
 

@@ -30,7 +30,7 @@ def named_case(seed):
 
 
 def reduced(case, higher, parts=1, **options):
-    table = pa.table(case)
+    table = tables.typed(pa.table(case), "the case")
     rows = math.ceil(len(table) / parts)
     pieces = [table.slice(start, rows) for start in range(0, len(table), rows)]
     scores = Scores(model="m", dataset="d", higher=higher, parts=pieces, columns=table.column_names, rows=len(table))
@@ -152,6 +152,7 @@ def stored(folder, scores, **options):
     return {result.model: (result, detail) for result, detail in zip(run.run.results, run.details, strict=True)}
 
 
+@pytest.mark.slow
 def test_clips_and_fused_models_are_counted_by_their_own_scores(tmp_path):
     clips = plain_case(60)
     frames = {name: column.repeat(2) for name, column in clips.items()}

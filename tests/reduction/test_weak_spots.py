@@ -7,14 +7,13 @@ import pytest
 from scipy.stats import hypergeom
 
 from raypad._metrics.excess import Errors, chance_of_excess
-from raypad._reduction import resample
 from raypad._reporting.weak_spots import of_weakest
 from raypad.metrics import rates
 
 
 def spots_of(rows, **options):
     columns = {name: [row[name] for row in rows] for name in rows[0]}
-    result = rates(columns, threshold=0, **{"bootstrap": 0, **options})
+    result = rates(columns, threshold=0, bootstrap=0, **options)
     return result, [(spot.breakdown, spot.value, spot.label) for spot in result.weak_spots]
 
 
@@ -61,23 +60,20 @@ def test_what_stands_out_between_two_slices_may_be_chance_among_many():
     assert among(40) == []
 
 
-@pytest.mark.parametrize(("bootstrap", "grouped"), [(0, False), (20, False), (0, True), (20, True)])
-def test_the_frames_of_one_subject_are_one_piece_of_evidence(bootstrap, grouped, monkeypatch):
-    if grouped:
-        monkeypatch.setattr(resample, "GROUPED_FROM_ROWS", 0)
-
+def test_the_frames_of_one_subject_are_one_piece_of_evidence():
     def spots(subject_of_error):
         rows = images("print", 20, 0, country="A") + images("bona_fide", 200, 4, country="A")
         rows += images("bona_fide", 200, 100, country="B")
         for index, row in enumerate(rows):
             is_error_in_b = row["country"] == "B" and row["score"] > 0
             row["subject"] = subject_of_error(index) if is_error_in_b else f"s{index}"
-        return spots_of(rows, bootstrap=bootstrap)[1]
+        return spots_of(rows)[1]
 
     assert spots(lambda index: f"s{index}") == [("country", "B", "bona_fide")]
     assert spots(lambda index: "ann") == []
 
 
+@pytest.mark.slow
 def test_slices_that_are_alike_rarely_raise_an_alarm():
     alarms = 0
     for seed in range(20):

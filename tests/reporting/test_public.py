@@ -48,3 +48,20 @@ def test_raypads_own_kinds_of_failure_keep_their_names(tmp_path):
 
 def test_a_public_report_cannot_have_thumbnails(cli, tmp_path):
     assert cli("report", tmp_path, "--out", tmp_path / "out", "--thumbnails", "--public").refused("--public")
+
+
+def test_no_file_of_a_public_report_has_the_score_of_an_image(tmp_path):
+    rows = random_scores(80)
+    development = random_scores(80, seed=1)
+    run = stored_run(
+        tmp_path, {"a": rows}, dev=write_csv(tmp_path / "dev.csv", development), threshold=0.25, bootstrap=0
+    )
+
+    def scores_in(text):
+        return [row["score"] for row in rows + development if repr(abs(row["score"]))[:9] in text]
+
+    assert scores_in((run / "report.html").read_text())
+    public = names_and_contents(write_report(tmp_path / "out", run, public=True))
+    assert not scores_in(public)
+    assert "score &gt;= 0.25 is attack" in public
+    assert "a development set, rounded" in public
