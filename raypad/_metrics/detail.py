@@ -60,6 +60,7 @@ class ModelInput(_DetailRecord):
     """
 
     shape: dict[str, Any] | None
+    patches: int
     align: bool
     uses_quads: bool
     finder: str | None

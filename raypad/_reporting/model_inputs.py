@@ -1,6 +1,7 @@
 """What a model was shown of each photo: recorded with its run, so that a report can make the same crop again."""
 
 import hashlib
+import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from raypad._images.hardware import UNSHARED
 from raypad._images.input_shapes import InputShape
 from raypad._images.samples import Crop, ImageSample
 from raypad._metrics.detail import ModelInput
@@ -23,11 +25,12 @@ def input_of(model: Model) -> ModelInput | None:
     config = model.config
     if not isinstance(config, AligningConfig):
         return None
-    shape = asdict(config.input_shape) if isinstance(config, NetworkConfig) else None
-    if (shape is None and not config.align) or (config.finder_file and not model.trusted):
+    network = config if isinstance(config, NetworkConfig) else None
+    if not (network or config.align) or (config.finder_file and not model.trusted):
         return None
     return ModelInput(
-        shape=shape,
+        shape=asdict(network.input_shape) if network else None,
+        patches=(network and network.patches) or 0,
         align=config.align,
         uses_quads=config.uses_quads and model.trusted,
         finder=config.finder_name or config.finder_file,
@@ -41,8 +44,16 @@ def _digest_of_start(contents: Contents, name: str) -> str:
 
 
 def cropper_for(model_input: ModelInput, model_location: str) -> Callable[[ImageSample], Crop]:
-    """From a decoded photo to the model's input. The model's folder is read only for a finder of its own."""
-    from raypad._models.cropper import crops_of, load_finder  # It imports torch, which takes seconds.
+    """From a decoded photo to the model's input, with any patches laid out beside the crop.
+
+    The model's folder is read only for a finder of its own.
+    """
+    # These take seconds to import.
+    from torchvision.utils import make_grid
+
+    from raypad._images.patches import with_patches
+    from raypad._images.transfers import planes_on
+    from raypad._models.cropper import crops_of, load_finder
 
     config = AligningConfig.model_construct(align=model_input.align, finder=model_input.finder)
     shape = TypeAdapter(InputShape).validate_python(model_input.shape) if model_input.shape else None
@@ -53,8 +64,13 @@ def cropper_for(model_input: ModelInput, model_location: str) -> Callable[[Image
 
     def crop(sample: ImageSample) -> Crop:
         # A sample keeps its crops, and other models may have had the row's corners or not.
-        quad = sample.quad if model_input.uses_quads else None
-        return crops_of([ImageSample(sample.source, quad=quad, pixels=sample.pixels)], shape, finder)[0]
+        own = ImageSample(sample.source, quad=sample.quad if model_input.uses_quads else None, pixels=sample.pixels)
+        (seen,) = crops_of([own], shape, finder)
+        if not model_input.patches:
+            return seen
+        (photo,) = planes_on("cpu", [own], UNSHARED, "model")
+        views = with_patches(seen.pixels, photo, seen.quad, model_input.patches).chunk(1 + model_input.patches, dim=1)
+        return seen._replace(pixels=make_grid(list(views), nrow=math.isqrt(model_input.patches) + 1, pad_value=255))
 
     return crop
 
