@@ -38,7 +38,7 @@ def named_thresholds(entry: Entry) -> list[str]:
 def empty_table(entry: Entry) -> ReportTable:
     """The script gives it its rows."""
     species = [f"APCER, {name}" for name in entry.result.overall.species]
-    return ReportTable("Errors at the chosen threshold", ["", "BPCER", "APCER, all attacks", *species], [])
+    return ReportTable("Errors at the chosen threshold", ["Slice", "BPCER", "APCER, all attacks", *species], [])
 
 
 def data(leaderboard: Leaderboard, entry: Entry, axes: plots.Axes) -> dict[str, Any]:
@@ -62,7 +62,6 @@ def data(leaderboard: Leaderboard, entry: Entry, axes: plots.Axes) -> dict[str, 
     places = np.rint(_PLOT_SIDE * np.column_stack([scale(apcers), 1 - scale(bpcers)])).astype(int).tolist()
     return {
         "model": entry.name,
-        "dataset": leaderboard.title,
         "unit": formatting.unit_of(result),
         "thresholds": [[one.rule, one.name, *place] for one, place in zip(thresholds, places, strict=True)],
         "main": len(entry.detail.ladder) + names.index(str(entry.threshold)),

@@ -18,6 +18,10 @@ _PUBLIC_OPTIONS = ("report", "convention", "on_failure")
 # The conditions of --where may hold any character, so they end only where a later part of the signature starts.
 _WHERE_IN_SIGNATURE = re.compile(r"where:.*?(?=\|(label_map|bootstrap|dataset|scores):)", re.DOTALL)
 
+# Notes may name images, so they go. This one undermines the whole result, and its bare fact stays.
+_SHORTCUT_START = "The rates may not hold, since"
+_SHORTCUT_WARNING = f"{_SHORTCUT_START} the image files give labels away, by cues such as their size or format."
+
 # A number of more digits lies so near a score that it gives that away. A named threshold has no other to stand for it.
 _MOST_DIGITS_ON_THE_LADDER = 4
 _MOST_DIGITS_IF_NAMED = 6
@@ -62,7 +66,7 @@ def _public_result(result: Result, stand_ins: Mapping[str, float]) -> Result:
     breakdowns = [breakdown for breakdown in result.by if not is_identifying(breakdown)]
     replacements = {
         "images": result.images.model_copy(update={"reasons": _public_reasons(result.images.reasons)}),
-        "notes": [],
+        "notes": [_SHORTCUT_WARNING] if any(note.startswith(_SHORTCUT_START) for note in result.notes) else [],
         "execution": result.execution.model_copy(update={"notes": []}),
         "provenance": {},
         "signature": _public_signature(result.signature),

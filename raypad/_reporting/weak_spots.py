@@ -7,6 +7,11 @@ from raypad._reporting.report_table import Field, ReportTable, shaded
 from raypad.results import Result, WeakSpot
 
 _MOST_IN_A_SENTENCE = 3
+_NOTE = (
+    "Each has more errors than the images that it is compared with, by more than chance explains among so many "
+    "comparisons. They may overlap: a slice may be weak only because it holds more of a weak species. One subject's "
+    "images weigh no more than a single image, but without a subject column all count as independent."
+)
 
 
 def group_name(result: Result, key: SliceKey, label: str | None) -> str:
@@ -66,5 +71,5 @@ def table(result: Result) -> ReportTable | None:
                 shaded(spot.other_errors / spot.other_total, rest),
             ]
         )
-    title = f"Weak spots of {result.model} at {at_threshold(result.weak_spots[0].threshold)}"
-    return ReportTable(title, ["", "Errors (%)", "Compared with (%)"], rows)
+    title = f"Weak spots at {at_threshold(result.weak_spots[0].threshold)}"
+    return ReportTable(title, ["Images", "Errors (%)", "Compared with (%)"], rows, note=_NOTE)

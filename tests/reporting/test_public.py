@@ -1,6 +1,8 @@
+import pytest
+
 from raypad._runtime.failures import FailureKind
 from tests.reporting.reports import stored_run, write_report
-from tests.support.data import random_scores, write_csv
+from tests.support.data import grey, grey_rows, python_model, random_scores, write_csv, write_dataset
 
 
 def names_and_contents(folder):
@@ -65,3 +67,15 @@ def test_no_file_of_a_public_report_has_the_score_of_an_image(tmp_path):
     assert not scores_in(public)
     assert "score &gt;= 0.25 is attack" in public
     assert "a development set, rounded" in public
+
+
+@pytest.mark.slow
+def test_a_public_report_still_warns_that_the_files_give_labels_away(cli, scoring_here, tmp_path):
+    rows = grey_rows(60)
+    for row in rows:
+        if row["label"] != "bona_fide":
+            row["image"] = grey(row["level"], size=(32, 24), name=row["filename"])
+    places = ("--dataset", write_dataset(tmp_path / "d", rows), "--model", python_model(tmp_path / "m"))
+    assert cli("evaluate", *places, "--out", tmp_path / "store", "--no-tracking", "--bootstrap", 0).code == 0
+    page = (write_report(tmp_path / "out", tmp_path / "store", public=True) / "report.html").read_text()
+    assert "the image files give labels away" in page

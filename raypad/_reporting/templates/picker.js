@@ -1,5 +1,6 @@
 // Shows a model's errors at the threshold that the reader chooses. picker.py describes the data.
 const FIRST_ROWS = 60;
+const MOST_ROWS_KEPT_TOGETHER = 16; // In print.
 
 // The inverse of `pack` in packed_counts.py.
 function unpack(packed) {
@@ -192,7 +193,7 @@ class Picker {
   }
 
   showTable() {
-    const { model, dataset, slices } = this.model;
+    const { slices } = this.model;
     const [whole, ...rows] = slices.map((slice) => [slice.title, errorsAt(slice, this.threshold.index)]);
     const column = this.order.selectedIndex - 1;
     if (column >= 0) rows.sort(([, a], [, b]) => rateOf(b[column]) - rateOf(a[column]));
@@ -201,7 +202,9 @@ class Picker {
 
     const isCut = shown.length < rows.length;
     const part = isCut ? `. The first ${shown.length} of ${rows.length} slices` : "";
-    this.table.createCaption().textContent = `Errors of ${model} on ${dataset} (%), where ${this.threshold.rule}${part}`;
+    this.table.caption.textContent = `Errors (%) where ${this.threshold.rule}${part}`;
+    this.table.ariaLabel = this.table.caption.textContent;
+    this.table.closest(".table").classList.toggle("short", shown.length < MOST_ROWS_KEPT_TOGETHER);
     this.more.hidden = !isCut;
     this.more.textContent = `Show all ${rows.length} slices`;
     this.order.parentElement.hidden = rows.length < 2;
