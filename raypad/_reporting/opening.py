@@ -129,7 +129,7 @@ def of_leaderboard(leaderboard: Leaderboard) -> Answer:
         headline = _headline(lead, leaderboard.title)
         paragraphs = [[f"{cost.sentence(lead.best.name)}.", *cost.details(), *errors], [*_of_gaps(lead), *caveats]]
     else:
-        headline = f"{cost.sentence(lead.best.name)} in {leaderboard.title}."
+        headline = f"{cost.sentence(lead.best.name)}."
         paragraphs = [[*cost.details(), *errors], caveats]
     return Answer(headline, [" ".join(sentences) for sentences in paragraphs if sentences])
 
@@ -254,12 +254,12 @@ def _of_several(leaderboards: Sequence[Leaderboard]) -> Answer:
     costs = {title: _cost(lead.best) for title, lead in leads.items()}
     models = {lead.best.name for lead in leads.values()}
     if len(models) > 1:
-        return Answer("No two detectors were scored on the same images, so none can be called best.", paragraphs)
+        return Answer("No two detectors can be compared on the same images, so none can be called best.", paragraphs)
     (model,) = models
     dearest = max(costs, key=lambda title: costs[title].point.bpcer)
     if len(costs) > 1:
-        paragraphs.insert(0, f"On none of the {len(costs)} datasets does it turn away more.")
-    return Answer(f"{costs[dearest].sentence(model)} in {dearest}.", [*paragraphs, *leads[dearest].doubts])
+        paragraphs.insert(0, f"That is the highest of its costs on the {len(costs)} datasets below.")
+    return Answer(f"{costs[dearest].sentence(model)} on {dearest}.", [*paragraphs, *leads[dearest].doubts])
 
 
 def _headline_of_several(leads: dict[str, Lead]) -> str:
