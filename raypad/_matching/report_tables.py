@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from raypad._matching.thresholds import fmr_title, threshold_title
+from raypad._matching.thresholds import fmr_title, match_rule, threshold_title
 from raypad._reporting.formatting import label_name, percent, span
 from raypad._reporting.leaderboard import informative_breakdowns
 from raypad._reporting.report_table import Field, ReportTable, errors_of
@@ -100,7 +100,7 @@ def _thresholds_table(result: MatchingResult) -> ReportTable:
     rows = []
     for name in result.thresholds:
         errors = _error_fields(result, result.overall.at[name])
-        rows.append([Field(threshold_title(name)), Field(_match_rule(result, name)), *errors])
+        rows.append([Field(threshold_title(name)), Field(match_rule(result, name)), *errors])
     headers = ["", "A match is", *_error_headers(result)]
     return ReportTable(f"At each threshold (%; {conditions})", headers, rows, text_columns=2)
 
@@ -114,12 +114,6 @@ def _attacks_table(result: MatchingResult) -> ReportTable:
         rows.append([Field(threshold_title(name)), errors_of(errors.attack_matches), *by_species])
     title = f"Attacks that match (IAPMR, %; {counted(result.overall.attacks, 'attack')}, which no other rate counts)"
     return ReportTable(title, ["Threshold", "all attacks", *species], rows)
-
-
-def _match_rule(result: MatchingResult, threshold_name: str) -> str:
-    threshold = result.thresholds[threshold_name]
-    comparison = ">=" if result.higher == "genuine" else "<"
-    return f"score {comparison} {threshold.infinity or threshold.value}"
 
 
 def _error_headers(result: MatchingResult) -> list[str]:

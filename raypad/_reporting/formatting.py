@@ -122,7 +122,12 @@ def rule(result: Result, threshold: str) -> str:
     """A threshold with its inequality, in full, so that applying it gives the same rates."""
     if threshold == OWN_DECISIONS:
         return "its class column"
-    return f"score >= {threshold_value(result, threshold)!r} is {label_name(result.higher)}"
+    value = threshold_value(result, threshold)
+    return "the threshold is withheld, since it is an image's score" if math.isnan(value) else rule_at(value, result)
+
+
+def rule_at(threshold: float, result: Result) -> str:
+    return f"score >= {threshold!r} is {label_name(result.higher)}"
 
 
 def resampling(result: Result | MatchingResult) -> str:

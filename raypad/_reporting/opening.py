@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from raypad._metrics.keys import AV_RANK, DEVELOPMENT_EER, EER, GIVEN, RateKey
 from raypad._metrics.ranking import paired_gap
+from raypad._reporting import summaries
 from raypad._reporting.formatting import about, likely, listed, percent, unit_of
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad._reporting.report_table import Field, ReportTable, errors_of
@@ -124,6 +125,7 @@ def of_leaderboard(leaderboard: Leaderboard) -> Answer:
         return _without_rates(leaderboard)
     cost = _cost(lead.best)
     errors = _errors_at_main_threshold(lead.best) if cost.ap or lead.best.threshold != EER else []
+    errors += _of_weakest(lead.best)
     caveats = [*lead.doubts, *_of_unranked(leaderboard)]
     if lead.rivals:
         headline = _headline(lead, leaderboard.title)
@@ -239,6 +241,25 @@ def _errors_at_main_threshold(entry: Entry, subject: str = "it") -> list[str]:
     if entry.threshold == EER and abs((errors.apcer or 0) - (errors.bpcer or 0)) > 0.05:
         setting = "Set so that its two kinds of error are as close as they come"
     return [f"{setting}, {subject} {' and '.join(clauses)}."]
+
+
+def _of_weakest(entry: Entry) -> list[str]:
+    """At the main threshold. An older run has no weak spots, but its counts may still show what the pooled rate hides."""
+    if weakest := summaries.of_weakest(entry.result):
+        return [f"There it is weakest on {weakest}."]
+    if entry.result.weak_spots is not None or entry.threshold is None:
+        return []
+    errors = entry.result.overall.at[entry.threshold]
+    above_the_whole = {
+        species: counts
+        for species, counts in errors.species_counts.items()
+        if counts.interval and errors.attacks.interval and counts.interval[0] > errors.attacks.interval[1]
+    }
+    if not above_the_whole:
+        return []
+    species = max(above_the_whole, key=errors.species.__getitem__)
+    counts = above_the_whole[species]
+    return [f"There it lets through {about(errors.species[species])} of {counted(counts.total, f'{species} attack')}."]
 
 
 def _of_several(leaderboards: Sequence[Leaderboard]) -> Answer:

@@ -4,13 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from raypad._metrics.ranking import has_scores
-from raypad._reporting.formatting import label_name, percent, span, threshold_name, unit_of
-from raypad._reporting.leaderboard import Entry, Leaderboard, informative_breakdowns, slice_title, slices_of
+from raypad._reporting import weak_spots
+from raypad._reporting.formatting import label_name, percent, span, unit_of
+from raypad._reporting.leaderboard import Leaderboard, slice_title, slices_of
 from raypad._reporting.notes import shared_notes
 from raypad._runtime.console import counted, some
 from raypad.matching_results import MatchingResult
 from raypad.results import Change, Comparison, Drift, Result, Slice
 
+_MOST_WEAK_SPOTS = 2
 _STAGE_NAMES = {"read": "reading", "decode": "decoding", "find": "finding cards", "model": "in models"}
 _REMEDIES = {
     "read": "move the cluster nearer to the storage, or add nodes",
@@ -80,43 +82,14 @@ def of_gap(gap: Comparison) -> str:
     return f"AV_rank of {gap.model} minus {gap.other}: {percent(gap.difference)} ({span(gap.interval)}), {verdict}."
 
 
-def _species_eers(result: Result) -> dict[str, float]:
-    return {species: rates.eer for species, rates in result.overall.species.items() if rates}
-
-
 def _highest(rates: Mapping[str, float]) -> str:
     return max(rates, key=rates.__getitem__)
 
 
-def of_weakest(entry: Entry) -> str:
-    """The species and the slice with the highest EER. It is empty where there is nothing to tell apart."""
-    slices = slices_of(informative_breakdowns(entry.result.by))
-    slice_eers = {slice_title(key): slice_.pooled.eer for key, slice_ in slices.items() if slice_.pooled}
-    species_eers = _species_eers(entry.result)
-    parts = []
-    if len(species_eers) > 1 and any(species_eers.values()):
-        parts.append(_with_highest_eer(species_eers))
-    if len(slices) > 1 and any(slice_eers.values()):
-        parts.append(_with_highest_eer(slice_eers))
-    if entry.threshold and len(slices) > 1:
-        parts += _weakest_without_eer({slice_title(key): slice_ for key, slice_ in slices.items()}, entry.threshold)
-    return ", ".join(parts)
-
-
-def _with_highest_eer(eers: Mapping[str, float]) -> str:
-    name = _highest(eers)
-    return f"{name} (EER {percent(eers[name])}%)"
-
-
-def _weakest_without_eer(slices: Mapping[str, Slice], threshold: str) -> Iterator[str]:
-    """A slice with one class has no EER. It is named if no other slice has a higher error rate at the threshold."""
-    error_rates = {}
-    for title, slice_ in slices.items():
-        error_rates[title] = max(slice_.at[threshold].apcer or 0, slice_.at[threshold].bpcer or 0)
-    title = _highest(error_rates)
-    if error_rates[title] and slices[title].pooled is None:
-        rate = "APCER" if slices[title].attacks else "BPCER"
-        yield f"{title} ({rate} {percent(error_rates[title])}% at the {threshold_name(threshold)} threshold)"
+def of_weakest(result: Result) -> str:
+    """The first weak spots, at the main threshold. It is empty where the counts show none."""
+    spots = (result.weak_spots or [])[:_MOST_WEAK_SPOTS]
+    return "; and ".join(weak_spots.describe(result, spot) for spot in spots)
 
 
 def of_weakest_matching_slice(result: MatchingResult) -> str:
@@ -124,7 +97,8 @@ def of_weakest_matching_slice(result: MatchingResult) -> str:
     eers = {slice_title(key): slice_.eer for key, slice_ in slices_of(result.by).items() if slice_.eer is not None}
     if len(eers) < 2 or not any(eers.values()):
         return ""
-    return f"The weakest slice of {result.model} is {_with_highest_eer(eers)}."
+    name = _highest(eers)
+    return f"The weakest slice of {result.model} is {name} (EER {percent(eers[name])}%)."
 
 
 def of_changes(changes: Sequence[Change]) -> list[str]:

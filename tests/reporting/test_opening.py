@@ -102,6 +102,14 @@ def test_reversed_scores_are_said_to_be_no_better_than_a_guess_and_lead_the_warn
     assert "A blind guess would do as well." in rest
 
 
+def test_a_species_that_the_pooled_rate_hides_is_named_for_older_runs_too(run_of):
+    screens = [{"filename": f"s{number}", "label": "screen", "score": -1} for number in range(20)]
+    run = run_of({"a": ladder(100) + screens}, bootstrap=0)
+    assert "There it is weakest on screen attacks, with 20 of 20 accepted" in said(run)[1]
+    older = run.model_copy(update={"results": [run.results[0].model_copy(update={"weak_spots": None})]})
+    assert "There it lets through 100% of 20 screen attacks." in said(older)[1]
+
+
 def test_attacks_alone_give_no_verdict(run_of):
     attacks = [row for row in ladder(0) if row["label"] == "print"]
     headline, rest = said(run_of({"a": attacks}, threshold=30, bootstrap=0))

@@ -87,17 +87,17 @@ def test_the_leaderboard_has_each_models_rank_and_rates(run, printed):
         assert [str(rank), result.model, *map(percent, rates), percent(result.overall.worst_species.av_rank)] in rows
 
 
-def test_the_weakest_species_and_slice_are_named(run, printed):
-    best = run.results[0]
-    screens = percent(best.overall.species["screen"].eer)
-    mexico = percent(best.by["country"]["MEX"].pooled.eer)
-    assert f"good: screen (EER {screens}%), MEX (EER {mexico}%)\n" in printed(run)
+def test_a_slice_with_attacks_only_is_named_as_weakest_once_its_counts_support_it(cli, tmp_path):
+    def printed_with(count):
+        unseen = [
+            {"filename": f"new{number}.jpg", "label": "print", "country": "ESP", "subject": f"new{number}", "score": -9}
+            for number in range(count)
+        ]
+        ran = cli("metrics", write_csv(tmp_path / "a.csv", random_scores(240) + unseen), "--bootstrap", 0)
+        return " ".join(ran.out.split())
 
-
-def test_a_slice_with_attacks_only_can_be_the_weakest(cli, tmp_path):
-    unseen = [{"filename": "new.jpg", "label": "print", "country": "ESP", "subject": "new", "score": -9}]
-    ran = cli("metrics", write_csv(tmp_path / "a.csv", random_scores(80) + unseen), "--bootstrap", 0)
-    assert "ESP (APCER 100.00% at the EER threshold)" in ran.out
+    assert "ESP" not in printed_with(1)
+    assert "attacks (country ESP), with 15 of 15 accepted (100.00%)" in printed_with(15)
 
 
 def test_a_warning_that_models_share_is_said_once(run, printed):

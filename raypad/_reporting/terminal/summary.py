@@ -113,11 +113,11 @@ def _show_weakest(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None
     for leaderboard in leaderboards:
         explained = leaderboard.scored if verbose else leaderboard.scored[:most_models]
         for entry in explained:
-            if weakest := summaries.of_weakest(entry):
+            if weakest := summaries.of_weakest(entry.result):
                 subject = f"{entry.name} on {leaderboard.title}" if several else entry.name
-                sentences.append(f"  {subject}: {weakest}")
+                sentences.append(f"  {subject}, at {formatting.at_threshold(entry.threshold or '')}: {weakest}")
     if sentences:
-        terminal.line("\nWeakest species and slice", "bold")
+        terminal.line("\nWeakest species and slices", "bold")
         terminal.line("\n".join(sentences))
 
 
