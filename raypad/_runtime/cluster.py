@@ -110,6 +110,7 @@ class Cluster:
                 gpus=node["Resources"].get("GPU", 0),
                 id=node["NodeID"],
                 host=node["NodeManagerHostname"],
+                memory=node["Resources"].get("memory", 0),
             )
             for node in ray.nodes()
             if node["Alive"]

@@ -16,12 +16,13 @@ Bundle = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Node:
-    """`id` is Ray's. A machine that is in no cluster has none."""
+    """`id` is Ray's. A machine that is in no cluster has none. `memory` is in bytes, and 0 if it is not known."""
 
     cpus: float
     gpus: float
     id: str = ""
     host: str = ""
+    memory: float = 0
 
     def room_for(self, bundle: Bundle) -> int:
         """How many such bundles fit on this node when it is idle."""
@@ -55,7 +56,14 @@ def describe_nodes(nodes: list[Node]) -> str:
 
 def this_machine() -> Node:
     """What a private cluster would have, found without importing Ray."""
-    return Node(cpus=_usable_cpus(), gpus=len(visible_gpus()))
+    return Node(cpus=_usable_cpus(), gpus=len(visible_gpus()), memory=_usable_memory())
+
+
+def _usable_memory() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):  # Outside a container there is no such file, or its limit is "max".
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory
 
 
 def _usable_cpus() -> int:
