@@ -244,7 +244,7 @@ def _errors_at_main_threshold(entry: Entry, subject: str = "it") -> list[str]:
 
 
 def _of_weakest(entry: Entry) -> list[str]:
-    """At the main threshold. An older run has no weak spots, but its counts may still show what the pooled rate hides."""
+    """At the main threshold. An older run has no weak spots, but a species may still stand out."""
     if weakest := summaries.of_weakest(entry.result):
         return [f"There it is weakest on {weakest}."]
     if entry.result.weak_spots is not None or entry.threshold is None:

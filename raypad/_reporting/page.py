@@ -7,11 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-import numpy as np
 
 import raypad
-from raypad._metrics.curve import Floats
-from raypad._metrics.detail import Trace
 from raypad._metrics.keys import OVERALL
 from raypad._reporting import (
     changes,
@@ -25,6 +22,7 @@ from raypad._reporting import (
     plots,
     robustness,
     summaries,
+    svg_attributes,
     tables,
     trends,
     weak_spots,
@@ -48,7 +46,6 @@ _STATEMENT_HEADINGS = {
     "deviations": "Deviations",
 }
 
-_SVG_SIDE = 1000
 _HEAT_STEPS = 10
 
 
@@ -127,9 +124,9 @@ def _templates() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {
-        "svg_path": _svg_path,
-        "count_steps": _count_steps,
-        "svg_readings": _svg_readings,
+        "svg_path": svg_attributes.path,
+        "count_steps": svg_attributes.count_steps,
+        "svg_readings": svg_attributes.readings,
         "explained": _explained,
         "breakdown_name": formatting.breakdown_name,
         "header_hint": formatting.header_hint,
@@ -148,32 +145,6 @@ def _compiled_templates() -> jinja2.BytecodeCache | None:
         return jinja2.FileSystemBytecodeCache(pattern=f"raypad-{raypad.__version__}-%s.cache")
     except (OSError, RuntimeError):  # It cannot make that folder, or someone else owns it.
         return None
-
-
-def _svg_path(points: Floats) -> str:
-    """Path data through points of the unit square, without those that add nothing at the picture's size."""
-    downwards = np.column_stack([points[:, 0], 1 - points[:, 1]])
-    grid = np.rint(_SVG_SIDE * downwards).astype(int)
-    commands = [f"M{grid[0, 0]} {grid[0, 1]}"]
-    for right, down in np.diff(grid, axis=0).tolist():
-        if right and down:
-            commands.append(f"l{right} {down}")
-        elif right:
-            commands.append(f"h{right}")
-        elif down:
-            commands.append(f"v{down}")
-    return "".join(commands)
-
-
-def _count_steps(trace: Trace) -> str:
-    """From each point of a DET curve to the next: the attacks newly accepted, then the bona fide images."""
-    counts = np.column_stack([trace.attacks_accepted, trace.bona_fide_rejected])
-    steps = np.abs(np.diff(counts, axis=0, prepend=[[0, counts[:, 1].max()]]))
-    return " ".join(map(str, steps.ravel().tolist()))
-
-
-def _svg_readings(readings: Sequence[plots.Reading]) -> list[tuple[int, int, str]]:
-    return [(round(_SVG_SIDE * x), round(_SVG_SIDE * (1 - y)), text) for x, y, text in readings]
 
 
 @jinja2.pass_context

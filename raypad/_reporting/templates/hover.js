@@ -26,7 +26,7 @@ function errorsText(axisTitle, errors, total) {
   return `${axisTitle.replace(" (%)", "")} ${digits}% (${errors.toLocaleString("en")} of ${total.toLocaleString("en")})`;
 }
 
-// Each is [x, y, a function that gives the text]. The steps are those of `_count_steps` in page.py.
+// Each is [x, y, a function that gives the text]. The steps are those of `count_steps` in svg_attributes.py.
 function detReadings(curve, svg) {
   const steps = curve.dataset.steps.split(" ").map(Number);
   const accepted = [];
