@@ -32,16 +32,16 @@ def blocks(results: Sequence[MatchingResult]) -> Iterator[Block]:
     yield " ".join([answer.headline, *answer.paragraphs])
     yield f"A higher score means {results[0].higher}. All rates are errors, so lower is better."
     for warning, matchers in opening.warnings(results).items():
-        yield f"Warning for {matchers}: {warning}"
+        yield f"Warning: {matchers}: {warning}"
     yield report_tables.overview(results)
     yield resampling(results[0])
-    if len(results) == 1:
-        yield from report_tables.summary(results[0], with_slices=False)
 
     evaluations = [MatcherEvaluation(result, detail_of(result._curves.by_species), None) for result in results]
     yield Figure(plots.det(evaluations), results[0].dataset)
     if any(result.overall.eer is not None and not result._curves.by_species for result in results):
         yield NO_PLOT
+    if len(results) == 1:
+        yield from report_tables.summary(results[0], with_slices=False)
 
 
 def frame_of_slices(result: MatchingResult) -> "pd.DataFrame":

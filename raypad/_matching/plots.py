@@ -17,7 +17,7 @@ from raypad._reporting.plots import Line, Pen, Plot, pen
 
 _MAX_DOTS_PER_CLASS = 600
 _NO_POINTS = np.empty((0, 2))
-_GREY_PEN = Pen("#a5adb8", dashes=())
+_GREY_PEN = Pen("#7d8794", dashes=())
 
 
 def det(evaluations: Sequence[MatcherEvaluation], axes: plots.Axes = "normal") -> Plot:

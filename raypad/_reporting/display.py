@@ -55,10 +55,13 @@ def _add_paragraph(root: Element, text: str) -> None:
 
 def _add_table(root: Element, table: ReportTable) -> None:
     def alignment(position: int) -> str:
-        return f"text-align: {'left' if position < table.text_columns else 'right'}; vertical-align: top"
+        if position < table.text_columns:
+            return "text-align: left; vertical-align: top"
+        return "text-align: right; vertical-align: top; white-space: nowrap"
 
     SubElement(SubElement(root, "p", style="margin: 1em 0 0.3em"), "b").text = table.title
-    element = SubElement(root, "table", style="margin: 0 0 0.5em; table-layout: auto")
+    scroller = SubElement(root, "div", style="overflow-x: auto")
+    element = SubElement(scroller, "table", style="margin: 0 0 0.5em; table-layout: auto")
     head = SubElement(SubElement(element, "thead"), "tr")
     for position, header in enumerate(table.headers):
         _fill_cell(SubElement(head, "th", style=alignment(position)), header, header_hint(header))

@@ -8,10 +8,20 @@ from raypad._metrics.detail import Detail, SliceDetail, Trace
 from raypad._metrics.keys import OVERALL
 from raypad._reporting import folds, formatting, notes, opening, paper_tables, plots, robustness, summaries, tables
 from raypad._reporting.display import NO_PLOT, Block, Figure
-from raypad._reporting.leaderboard import Entry, Leaderboard, clean_results, entries_of, leaderboards_of
+from raypad._reporting.leaderboard import (
+    Entry,
+    Leaderboard,
+    clean_results,
+    entries_of,
+    informative_breakdowns,
+    leaderboards_of,
+)
+from raypad._reporting.report_table import ReportTable
 from raypad._reporting.tracked_runs import result_title
 from raypad._store.runs import StoredRun
 from raypad.results import Result, Run
+
+_MOST_ROWS = 20
 
 
 def of_result(result: Result) -> Iterator[Block]:
@@ -23,12 +33,23 @@ def of_result(result: Result) -> Iterator[Block]:
         title = f"{result_title(result)} (%; lower is better, except for AUC)"
         yield replace(tables.species(entry), title=title)
         yield formatting.resampling(result)
-    if result.thresholds:
-        yield tables.thresholds(entry)
     if entry.detail.overall.pooled:
         yield det_of(entry)
     elif result.overall.pooled:
         yield NO_PLOT
+    if result.thresholds:
+        thresholds = paper_tables.without_empty_columns(tables.thresholds(entry).without_small_print())
+        yield replace(thresholds, title="Errors at each threshold (%)", note="")
+    if entry.threshold and informative_breakdowns(result.by):
+        yield _errors_by_slice(entry, entry.threshold)
+
+
+def _errors_by_slice(entry: Entry, threshold: str) -> ReportTable:
+    table = tables.errors(Leaderboard("", [entry]), entry, threshold)
+    if len(table.rows) <= _MOST_ROWS:
+        return table
+    note = f"{table.note} These are the first {_MOST_ROWS} rows of {len(table.rows):,}; to_pandas() has them all."
+    return replace(table, rows=table.rows[:_MOST_ROWS], note=note)
 
 
 def det_of(entry: Entry) -> Figure:
@@ -47,7 +68,7 @@ def of_run(run: Run) -> Iterator[Block]:
         if not gate.passed:
             yield f"Gate failed for {formatting.gate_subject(gate)}: {gate.message}"
     for warning, subjects in notes.warnings_of(clean_results(run)).items():
-        yield f"Warning for {subjects}: {warning}"
+        yield f"Warning: {subjects}: {warning}"
 
     if run.crossval:
         yield folds.fold_table(run.crossval, run.results[0].model)
@@ -55,6 +76,8 @@ def of_run(run: Run) -> Iterator[Block]:
     else:
         for leaderboard in leaderboards:
             ranking = paper_tables.ranking(leaderboard, OVERALL)
+            if len(leaderboard.entries) > 1:
+                ranking = ranking.without_intervals()
             yield ranking.table
             yield ranking.caption
             yield from robustness.tables_of(leaderboard)

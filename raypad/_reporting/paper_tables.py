@@ -51,7 +51,7 @@ def composition(leaderboard: Leaderboard) -> PaperTable:
 def perturbations(leaderboard: Leaderboard) -> list[PaperTable]:
     models = [entry.name for entry in leaderboard.scored if entry.perturbed]
     return [
-        PaperTable(_without_empty_columns(table), robustness.EXPLANATION, subject=(model,))
+        PaperTable(without_empty_columns(table), robustness.EXPLANATION, subject=(model,))
         for model, table in zip(models, robustness.tables_of(leaderboard), strict=True)
     ]
 
@@ -72,7 +72,7 @@ def ranking(leaderboard: Leaderboard, key: SliceKey) -> PaperTable:
     breakdown, value = key
     title = leaderboard.title if key == OVERALL else f"{leaderboard.title}, {breakdown} {value}"
     return PaperTable(
-        _without_empty_columns(ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2)),
+        without_empty_columns(ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2)),
         _explanation(leaderboard, key),
         subject=() if key == OVERALL else key,
         about_intervals=_about_intervals(standings) if has_intervals else "",
@@ -114,7 +114,7 @@ def _on_curve(slice_: Slice) -> dict[str, Field]:
     return fields
 
 
-def _without_empty_columns(table: ReportTable) -> ReportTable:
+def without_empty_columns(table: ReportTable) -> ReportTable:
     """The column that names the rows always stays."""
     kept = []
     for column in range(len(table.headers)):

@@ -84,6 +84,7 @@ def test_a_result_shows_its_rates_its_warnings_and_its_curves(result):
     html = result._repr_html_()
     assert f">{100 * result.overall.species['screen'].eer:.2f}<" in html
     assert result.overall.notes[0] in html
+    assert ">MEX<" in html
     assert {"all attacks", "print", "screen", "APCER (%)"} <= texts_in_plot(html)
 
 
