@@ -23,7 +23,7 @@ os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")
 # A shell's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-_SLOW_FIXTURES = {"cluster", "minio", "mlflow_server", "browser", "bubblewrap"}
+_SLOW_FIXTURES = {"cluster", "minio", "mlflow_server", "browser", "bubblewrap", "latex"}
 # These take long to start, so one process of pytest-xdist runs all the tests of each.
 _SHARED_SERVERS = ("cluster", "mlflow_server", "browser")
 _cluster_lifetime = ExitStack()
@@ -145,3 +145,9 @@ def bubblewrap():
 def micromamba():
     if not shutil.which("micromamba"):
         pytest.skip("needs micromamba on PATH, and conda-forge")
+
+
+@pytest.fixture(scope="session")
+def latex():
+    if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
+        pytest.skip("needs pdflatex and pdftotext on PATH (Debian: texlive-latex-recommended, poppler-utils)")
