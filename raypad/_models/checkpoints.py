@@ -43,9 +43,9 @@ def _load(path: Path) -> Any:
     """Scripts save their arguments and metrics too. Each class that torch does not allow gets a harmless stand-in."""
     stand_ins: list[Any] = []
     with path.open("rb") as stream:
-        is_zip = stream.read(2) == b"PK"  # Before torch 1.6, it was a bare pickle.
-    if is_zip:
-        zipfile.ZipFile(path).close()  # A file that was cut short fails here, and not with torch's RuntimeError.
+        is_bare_pickle = stream.read(1) == pickle.PROTO  # As before torch 1.6.
+    if not is_bare_pickle:
+        zipfile.ZipFile(path).close()  # Any other file fails here, and not with torch's RuntimeError.
         for name in torch.serialization.get_unsafe_globals_in_checkpoint(path):
             is_mapping = name.lower().endswith("dict")
             stand_ins.append((_MappingStandIn if is_mapping else _StandIn, name))

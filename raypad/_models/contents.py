@@ -1,4 +1,4 @@
-"""The files of a model, from a folder or a zip. Those of an untrusted model can reach nothing outside it."""
+"""The files of a model: a folder, a zip or one file. Those of an untrusted model can reach nothing outside it."""
 
 import os
 import shutil
@@ -7,15 +7,16 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from raypad._models import node_cache
 from raypad._runtime import files
 from raypad.errors import InputError
 
-CHUNK_BYTES = 32 * 2**20
+WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".pth.tar", ".ckpt", ".bin", ".pt2", ".torchscript", ".ts", ".onnx")
 _HEAD_BYTES = 2**20
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 3000  # Linux allows 4,096, with the folder that the files are copied to.
@@ -43,18 +44,29 @@ class Contents:
     """A listing of a model's files, whose sizes add up to `size` bytes.
 
     `members` maps each file's path in the model to the file itself or, for a zip, to its name in the `archive`.
+    `sha256s` has the digest of each file by that path, once they are known. A zip has one, under the empty path.
     """
 
     members: Mapping[str, files.File | str]
     size: int
     archive: files.File | None = None
+    sha256s: Mapping[str, str] = field(default_factory=dict)
 
-    def digests(self, digest: Callable[[files.File], str]) -> dict[str, str]:
-        """The digest of each file by its path. A zip has just one, under the empty path."""
+    @property
+    def listed_files(self) -> dict[str, files.File]:
+        """The members, unless they are in a zip."""
+        return {name: file for name, file in self.members.items() if isinstance(file, files.File)}
+
+    def hashed(self, digest: Callable[[files.File], str]) -> "Contents":
+        """With its `sha256s`."""
+        listed = {"": self.archive} if self.archive else self.listed_files
+        return replace(self, sha256s=dict(zip(listed, files.in_threads(digest, listed.values()), strict=True)))
+
+    def only(self, names: Collection[object]) -> "Contents":
+        """Without the other files. A zip stays whole."""
         if self.archive:
-            return {"": digest(self.archive)}
-        listed_files = {name: file for name, file in self.members.items() if isinstance(file, files.File)}
-        return dict(zip(listed_files, files.in_threads(digest, listed_files.values()), strict=True))
+            return self
+        return contents_of({name: file for name, file in self.listed_files.items() if name in names})
 
     def heads(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
         """Each name with the first megabyte of its file, one at a time."""
@@ -62,28 +74,56 @@ class Contents:
             for name, stream in self._streams(names):
                 yield name, stream.read(_HEAD_BYTES)
 
-    def copy_to(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+    def read(self, name: str, most_bytes: int | None = None) -> bytes:
         with self._reporting_damage():
-            for name, stream in self._streams(self.members):
-                target = folder / name
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with target.open("wb") as copy:
-                    shutil.copyfileobj(stream, copy, CHUNK_BYTES)
-                target.chmod(0o755)  # Object storage keeps no modes, and a model may hold programs.
+            (data,) = (stream.read(most_bytes) for _, stream in self._streams([name]))
+        return bytes(data)
+
+    def text(self, name: str, location: str, most_bytes: int = _HEAD_BYTES) -> str:
+        """`location` is the model's."""
+        return files.as_text(self.read(name, most_bytes), f"{location}/{name}")
+
+    def copy_to(self, folder: Path, *, read_only: bool = False) -> None:
+        """If the model is known to be `read_only`, a node's workers share one copy of each file that was fetched."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in self.members:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shared = {name: file for name, file in self.listed_files.items() if read_only and self._is_cached(name, file)}
+        for name, file in shared.items():
+            with node_cache.local_copy(file, self.sha256s.get(name)) as path:
+                node_cache.link_or_copy(path, folder / name)
+        with self._reporting_damage():
+            for name, stream in self._streams([name for name in self.members if name not in shared]):
+                with (folder / name).open("wb") as copy:
+                    shutil.copyfileobj(stream, copy, node_cache.CHUNK_BYTES)
+                (folder / name).chmod(0o755)  # Object storage keeps no modes, and a model may hold programs.
 
     def _streams(self, names: Collection[str]) -> Iterator[tuple[str, Any]]:
         """Open each file in turn. This stops the run if one is no longer the version that was listed."""
         if self.archive:
-            with _open_zip(self.archive) as archive:
+            with self._opened("", self.archive) as whole, _open_zip(whole, self.archive) as archive:
                 for name in names:
                     with archive.open(str(self.members[name])) as stream:
                         yield name, stream
             return
         for name in names:
             if isinstance(file := self.members[name], files.File):
-                with files.opened(file) as stream:
+                with self._opened(name, file) as stream:
                     yield name, stream
+
+    @contextmanager
+    def _opened(self, name: str, file: files.File) -> Iterator[Any]:
+        if self._is_cached(name, file):
+            with node_cache.local_copy(file, self.sha256s.get(name)) as path, path.open("rb") as stream:
+                yield stream
+        else:
+            with files.opened(file) as stream:
+                yield stream
+
+    def _is_cached(self, name: str, file: files.File) -> bool:
+        """Until the files are hashed only a little of them is read, which storage can give without the rest."""
+        is_wanted_whole = name in self.sha256s or isinstance(file, node_cache.FetchedFile)
+        return is_wanted_whole and node_cache.goes_through_cache(file)
 
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:
@@ -99,9 +139,11 @@ class _Member(NamedTuple):
 
 
 def list_contents(uri: str, *, trusted: bool) -> Contents:
-    """List the folder or zip at `uri`, and refuse one that could not safely be copied."""
+    """List the folder, zip or weights at `uri`, and refuse what could not safely be copied."""
     location = files.redacted(uri)
     archive = files.stat(uri)  # None for a folder.
+    if archive and location.lower().endswith(WEIGHTS_SUFFIXES):
+        return _weights_alone(archive, trusted=trusted)
     everything = _zip_members(archive, location, trusted=trusted) if archive else _folder_members(uri, trusted=trusted)
     members = {name: member for name, member in everything.items() if not _is_ignored(name)}
     if not members:
@@ -121,6 +163,30 @@ def list_contents(uri: str, *, trusted: bool) -> Contents:
         wrapper = os.path.commonpath([os.path.dirname(name) for name in members])
     sources = {name.removeprefix(f"{wrapper}/"): member.source for name, member in members.items()}
     return Contents(members=sources, size=size, archive=archive)
+
+
+def contents_of(listed: Mapping[str, files.File]) -> Contents:
+    return Contents(members=listed, size=sum(file.size for file in listed.values()))
+
+
+def contents_under(path: str, listed: Mapping[str, files.File], location: str) -> Contents:
+    """The folder or the file at `path` in a listing that a hub or a registry gave."""
+    folder = path.rpartition("/")[0] if path in listed else path
+    names = [name for name in listed if not path or name in (path, f"{path}.data") or name.startswith(f"{path}/")]
+    members = {name.removeprefix(f"{folder}/"): listed[name] for name in names if not _is_ignored(name)}
+    if not members:
+        raise InputError(f"There is no model.yaml or other file in {location}. Check the path.")
+    _refuse_unsafe_paths(members, location)
+    return contents_of(members)
+
+
+def _weights_alone(file: files.File, *, trusted: bool) -> Contents:
+    """torch writes the tensors of an ONNX model into a second file, beside the first."""
+    name = files.redacted(file.uri).rpartition("/")[2]
+    listed = {name: file}
+    if trusted and name.endswith(".onnx") and (tensors := files.stat(f"{file.uri}.data")):
+        listed[f"{name}.data"] = tensors
+    return contents_of(listed)
 
 
 def _is_ignored(name: str) -> bool:
@@ -152,20 +218,16 @@ def _is_too_long(name: str) -> bool:
     return len(path) > _MAX_PATH_BYTES or max(map(len, path.split(b"/"))) > _MAX_NAME_BYTES
 
 
-@contextmanager
-def _open_zip(file: files.File) -> Iterator[zipfile.ZipFile]:
-    with files.opened(file) as stream:
-        try:
-            archive = zipfile.ZipFile(stream)
-        except zipfile.BadZipFile:
-            raise InputError(f"{files.redacted(file.uri)} is neither a folder nor a whole zip file.") from None
-        with archive:
-            yield archive
+def _open_zip(stream: Any, file: files.File) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(stream)
+    except zipfile.BadZipFile:
+        raise InputError(f"{files.redacted(file.uri)} is neither a folder nor a whole zip file.") from None
 
 
 def _zip_members(file: files.File, location: str, *, trusted: bool) -> dict[str, _Member]:
     members = {}
-    with _open_zip(file) as archive:
+    with files.opened(file) as stream, _open_zip(stream, file) as archive:
         for entry in archive.infolist():
             with_slashes = entry.filename.replace("\\", "/")  # Some tools on Windows write backslashes.
             if with_slashes.endswith("/"):

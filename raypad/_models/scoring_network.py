@@ -1,11 +1,13 @@
 """A model of any torch kind as one plain module."""
 
 from functools import partial
+from pathlib import Path
 
 import torch
 
-from raypad._models.network import Forward, scores_from
+from raypad._models.network import Forward, NetworkScorer, outputs, scores_from
 from raypad._models.network_config import NetworkConfig
+from raypad._models.protocol import Profile
 
 
 class ScoringNetwork(torch.nn.Module):
@@ -23,3 +25,12 @@ class ScoringNetwork(torch.nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self._score(self.network(images).float())
+
+    def scorer(self, folder: Path, profile: Profile) -> NetworkScorer:
+        """The network must be on the profile's device."""
+        half = profile.precision == "float16"
+
+        def score(images: torch.Tensor) -> torch.Tensor:
+            return self._score(outputs(self.network, images, half=half))
+
+        return NetworkScorer(self.config, folder, profile, score)

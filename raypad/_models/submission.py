@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 from raypad._models.contents import Contents
-from raypad._models.kinds.script import ScriptConfig
 from raypad._runtime.console import some
 from raypad.errors import InputError
 
@@ -15,13 +15,13 @@ _CONDA_SECTION = re.compile(rb"^dependencies:", re.MULTILINE)
 _EVALUATION_FLAG = re.compile(rb"--evaluation(?![\w-])")
 
 
-def infer_config(contents: Contents, name: str, location: str) -> ScriptConfig:
-    """Work out which script to run, and which file lists the packages that it needs."""
+def infer_script(contents: Contents, name: str, location: str) -> dict[str, Any]:
+    """The keys that say which script to run, and which file lists its packages. None at all with no script."""
     scripts = _paths_containing(contents, (".py",), _EVALUATION_FLAG)
     if not scripts:
         scripts = _paths_ending(contents, (".py",))
     if not scripts:
-        raise InputError(f"{location} has neither a model.yaml nor a Python script. Check the path.")
+        return {}
     script = _topmost(scripts, "scripts that could take --evaluation", name, location)
 
     conda_files = _paths_named(contents, _CONDA_FILENAMES)
@@ -33,7 +33,7 @@ def infer_config(contents: Contents, name: str, location: str) -> ScriptConfig:
         environment = _topmost(conda_files, "conda files", name, location)
     elif requirements_files:
         environment = _topmost(requirements_files, "requirements files", name, location)
-    return ScriptConfig(kind="script", command=("python", f"./{script}"), environment=environment)
+    return {"kind": "script", "command": ("python", f"./{script}"), "environment": environment}
 
 
 def _topmost(paths: Collection[str], what: str, name: str, location: str) -> str:

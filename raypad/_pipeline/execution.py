@@ -112,6 +112,8 @@ class ScoredPlan:
         if resolved.reencoding and self.plan.options.reencode:
             provenance["reencoding"] = self.plan.options.reencode
         provenance["model"] = resolved.model.location
+        if resolved.model.resolved:
+            provenance["model_resolved"] = resolved.model.resolved
         provenance["model_fingerprint"] = resolved.fingerprint
         provenance["kind"] = resolved.model.config.kind
         provenance |= resolved.profile.stated()

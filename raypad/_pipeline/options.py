@@ -20,7 +20,11 @@ _Steps = Annotated[str, AfterValidator(_check_steps)]
 class ModelOptions(RunOptions, ScoringOptions):
     """What every command that scores images takes."""
 
-    model: Many[Location] = option((), "[NAME=]FOLDER", "A model of your own: a folder with model.yaml, or a glob.")
+    model: Many[Location] = option(
+        (),
+        "[NAME=]MODEL",
+        "A model of your own: a folder, a YAML file, hf://ORG/NAME, models:/NAME/VERSION, or a glob.",
+    )
     submission: Many[Location] = option((), "[NAME=]FOLDER", "A stranger's folder or zip. It always runs confined.")
     describe: Many[Location] = option((), "[NAME=]FILE", "A model.yaml to use for a submission, in place of its own.")
     out: Location = option(..., "STORE", "Where score tables and runs go: a path or a URI.")

@@ -8,6 +8,7 @@ from raypad._datasets import tables
 from raypad._images.perturbations import parse_steps
 from raypad._models.folder import Model, open_model
 from raypad._models.protocol import Profile
+from raypad._models.sources.registry import registry_address
 from raypad._pipeline.options import ModelOptions
 from raypad._pipeline.plan import Plan, skip_if_unusable
 from raypad._reduction.compare import for_development
@@ -66,7 +67,7 @@ def make_plan(
     labels = open_labels(options.labels, options._labels_reading())
     dev_labels = open_labels(options.dev_labels, options._labels_reading())
 
-    opened = _open_models(folders, store, strict=strict)
+    opened = _open_models(folders, store, registry_address(options.tracking_uri, store.uri), strict=strict)
     planner = _DatasetPlanner(options, store, cluster, was_read_before)
     datasets, bad_datasets = planner.plan_all(locations, request, labels, strict=strict)
     datasets += unlabelled
@@ -139,12 +140,21 @@ def _refuse_store_inside_input(out: str, folders: Mapping[str, _ModelFolder], lo
             raise InputError(f"--out lies inside {files.redacted(uri)}, which it would change. Put it elsewhere.")
 
 
-def _open_models(folders: Mapping[str, _ModelFolder], store: Store, *, strict: bool) -> _OpenedModels:
+def _open_models(
+    folders: Mapping[str, _ModelFolder], store: Store, tracking_uri: str | None, *, strict: bool
+) -> _OpenedModels:
     def open_one(name: str) -> Model | InputError:
         folder = folders[name]
         digest = partial(remembered_digest, store)
         try:
-            return open_model(name, folder.uri, digest, trusted=not folder.is_submission, described=folder.config_file)
+            return open_model(
+                name,
+                folder.uri,
+                digest,
+                trusted=not folder.is_submission,
+                described=folder.config_file,
+                tracking_uri=tracking_uri,
+            )
         except InputError as error:
             return error
 

@@ -1,5 +1,6 @@
-"""A training's epochs, on stderr and in MLflow as they end."""
+"""A training's epochs, on stderr and in MLflow as they end, and at last its model."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,8 +9,11 @@ from raypad._metrics.keys import AV_RANK, EER
 from raypad._models.training_record import Epoch
 from raypad._reporting.formatting import percent
 from raypad._reporting.mlflow_client import Measurement, measured_now
+from raypad._reporting.model_log import log_datasets, log_model
 from raypad._reporting.tracking import Tracker
+from raypad._runtime import files
 from raypad._runtime.console import say
+from raypad._store.plan import Dataset
 from raypad.errors import RunError
 
 
@@ -40,6 +44,18 @@ class TrainingLog:
     def finish(self, history: Sequence[Epoch], best: Epoch) -> None:
         self.update(history)
         self._log(history, best)
+
+    def add_model(self, folder: str, datasets: Sequence[Dataset], register_as: str | None) -> str | None:
+        """After `finish`. Gives the model's name in MLflow, as `--model` takes it."""
+        if self._tracker is None or self.run is None:
+            return None
+        with self._tracker.session() as session:
+            log_datasets(session, self.run, datasets)
+            logged = log_model(session, self.run, folder, register_as)
+        address = files.redacted(self._tracker.uri)
+        news = "This very model was registered before" if logged.was_registered_before else "Logged the model to MLflow"
+        say(f"{news}. Name it as: --model {shlex.quote(logged.uri)} --tracking-uri {shlex.quote(address)}")
+        return logged.uri
 
     def abandon(self) -> None:
         if self._tracker and self.run:

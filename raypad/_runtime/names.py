@@ -11,6 +11,11 @@ from raypad.errors import InputError
 
 _WILDCARD = re.compile(r"[*?]")
 _ZIP_SUFFIX = re.compile(r"\.zip$", re.IGNORECASE)
+_YAML_SUFFIX = re.compile(r"(/model)?\.ya?ml$", re.IGNORECASE)
+# The files by which Hugging Face's and MLflow's folders describe a model.
+_OTHER_MARKERS = ("config.json", "MLmodel")
+# How timm names a model on the Hugging Face hub, and the address of its page there.
+_OTHER_NAMES_OF_HUB = re.compile(r"^(hf[-_]hub:|https://huggingface\.co/(?=[^/]+/[^/]+/?$))")
 
 
 def split_name(argument: str) -> tuple[str | None, str]:
@@ -21,12 +26,27 @@ def split_name(argument: str) -> tuple[str | None, str]:
     return None, argument
 
 
+def is_in_mlflow(location: str) -> bool:
+    return location.startswith(("models:/", "runs:/"))
+
+
+def is_yaml_file(location: str) -> bool:
+    return bool(_YAML_SUFFIX.search(files.redacted(location)))
+
+
+def absolute_location(location: str) -> str:
+    """As `files.absolute`, but it may also be a model's name in MLflow or on the hub."""
+    if is_in_mlflow(location):
+        return location.rstrip("/")
+    return files.absolute(_OTHER_NAMES_OF_HUB.sub("hf://", location))
+
+
 def named(arguments: Sequence[str], *, are_files: bool = False) -> dict[str, str]:
     """Locations by name. A default name is the folder's name or file's stem, with as much path as tells it apart."""
     names_and_uris = []
     for argument in arguments:
         name, location = split_name(argument)
-        names_and_uris.append((name, files.absolute(location)))
+        names_and_uris.append((name, absolute_location(location)))
     unnamed_uris = [uri for name, uri in names_and_uris if name is None]
 
     uris = [uri for _, uri in names_and_uris]
@@ -50,8 +70,11 @@ def _default_name(uri: str, unnamed_uris: Sequence[str], *, are_files: bool) -> 
 
 
 def _last_parts(uri: str, depth: int, *, is_file: bool) -> str:
-    """The last `depth` parts of a path, without the suffix of a file or a zip."""
-    *folders, last = files.redacted(uri).split("/")[-depth:]
+    """The last `depth` parts of a path, without the suffix of a file, a zip or a model's YAML."""
+    location = files.redacted(uri)
+    if location.startswith("models:/"):
+        return location.removeprefix("models:/").replace("/", "-")
+    *folders, last = _YAML_SUFFIX.sub("", location).split("/")[-depth:]
     stem = PurePosixPath(last.removesuffix(".gz")).stem if is_file else _ZIP_SUFFIX.sub("", last)
     return "/".join([*folders, stem])
 
@@ -77,7 +100,8 @@ def unions(arguments: Sequence[str]) -> dict[str, list[str]]:
 def expanded(arguments: Sequence[str], marker: str = "") -> list[str]:
     """Replace each `[NAME=]PATTERN` that has * or ? by a NAME=LOCATION for each folder or zip that matches.
 
-    With a `marker`, a folder counts only if it holds a file of that name.
+    With a `marker`, a folder counts only if it holds a file of that name. If none does, models' YAML files and other
+    libraries' folders count.
     """
     expanded_arguments = []
     for argument in arguments:
@@ -100,6 +124,9 @@ def _usable_matches(pattern: str, marker: str, written_as: str) -> list[str]:
             usable.append(uri)
         else:
             passed_over.append(uri.split("/")[-1])
+    if marker and not usable:
+        usable = [uri for uri in files.glob(pattern) if _is_described_otherwise(uri)]
+        passed_over = [name for name in passed_over if not any(uri.endswith(f"/{name}") for uri in usable)]
     kind = f"folder with {marker} or zip" if marker else "folder or zip"
     if not usable:
         raise InputError(f"No {kind} matches {files.redacted(written_as)}. Check the pattern.")
@@ -116,6 +143,10 @@ def _is_usable(uri: str, marker: str) -> bool:
     return files.stat(uri) is None  # Only a file has a status, so this is a folder.
 
 
+def _is_described_otherwise(uri: str) -> bool:
+    return is_yaml_file(uri) or any(files.stat(f"{uri}/{name}") for name in _OTHER_MARKERS)
+
+
 def _name_of_match(uri: str, pattern: str, prefix: str | None) -> str:
     """The parts of the path that the wildcards matched, so that a name stays the same as further matches appear."""
     wildcard_positions = [position for position, part in enumerate(pattern.split("/")) if _WILDCARD.search(part)]
@@ -126,7 +157,7 @@ def _name_of_match(uri: str, pattern: str, prefix: str | None) -> str:
         matched_parts = [parts[position] for position in wildcard_positions]
     name = "-".join(part for part in [prefix, *matched_parts] if part)
     # With a colon or an equals sign in it, `split_name` would not take it for a name.
-    return _ZIP_SUFFIX.sub("", name).replace(":", "-").replace("=", "-")
+    return _YAML_SUFFIX.sub("", _ZIP_SUFFIX.sub("", name)).replace(":", "-").replace("=", "-")
 
 
 def per_model(arguments: Sequence[str], models: Sequence[str], flag: str) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -72,6 +73,9 @@ def prove(profile: Profile, model_kind: str | None = None) -> None:
     prove_decoder(profile)
     if model_kind == "onnx":
         prove_onnx_runtime(profile.device)
+    if model_kind == "transformers" and not find_spec("transformers"):
+        remedy = "Install raypad with the extra [transformers] on every node."
+        raise MachineError.on_this_node("lacks the library transformers", remedy)
 
 
 def prove_host_memory() -> None:

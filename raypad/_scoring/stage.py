@@ -13,16 +13,23 @@ from raypad._runtime.cluster import Cluster, Executor
 from raypad._runtime.console import counted, progress, say
 from raypad._runtime.nodes import this_machine
 from raypad._scoring.coordinator import ModelStatus, PoolReport, Throughput
-from raypad._scoring.executors.sizing import PoolSize, least_bundle, pool_size, workers_worth_starting
+from raypad._scoring.executors.sizing import (
+    WEIGHTS_PER_GPU_SHARE,
+    PoolSize,
+    least_bundle,
+    pool_size,
+    within_memory,
+    workers_worth_starting,
+)
 from raypad._scoring.options import ScoringOptions
 from raypad._scoring.tasks import Backlog, Task, shared_tasks, shuffled_tasks
-from raypad._scoring.worker_models import Assignment
+from raypad._scoring.trial_load import why_it_cannot_load
+from raypad._scoring.worker_models import Assignment, refusal_to_load
 from raypad._store import fingerprints
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.layout import Store
 from raypad._store.plan import Unit, UnitHead
 
-_WEIGHTS_AT_ONCE = 2 << 30
 # From this many scores on, Ray's start is a small part of a job.
 _LARGE_JOB_SCORES = 10_000
 
@@ -56,6 +63,9 @@ def score(
     missing_scores = sum(backlog.images.total() for backlog in backlogs.values())
     device = next(iter(waiting.values())).profile.device
     executor = cluster.choose_executor(options.executor, is_large=missing_scores >= _LARGE_JOB_SCORES, device=device)
+    if executor == "ray":  # A local worker finds the same faults as soon.
+        for model, reason in _unloadable(waiting, store, strict=strict).items():
+            scored[model] = scored[waiting.pop(model).clean.fingerprint] = Scored(0, ModelStatus(broken=reason))
     for turn in _turns(waiting, options.models_at_once):
         assignment = Assignment(store, turn, strict=strict, batch_size=options.batch_size, hidden=hidden)
         list(files.in_threads(partial(fingerprints.record_model, store), turn.values()))
@@ -75,6 +85,18 @@ def score(
     return scored
 
 
+def _unloadable(waiting: Mapping[str, ResolvedModel], store: Store, *, strict: bool) -> dict[str, str]:
+    """The reason for each, by fingerprint. In a `strict` run the first is refused."""
+    reasons: dict[str, str | None] = {}
+    for model in (resolved.model for resolved in waiting.values()):
+        if model.digest not in reasons:
+            reasons[model.digest] = why_it_cannot_load(model, store)
+        if strict and (reason := reasons[model.digest]):
+            raise refusal_to_load(model, reason)
+    by_fingerprint = {model: reasons[resolved.model.digest] for model, resolved in waiting.items()}
+    return {model: reason for model, reason in by_fingerprint.items() if reason}
+
+
 def _turns(waiting: Mapping[str, ResolvedModel], models_at_once: int) -> list[dict[str, ResolvedModel]]:
     """Submissions go first, so that a node that cannot confine them is found before hours are spent."""
     # A model shares a pool with its reference and its perturbations.
@@ -87,7 +109,7 @@ def _turns(waiting: Mapping[str, ResolvedModel], models_at_once: int) -> list[di
     turns = list(isolated.values())
     families = list(by_reference.values())
     sizes = [(1, family[0].model.contents.size) for family in families]
-    for positions in consecutive(sizes, (models_at_once, _WEIGHTS_AT_ONCE)):
+    for positions in consecutive(sizes, (models_at_once, WEIGHTS_PER_GPU_SHARE)):
         turns.append([resolved for position in positions for resolved in families[position]])
     return [{resolved.fingerprint: resolved for resolved in turn} for turn in turns]
 
@@ -96,7 +118,7 @@ def _run_pool(
     executor: Executor, cluster: Cluster, assignment: Assignment, tasks: Sequence[Task], options: ScoringOptions
 ) -> PoolReport:
     images = sum(job.images for task in tasks for job in task)
-    size = _size_pool(executor, cluster, assignment.first_model, options, tasks=len(tasks), images=images)
+    size = _size_pool(executor, cluster, assignment, options, tasks=len(tasks), images=images)
     with ExitStack() as stack:
         if executor == "ray":
             cluster.connect()
@@ -113,15 +135,18 @@ def _run_pool(
 
 
 def _size_pool(
-    executor: Executor, cluster: Cluster, model: ResolvedModel, options: ScoringOptions, *, tasks: int, images: int
+    executor: Executor, cluster: Cluster, assignment: Assignment, options: ScoringOptions, *, tasks: int, images: int
 ) -> PoolSize:
-    least = least_bundle(options, model)
+    model = assignment.first_model
+    least = least_bundle(options, model, assignment.weights)
     busy_workers = min(tasks, model.model.config.most_workers(confined=model.limits.confined) or tasks)
     can_grow = executor == "ray" and not cluster.is_fixed
     if can_grow:  # The pool is sized by the nodes, so one must be up.
         wanted = min(busy_workers, options.actors or workers_worth_starting(images, model))
         cluster.wait_for([least], "actor", spare=wanted - 1)
     nodes = cluster.nodes() if executor == "ray" else [this_machine()]
+    if not options.actors and not options.cpus_per_actor:
+        least = within_memory(least, nodes, assignment.weights)
     return pool_size(least, nodes, tasks=busy_workers, requested=options.actors, can_grow=can_grow)
 
 

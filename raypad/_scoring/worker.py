@@ -18,10 +18,10 @@ from raypad._scoring.runners.isolated import IsolatedModel
 from raypad._scoring.shuffled_batches import ShuffledBatches
 from raypad._scoring.tasks import Job, Task
 from raypad._scoring.unit_scores import UnitScores
-from raypad._scoring.worker_models import Assignment, WorkerModels
+from raypad._scoring.worker_models import Assignment, WorkerModels, refusal_to_load
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.score_tables import ScoreStore
-from raypad.errors import InputError, RunError
+from raypad.errors import RunError
 
 _DECODED_AT_ONCE = {"cpu": 8, "cuda": 128}
 # Lost nodes count too, so this allows for more than the one death that sends a unit to the supervisor.
@@ -188,9 +188,7 @@ class Worker:
         except StartError as error:
             model = resolved.model
             if self._assignment.strict and model.trusted:
-                message = f"The model {model.name} at {model.location} does not load. {error}"
-                if model.is_isolated:
-                    message += f"\n{error.log[-2000:]}"
-                raise InputError(message) from None
+                reason = f"{error}\n{error.log[-2000:]}" if model.is_isolated else str(error)
+                raise refusal_to_load(model, reason) from None
             news = ModelStatus(broken=str(error), logs=[error.log])
             self._coordinator.ask(Coordinator.update_status, resolved.clean.fingerprint, news)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from raypad._models import outside_modules
+from raypad._models.folder import Model
 from raypad._models.protocol import Scorer
 from raypad._scoring.runners.in_process import Engine
 from raypad._scoring.runners.isolated import IsolatedModel
@@ -14,6 +15,7 @@ from raypad._scoring.runners.workspace import Workspace
 from raypad._store.fingerprints import ResolvedModel
 from raypad._store.imported_modules import record_modules
 from raypad._store.layout import Store
+from raypad.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,16 @@ class Assignment:
     @property
     def first_model(self) -> ResolvedModel:
         return next(iter(self.models.values()))
+
+    @property
+    def weights(self) -> int:
+        """The bytes of the models that a worker holds at once. One copy of each serves all its perturbations."""
+        loaded = {resolved.clean.fingerprint: resolved.model for resolved in self.models.values()}
+        return sum(model.contents.size for model in loaded.values())
+
+
+def refusal_to_load(model: Model, reason: str) -> InputError:
+    return InputError(f"The model {model.name} at {model.location} does not load. {reason}")
 
 
 @dataclass

@@ -1,9 +1,10 @@
 import pytest
 
 from raypad._runtime.nodes import Node
-from raypad._scoring.executors.sizing import PoolSize, pool_size
+from raypad._scoring.executors.sizing import PoolSize, pool_size, within_memory
 from raypad.errors import InputError
 
+GB = 1 << 30
 CPU = {"CPU": 1}
 QUARTER_GPU = {"GPU": 0.25}
 HEAD = Node(cpus=0, gpus=0)
@@ -39,3 +40,19 @@ def test_a_pool_on_a_joined_cluster_starts_on_the_nodes_that_are_up_and_may_grow
 def test_more_actors_than_a_fixed_cluster_holds_are_refused():
     with pytest.raises(InputError, match="3 actors with 1 CPU each cannot fit: there are 2 CPU"):
         pool_size(CPU, [Node(2, 0)], tasks=100, requested=3, can_grow=False)
+
+
+@pytest.mark.parametrize(
+    ("least", "nodes", "weights", "workers", "cpus"),
+    [
+        (CPU, [Node(16, 0, memory=4 * GB)], GB // 50, 16, 1),
+        (CPU, [Node(16, 0, memory=64 * GB)], GB, 16, 1),
+        (CPU, [Node(16, 0, memory=13 * GB)], GB, 4, 4),
+        (CPU, [HEAD, Node(16, 0, memory=25 * GB), Node(8, 0, memory=64 * GB)], GB, 12, 2),
+        (CPU, [Node(16, 0, memory=2 * GB)], GB, 1, 9),
+        (QUARTER_GPU, [Node(16, 1, memory=7 * GB)], GB, 2, 6),
+    ],
+)
+def test_a_node_gets_no_more_copies_of_large_weights_than_its_memory_holds(least, nodes, weights, workers, cpus):
+    size = pool_size(within_memory(least, nodes, weights), nodes, tasks=100, requested=None, can_grow=False)
+    assert (size.most, size.cpus) == (workers, cpus)

@@ -1,8 +1,8 @@
 """`kind: timm`: a classifier by its architecture's name and its weights."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from raypad._models.protocol import Profile, Scorer
 from raypad._models.timm_import import import_timm_quickly
@@ -53,13 +53,17 @@ class TimmConfig(TorchNetworkConfig):
 
     architecture: str
 
+    def backbone_maker(self, folder: Path) -> Callable[..., Any] | None:
+        """What builds the network, if not the architecture's name."""
+        return None
+
     def load_method(self, folder: Path) -> "Method":
         from raypad._models import building
         from raypad._models.weights import load_weights
         from raypad.method import Classifier
 
         with building.without_random_weights():
-            classifier = building.build(Classifier, self)
+            classifier = building.build(Classifier, self, self.backbone_maker(folder))
         load_weights(classifier.get_submodule("network"), folder / self.weights, self.weights_prefix)
         return classifier
 

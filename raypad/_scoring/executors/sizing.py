@@ -12,6 +12,14 @@ from raypad.errors import InputError
 
 _GPUS_PER_WORKER = 0.25
 _MOST_CPUS_PER_GPU_WORKER = 4
+# The weights that a quarter of a 16 GB GPU holds beside its batches. The driver cannot ask a cluster's GPUs their size.
+WEIGHTS_PER_GPU_SHARE = 2 << 30
+
+# A worker holds Python, torch and some photos and, while a model loads, its weights twice.
+_WORKER_BYTES = 1 << 30
+_COPIES_OF_WEIGHTS = 2
+# Under this size, it is not the weights that decide how many workers a node holds.
+_LARGE_WEIGHTS = 128 << 20
 
 # About half a minute of one worker's time with a baseline model.
 _IMAGES_WORTH_A_WORKER = {"cpu": 200, "cuda": 20_000}
@@ -32,13 +40,47 @@ class PoolSize:
         return max(1, int(self.cpus))
 
 
-def least_bundle(options: ScoringOptions, model: ResolvedModel) -> Bundle:
-    """What a node must have for one worker."""
+def least_bundle(options: ScoringOptions, model: ResolvedModel, weights: int = 0) -> Bundle:
+    """What a node must have for one worker, whose models' files have `weights` bytes."""
     if model.profile.device == "cpu":
         return {"CPU": options.cpus_per_actor or 1}
     # A program of its own may take all of a GPU's memory.
-    gpus = options.gpus_per_actor or (1 if model.model.is_isolated else _GPUS_PER_WORKER)
+    gpus = options.gpus_per_actor or (1 if model.model.is_isolated else _share_of_gpu(weights))
     return {"CPU": options.cpus_per_actor, "GPU": gpus} if options.cpus_per_actor else {"GPU": gpus}
+
+
+def _share_of_gpu(weights: int) -> float:
+    """A quarter, a half or all of it."""
+    quarters = math.ceil(weights / WEIGHTS_PER_GPU_SHARE)
+    return 1 if quarters > 2 else _GPUS_PER_WORKER * max(1, quarters)
+
+
+def worker_memory(weights: int) -> int:
+    """In bytes of main memory."""
+    return _WORKER_BYTES + _COPIES_OF_WEIGHTS * weights
+
+
+def within_memory(least: Bundle, nodes: Sequence[Node], weights: int) -> Bundle:
+    """With enough of a node's cores that no more workers fit there than its memory holds. One always fits.
+
+    Claiming cores puts them to use, and holds for the like nodes that a cluster adds later.
+    """
+    if weights < _LARGE_WEIGHTS:
+        return least
+    able = [node for node in nodes if node.cpus and node.room_for(least)]
+    claims = []
+    for node in able:
+        most = max(1, int(node.memory // worker_memory(weights)))
+        if node.memory and most < node.room_for(least):
+            claims.append(_fewest_cpus(node, most))
+    if not claims:
+        return least
+    return {**least, "CPU": min(max(claims), max(int(node.cpus) for node in able))}
+
+
+def _fewest_cpus(node: Node, workers: int) -> int:
+    """That leave room for no more than this many workers."""
+    return int(node.cpus) // (workers + 1) + 1
 
 
 def workers_worth_starting(images: int, model: ResolvedModel) -> int:

@@ -56,7 +56,7 @@ class Workspace:
 
     def _unpack(self) -> None:
         try:
-            self.resolved.model.contents.copy_to(self.folder)
+            self.resolved.model.copy_to(self.folder)
         except DamagedError as error:
             raise StartError("Its files are damaged, or zipped by a method other than Deflate.", str(error)) from None
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from raypad._runtime import files
+from raypad._runtime.cache import cache_folder
 from raypad._scoring.probe import MachineError
 from raypad._scoring.sandbox.bubblewrap import Sandbox, own_python
 from raypad._scoring.sandbox.processes import Child, Scratch
@@ -48,14 +49,6 @@ class BuildError(Exception):
     def __init__(self, message: str, log: str) -> None:
         super().__init__(message)
         self.log = log
-
-
-def cache_folder() -> Path:
-    """Where this node keeps what outlasts a run."""
-    if chosen := os.environ.get("RAYPAD_CACHE"):
-        return Path(chosen).resolve()
-    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(user_cache, "raypad").resolve()
 
 
 def build(folder: Path, file: str, folder_digest: str, hidden: Sequence[str] | None) -> Path:
