@@ -90,6 +90,8 @@ def _find_files(filenames: Sequence[str], manifest_uri: str) -> list[files.File]
     folder = manifest_uri.rpartition("/")[0]
 
     def find(filename: str) -> files.File | None:
+        if "\0" in filename:  # No file has such a name, and the system would raise ValueError.
+            return None
         is_absolute = "://" in filename or filename.startswith("/")
         return files.stat(filename if is_absolute else f"{folder}/{filename}")
 
