@@ -17,9 +17,16 @@ from raypad._reporting.tracked_runs import DET_FIGURE, REPORT, THRESHOLDS
 from raypad._store.runs import StoredRun
 from raypad.results import Result, Run
 
+Reports = dict[tuple[str, str], bytes]  # by model and dataset
 
-def renderers(run: Run, details: Sequence[Detail], position: int, *, is_child: bool) -> dict[str, Callable[[], bytes]]:
-    """For the result at this position in the run, by the files' names. A run with no parent has the whole report."""
+
+def renderers(
+    run: Run, details: Sequence[Detail], position: int, *, is_child: bool, reports: Reports | None = None
+) -> dict[str, Callable[[], bytes]]:
+    """For the result at this position in the run, by the files' names. A run with no parent has the whole report.
+
+    `reports` keeps those made so far, since a model's clean and perturbed results share one.
+    """
     result = run.results[position]
     made: dict[str, Callable[[], bytes]] = {}
     if details[position].overall.pooled:
@@ -27,7 +34,7 @@ def renderers(run: Run, details: Sequence[Detail], position: int, *, is_child: b
     if result.thresholds:
         made[THRESHOLDS] = lambda: as_csv(_threshold_rows(result))
     if is_child:
-        made[REPORT] = partial(_own_report, run, details, result)
+        made[REPORT] = partial(_own_report, run, details, result, {} if reports is None else reports)
     return made
 
 
@@ -44,9 +51,11 @@ def _threshold_rows(result: Result) -> Iterator[Sequence[object]]:
         yield [name, value, rule(result, name), source, errors.apcer, errors.bpcer, errors.hter, errors.acer]
 
 
-def _own_report(run: Run, details: Sequence[Detail], result: Result) -> bytes:
+def _own_report(run: Run, details: Sequence[Detail], result: Result, reports: Reports) -> bytes:
     """The page of one model on one dataset. A copy of the whole page for each would grow with their number squared."""
     cell = (result.model, result.dataset)
+    if cell in reports:
+        return reports[cell]
     positions = [position for position, other in enumerate(run.results) if (other.model, other.dataset) == cell]
     gates = [gate for gate in run.gates if gate.model in ("", result.model) and gate.dataset in ("", result.dataset)]
     own_parts = {
@@ -58,4 +67,5 @@ def _own_report(run: Run, details: Sequence[Detail], result: Result) -> bytes:
         "crossval": None,
     }
     own_run = StoredRun(run.model_copy(update=own_parts), [details[position] for position in positions], None)
-    return page.render(leaderboards_of(entries_of([own_run])))
+    reports[cell] = page.render(leaderboards_of(entries_of([own_run])))
+    return reports[cell]

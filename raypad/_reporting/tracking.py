@@ -60,9 +60,11 @@ class Tracker:
         from raypad._reporting import result_files  # The page's libraries are slow to import.
 
         rendering = Rendering()
+        reports: result_files.Reports = {}
 
         def own_files(position: int) -> dict[str, bytes]:
-            return rendering.make(result_files.renderers(run, details, position, is_child=parent is not None))
+            renderers = result_files.renderers(run, details, position, is_child=parent is not None, reports=reports)
+            return rendering.make(renderers)
 
         self._send(tracked_runs(run, details, artifacts, parent, own_files))
         say(f"Logged to MLflow at {files.redacted(self.uri)}")

@@ -12,6 +12,7 @@ from raypad._reporting import page
 from raypad._runtime import files
 from raypad._store.layout import Store
 from raypad.metrics import MetricsConfig, metrics
+from tests.commands.test_store import days_ago
 from tests.erasure.searching import files_with
 from tests.matching.comparisons import random_comparisons
 from tests.reporting.reports import stored_run
@@ -51,7 +52,8 @@ def test_each_child_has_its_own_figure_thresholds_and_report_and_erasure_reaches
         python_model(tmp_path / name)
         models += ["--model", tmp_path / name]
     places = ("--dataset", tmp_path / "d", "--out", store)
-    results = cli("sweep", *places, *models, "--by", "subject", "--bootstrap", 0, "--json").json["results"]
+    with days_ago(31):
+        results = cli("sweep", *places, *models, "--by", "subject", "--bootstrap", 0, "--json").json["results"]
 
     def assert_each_has_its_own():
         for result, other in zip(results, results[::-1], strict=True):
@@ -67,6 +69,11 @@ def test_each_child_has_its_own_figure_thresholds_and_report_and_erasure_reaches
     assert "zelda" in logged(store)["omega on d"][1]["report.html"]
     assert cli("erase", *places, "--subject", "zelda", "--yes").code == 0
     assert files_with(["zelda"], store) == []
+    assert_each_has_its_own()
+
+    assert ".png" in logged(store)["omega on d"][1]["report.html"]
+    assert cli("store", store, "--retain-days", 30, "--prune").code == 0
+    assert files_with([".png"], store / "mlflow-artifacts") == []
     assert_each_has_its_own()
 
 

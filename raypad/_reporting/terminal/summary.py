@@ -31,7 +31,8 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
         results = [result for result in clean_results(run) if result.dataset == dataset]
         for sentences_of in (notes.of_clips, notes.of_labels):
             _show_shared(results, sentences_of, name_dataset=len(datasets) > 1)
-    show_answer(opening.answer(leaderboards))
+    answer = opening.answer(leaderboards)
+    show_answer(answer)
     if len(datasets) == 1 or verbose:
         for leaderboard in leaderboards:
             _show_leaderboard(run, leaderboard, verbose=verbose)
@@ -42,7 +43,7 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
         _show_matrices(leaderboards, verbose=verbose)
     if len(leaderboards) > len(datasets):
         terminal.line("These models were scored on different images, so they are not all ranked together.", "yellow")
-    _show_weakest(leaderboards, verbose=verbose)
+    _show_weakest(leaderboards, said=" ".join(answer.paragraphs), verbose=verbose)
 
     for leaderboard in leaderboards:
         for table in requested.thresholds(leaderboard):
@@ -106,14 +107,16 @@ def _show_matrices(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> Non
         terminal.show_table(with_direction(matrix))
 
 
-def _show_weakest(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
+def _show_weakest(leaderboards: Sequence[Leaderboard], *, said: str, verbose: bool) -> None:
+    """What the answer has `said` of a lone model is not said again."""
     several = len(leaderboards) > 1
     most_models = 1 if several else _MOST_MODELS_EXPLAINED
     sentences = []
     for leaderboard in leaderboards:
         explained = leaderboard.scored if verbose else leaderboard.scored[:most_models]
         for entry in explained:
-            if weakest := summaries.of_weakest(entry.result):
+            weakest = summaries.of_weakest(entry.result)
+            if weakest and (len(explained) > 1 or weakest not in said):
                 subject = f"{entry.name} on {leaderboard.title}" if several else entry.name
                 sentences.append(f"  {subject}, at {formatting.at_threshold(entry.threshold or '')}: {weakest}")
     if sentences:
