@@ -60,7 +60,9 @@ def log_model(session: Session, run_id: str, folder: str, register_as: str | Non
 
     client = session.client
     model = open_model(_NAME_IN_RUN, folder, content_digest)
-    tags = {_DIGEST_TAG: model.digest}
+    threshold = model.training.threshold if model.training else None
+    digest = files.fingerprint(model.digest, threshold.value if threshold else None)
+    tags = {_DIGEST_TAG: digest}
     logged = client.create_logged_model(session.experiment_id, _NAME_IN_RUN, source_run_id=run_id, tags=tags)
     with tempfile.TemporaryDirectory(prefix="raypad-") as copy:
         _write_copy(model, Path(copy), run_id, logged.model_id)
@@ -71,7 +73,7 @@ def log_model(session: Session, run_id: str, folder: str, register_as: str | Non
         return LoggedModel(f"runs:/{run_id}/{_NAME_IN_RUN}")
 
     _create_registered_model(client, register_as)
-    query = f"name = '{register_as}' AND tags.`{_DIGEST_TAG}` = '{model.digest}'"
+    query = f"name = '{register_as}' AND tags.`{_DIGEST_TAG}` = '{digest}'"
     if same := client.search_model_versions(query, order_by=["version_number DESC"]):
         return LoggedModel(f"models:/{register_as}/{same[0].version}", was_registered_before=True)
     version = client.create_model_version(
