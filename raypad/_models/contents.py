@@ -147,7 +147,8 @@ def list_contents(uri: str, *, trusted: bool) -> Contents:
     everything = _zip_members(archive, location, trusted=trusted) if archive else _folder_members(uri, trusted=trusted)
     members = {name: member for name, member in everything.items() if not _is_ignored(name)}
     if not members:
-        raise InputError(f"There is no model.yaml or other file in {location}. Check the path.")
+        hint = " A model on the Hugging Face hub is written hf://ORG/NAME." if trusted and files.is_local(uri) else ""
+        raise InputError(f"There is no model.yaml or other file in {location}. Check the path.{hint}")
 
     size = sum(member.size for member in members.values())
     is_too_large = size > _MAX_UNTRUSTED_GB * 10**9 or len(members) > _MAX_UNTRUSTED_FILES

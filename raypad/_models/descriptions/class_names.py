@@ -28,12 +28,11 @@ def classes_from(labels: Sequence[str], values: Mapping[str, Any], place: str) -
 
 
 def why_unclear(labels: Sequence[str], location: str) -> str:
-    listed = some(labels, len(labels))
     if len(labels) <= _MOST_CLASSES_OF_A_DETECTOR:
-        return f"The labels of {location} do not make clear which one is bona fide: {listed}."
+        return f"The labels of {location} do not make clear which one is bona fide: {some(labels, len(labels))}."
     return (
-        f"{location} has {len(labels):,} classes, so it looks like a general classifier and not a detector: {listed}. "
-        "`raypad train` makes a detector from your own images. To use it as it is, say which class is bona fide."
+        f"{location} has {len(labels):,} classes, such as {labels[0]!r}, so it is hardly a detector. "
+        "`raypad train` makes one from your own images. To use it as it is, say which class is bona fide."
     )
 
 
