@@ -38,7 +38,7 @@ def crop_notes(crops: Mapping[str, CropCounts]) -> list[str]:
             f"The card's corners were doubtful in {counted(total, 'image')}, so the whole frame was scored. "
             f"{_shares(doubtful, crops)}"
         )
-    if warning := _uneven_failures(crops):
+    if warning := uneven_failures(crops):
         notes.append(warning)
     return notes
 
@@ -54,7 +54,7 @@ def _name(label: str) -> str:
     return "bona fide" if label == BONA_FIDE else label
 
 
-def _uneven_failures(crops: Mapping[str, CropCounts]) -> str | None:
+def uneven_failures(crops: Mapping[str, CropCounts]) -> str | None:
     """About the attacks that differ most from bona fide: one species, or all together."""
     bona_fide = crops.get(BONA_FIDE)
     attacks = {f"{label} images": counts for label, counts in crops.items() if label != BONA_FIDE}

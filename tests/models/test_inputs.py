@@ -61,6 +61,19 @@ def test_a_network_gets_the_shape_and_the_patches_that_it_asks_for(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_single_logit_is_the_score_and_several_need_classes(tmp_path):
+    import torch
+
+    from raypad._models.network import scores_from
+
+    config = config_of(tmp_path, "kind: onnx\nhigher: bona_fide")
+    logits = torch.tensor([[2.0], [-1.5]])
+    assert scores_from(logits, config).tolist() == scores_from(logits[:, 0], config).tolist() == [2, -1.5]
+    with pytest.raises(InputError, match="2 values per image"):
+        scores_from(logits.repeat(1, 2), config)
+
+
+@pytest.mark.slow
 def test_functions_that_align_get_the_card_and_share_one_search(tmp_path, monkeypatch):
     finder = finders.named_finder(finders.DEFAULT, "cpu")
     searched = []
