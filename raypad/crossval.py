@@ -58,6 +58,7 @@ class CrossvalConfig(TrainConfig, RecordOptions, FoldRateOptions):
     bpcer: Many[Share] = option((), "RATE", "Also give APCER where BPCER is at most RATE, and fix a threshold there.")
     ap: Many[Annotated[int, Field(ge=1)]] = option((), "N", "The same for BPCER where APCER is at most 1/N.")
     max_failures: Share = option(0.01, "RATE", "Exit 3 if a fold's model fails on a larger share of its images.")
+    register_as: None = None  # A fold's model is only for measuring.
 
 
 @dataclass(frozen=True)

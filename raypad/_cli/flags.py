@@ -56,7 +56,7 @@ def _documented_fields(config_class: type[Options]) -> dict[str, FieldInfo]:
     """The fields that get a flag, in the order of the help."""
     fields = config_class.model_fields
     order = [*_LISTED_FIRST, *config_class.__annotations__, *fields]
-    return {name: fields[name] for name in order if name in fields and fields[name].description}
+    return {fields[name].alias or name: fields[name] for name in order if name in fields and fields[name].description}
 
 
 def _typed_values(flags: Mapping[str, Any], fields: Mapping[str, FieldInfo]) -> dict[str, Any]:

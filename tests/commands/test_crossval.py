@@ -10,7 +10,6 @@ from raypad._datasets.packing import digest
 from raypad._models.training_record import TrainingRecord, packed
 from raypad._reporting.tracked_runs import tracked_runs
 from raypad._store.runs import load_run
-from raypad._training.executors.local import LocalTraining
 from tests.support.commands import rates_of
 from tests.support.data import grey, write_dataset
 from tests.training.scripted import SMALL, training_record
@@ -45,6 +44,8 @@ def crossval(cli, tmp_path):
 
 @pytest.mark.slow
 def test_folds_leak_nothing_resume_and_are_summed_up(crossval, tmp_path, monkeypatch):
+    from raypad._training.executors.local import LocalTraining  # It imports torch.
+
     # The datasets have the same filenames. They share the subjects f to h, and three files under other subjects' names.
     first = cards("abcdefgh", width=20)
     second = cards("FGHijklm", width=21)

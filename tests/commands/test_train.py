@@ -5,8 +5,10 @@ import os
 
 import pytest
 
+from tests.models.scoring import opened
 from tests.support.commands import run_apart
-from tests.support.data import grey_rows, write_dataset, write_files
+from tests.support.data import grey_rows, stored_rows, write_dataset, write_files
+from tests.support.evaluating import QUICK
 from tests.training.scripted import SMALL, ScriptedMethod, separable, training_record
 
 pytestmark = pytest.mark.slow
@@ -63,6 +65,27 @@ def test_evaluate_takes_the_best_epoch_with_its_thresholds_and_its_mlflow_run(cl
     (evaluation,) = client.search_runs([experiment], "tags.raypad.status = 'ok'")
     losses = client.get_metric_history(evaluation.data.tags["raypad.training_run"], "loss")
     assert [loss.value for loss in losses] == [epoch["loss"] for epoch in record["history"]]
+
+
+def test_a_registered_model_gives_the_scores_of_its_folder(cli, train, mlflow_server, scoring_here, tmp_path):
+    from mlflow import MlflowClient
+
+    tracking = ("--tracking-uri", mlflow_server, "--experiment", "registered")
+    flags = ("--register", "trained", "--where", "subject!=p0412")
+    assert "--model models:/trained/1" in train("m", *flags, tracking=tracking).err
+    assert "registered before" in train("m", *flags, tracking=tracking).err
+
+    client = MlflowClient(mlflow_server)
+    (version,) = client.search_model_versions("name = 'trained'")
+    (logged,) = client.get_run(version.run_id).inputs.dataset_inputs
+    assert (logged.dataset.name, logged.tags[0].value) == ("d", "training")
+    models = [f"a={tmp_path / 'm'}", "b=models:/trained/1", f"c=runs:/{version.run_id}/model"]
+    places = ("--dataset", tmp_path / "d", "--out", tmp_path / "s", *(f"--model={model}" for model in models))
+    ran = cli("evaluate", *places, "--tracking-uri", mlflow_server, *QUICK)
+    by_folder, *others = (stored_rows(tmp_path / "s" / "runs" / ran.json["run"], name) for name in "abc")
+    assert others == [by_folder, by_folder]
+    assert all(result["images"]["seen_in_training"] for result in ran.json["results"])
+    assert "where" not in opened("models:/trained/1", tracking_uri=mlflow_server).training.config
 
 
 def test_an_interrupted_training_resumes_to_the_very_same_weights(train, method, tmp_path):
