@@ -19,7 +19,7 @@ def answer(results: Sequence[MatchingResult]) -> Answer:
     if not rated:
         return Answer("No matcher can be judged: that takes both genuine and impostor comparisons.")
     best, *rivals = rated
-    cost, *details = _of_cost(best)
+    cost, *details = _of_cost(best, rivals)
     others = [result.model for result in results if result.overall.eer is None]
     unrated = [f"{listed(others)} cannot be judged, for want of genuine or impostor comparisons."] if others else []
     beyond_verification = [*_of_rank_1(best, rivals), *_of_attacks(best)]
@@ -74,7 +74,7 @@ def _headline(best: MatchingResult, rivals: Sequence[MatchingResult]) -> str:
     count = 1 + len(rivals)
     verdicts = {_is_gap_real(best, rival) for rival in rivals}
     if False in verdicts:
-        doubt = "its lead could be chance"
+        doubt = "chance is not ruled out"
     elif None in verdicts:
         doubt = "its lead was not tested against chance"
     elif any(_doubts(best, rivals)):
@@ -89,7 +89,7 @@ def _of_gaps(best: MatchingResult, rivals: Sequence[MatchingResult]) -> Iterator
     yield f"The order is by EER: {', against '.join(eers)}."
     verdicts = {
         True: "is real: their intervals do not overlap",
-        False: "could be chance: their intervals overlap",
+        False: "is not sure: their intervals overlap",
         None: "was not tested, for want of intervals",
     }
     behind = [rival for rival in rivals if _eer(rival) > _eer(best)]
@@ -99,12 +99,12 @@ def _of_gaps(best: MatchingResult, rivals: Sequence[MatchingResult]) -> Iterator
     yield from _doubts(best, rivals)
 
 
-def _of_cost(result: MatchingResult) -> Iterator[str]:
+def _of_cost(result: MatchingResult, rivals: Sequence[MatchingResult]) -> Iterator[str]:
     """At the strictest limit that the impostor comparisons are enough to measure, or else at the EER."""
     overall = result.overall
     measurable = [fmr for fmr in overall.fnmr_at_fmr if overall.impostor * float(fmr) >= 1]
-    if measurable:
-        fmr = min(measurable, key=float)
+    fmr = min(measurable, key=float, default=None)
+    if fmr:
         yield (
             f"To stop {100 * (1 - float(fmr)):.10g}% of impostors, {result.model} turns away "
             f"{about(overall.fnmr_at_fmr[fmr])} of genuine attempts."
@@ -117,6 +117,8 @@ def _of_cost(result: MatchingResult) -> Iterator[str]:
     yield f"That rests on {comparisons}{likely(interval)}."
     if overall.fta:
         yield f"It leaves out the {about(overall.fta)} of attempts that gave no score."
+    if fmr and rivals and rivals[0].overall.impostor * float(fmr) >= 1:
+        yield f"To stop as many, {rivals[0].model} turns away {about(rivals[0].overall.fnmr_at_fmr[fmr])}."
 
 
 def _of_rank_1(best: MatchingResult, rivals: Sequence[MatchingResult]) -> Iterator[str]:

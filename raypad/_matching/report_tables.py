@@ -12,6 +12,10 @@ from raypad.matching_results import Identification, MatchErrors, MatchingResult,
 from raypad.results import LabelReading
 
 _EXAMPLES_PER_CLASS = 6
+_ANIMALS = (
+    "Goats match themselves worst, lambs are easiest to imitate, wolves imitate best, and the rest are sheep. "
+    "Doves are like themselves and unlike others, worms the reverse, chameleons like both and phantoms like neither."
+)
 _REFITTED = (
     "Here each slice gets thresholds of its own, refitted to its comparisons. A deployed matcher has one threshold "
     "for all, so its errors on a slice can be far higher."
@@ -20,7 +24,7 @@ _REFITTED = (
 
 def overview(results: Sequence[MatchingResult]) -> ReportTable:
     """A row of headline rates for each matcher."""
-    return _verification_table("Verification (%)", [(result.model, result.overall) for result in results])
+    return _verification_table("Verification (%)", "Matcher", [(result.model, result.overall) for result in results])
 
 
 def names(results: Sequence[MatchingResult]) -> Iterator[str]:
@@ -75,12 +79,12 @@ def details(result: MatchingResult) -> Iterator[ReportTable]:
         yield _whole_system_table(result, result.whole_system)
 
 
-def _verification_table(title: str, named_rates: Sequence[tuple[str, MatchSlice]]) -> ReportTable:
+def _verification_table(title: str, kind: str, named_rates: Sequence[tuple[str, MatchSlice]]) -> ReportTable:
     fmrs: list[str] = []
     for _, rates in named_rates:
         fmrs += [fmr for fmr in rates.fnmr_at_fmr if fmr not in fmrs]
     fnmr_headers = [f"FNMR at {fmr_title(fmr)}" for fmr in fmrs]
-    headers = ["", "genuine", "impostor", "FTA", "EER", *fnmr_headers, "transaction EER"]
+    headers = [kind, "genuine", "impostor", "FTA", "EER", *fnmr_headers, "transaction EER"]
     return ReportTable(title, headers, [_verification_row(name, rates, fmrs) for name, rates in named_rates])
 
 
@@ -101,7 +105,7 @@ def _thresholds_table(result: MatchingResult) -> ReportTable:
     for name in result.thresholds:
         errors = _error_fields(result, result.overall.at[name])
         rows.append([Field(threshold_title(name)), Field(match_rule(result, name)), *errors])
-    headers = ["", "A match is", *_error_headers(result)]
+    headers = ["Threshold", "A match is", *_error_headers(result)]
     return ReportTable(f"At each threshold (%; {conditions})", headers, rows, text_columns=2)
 
 
@@ -141,9 +145,9 @@ def _at_main_threshold(result: MatchingResult) -> str:
 
 def _breakdown_tables(result: MatchingResult) -> Iterator[ReportTable]:
     for breakdown, slices in informative_breakdowns(result.by).items():
-        yield replace(_verification_table(f"By {breakdown} (%)", list(slices.items())), note=_REFITTED)
+        yield replace(_verification_table(f"By {breakdown} (%)", breakdown, list(slices.items())), note=_REFITTED)
         if result.threshold:
-            headers = ["", *_error_headers(result)]
+            headers = [breakdown, *_error_headers(result)]
             if result.overall.attacks:
                 headers.append("IAPMR")
             rows = []
@@ -185,7 +189,8 @@ def _zoo_table(zoo: Zoo) -> ReportTable:
     for name, count in zoo.counts.items():
         examples = zoo.members.get(name, [])[:_EXAMPLES_PER_CLASS]
         rows.append([Field(name), Field(", ".join(examples)), Field(f"{count:,}")])
-    return ReportTable(f"The zoo of {zoo.users:,} users", ["", "Such as", "Users"], rows, text_columns=2)
+    headers = ["Class", "Such as", "Users"]
+    return ReportTable(f"The zoo of {zoo.users:,} users", headers, rows, text_columns=2, note=_ANIMALS)
 
 
 def _worst_users_table(result: MatchingResult, zoo: Zoo) -> ReportTable:
@@ -193,7 +198,7 @@ def _worst_users_table(result: MatchingResult, zoo: Zoo) -> ReportTable:
     for user in zoo.worst:
         rows.append([Field(user.subject), Field(f"{user.false_non_matches:,}"), Field(f"{user.false_matches:,}")])
     title = f"Users with most errors, {_at_main_threshold(result)}"
-    return ReportTable(title, ["", "False non-matches", "False matches"], rows)
+    return ReportTable(title, ["User", "False non-matches", "False matches"], rows)
 
 
 def _whole_system_table(result: MatchingResult, system: WholeSystem) -> ReportTable:
@@ -212,4 +217,4 @@ def _whole_system_table(result: MatchingResult, system: WholeSystem) -> ReportTa
         rows.append([Field("PAD rows rejected, having no score"), Field(f"{system.unscored_cards:,}")])
     pad_threshold = system.pad_threshold_infinity or system.pad_threshold
     title = f"The whole system, {_at_main_threshold(result)} and the PAD threshold {pad_threshold} (%)"
-    return ReportTable(title, ["", "Rate"], rows)
+    return ReportTable(title, ["Error", "Rate"], rows)

@@ -19,6 +19,7 @@ _APS = (20, 10)
 _ATTACKS_FOR_AV_RANK = 100
 # Below this AUC, a model is worse than a guess by more than a little.
 _REVERSED_BELOW_AUC = 0.45
+_ABOUT_EQUAL = 0.05
 _SETTINGS = {
     GIVEN: "At the setting given for it",
     DEVELOPMENT_EER: "At the setting chosen beforehand on other images",
@@ -124,15 +125,14 @@ def of_leaderboard(leaderboard: Leaderboard) -> Answer:
     if lead is None:
         return _without_rates(leaderboard)
     cost = _cost(lead.best)
-    errors = _errors_at_main_threshold(lead.best) if cost.ap or lead.best.threshold != EER else []
-    errors += _of_weakest(lead.best)
+    errors = [*_errors_at_main_threshold(lead.best), *_of_weakest(lead.best)]
     caveats = [*lead.doubts, *_of_unranked(leaderboard)]
     if lead.rivals:
         headline = _headline(lead, leaderboard.title)
-        paragraphs = [[f"{cost.sentence(lead.best.name)}.", *cost.details(), *errors], [*_of_gaps(lead), *caveats]]
+        paragraphs = [[f"{cost.sentence(lead.best.name)}.", *cost.details()], [*_of_gaps(lead), *caveats], errors]
     else:
         headline = f"{cost.sentence(lead.best.name)}."
-        paragraphs = [[*cost.details(), *errors], caveats]
+        paragraphs = [[*cost.details(), *caveats], errors]
     return Answer(headline, [" ".join(sentences) for sentences in paragraphs if sentences])
 
 
@@ -142,7 +142,7 @@ def _without_rates(leaderboard: Leaderboard) -> Answer:
     lacking = "genuine cards" if leaderboard.overall.attacks else "attacks"
     paragraphs = []
     for entry in leaderboard.scored:
-        paragraphs += _errors_at_main_threshold(entry, subject=entry.name)
+        paragraphs += _errors_at_main_threshold(entry)
     return Answer(f"{leaderboard.title} has no {lacking}, so it cannot show how good a detector is.", paragraphs)
 
 
@@ -155,7 +155,9 @@ def _headline(lead: Lead, dataset: str) -> str:
     count = 1 + len(lead.rivals)
     if lead.tied:
         return f"{_names([lead.best, *lead.tied])} tie for best on {dataset}."
-    name = f"The baseline ({lead.best.name})" if lead.best.result.baseline else lead.best.name
+    name = lead.best.name
+    if lead.best.result.baseline:
+        name = "The baseline" if name == "baseline" else f"The baseline, {name},"
     if lead.is_sure:
         return f"{name} is the {'better' if count == 2 else 'best'} of the {count} detectors on {dataset}."
     if lead.close:
@@ -227,7 +229,7 @@ def _cost(entry: Entry) -> _Cost:
     return _Cost(ap, point, turned_away, unit_of(entry.result))
 
 
-def _errors_at_main_threshold(entry: Entry, subject: str = "it") -> list[str]:
+def _errors_at_main_threshold(entry: Entry) -> list[str]:
     if entry.threshold is None:
         return []
     errors = entry.result.overall.at[entry.threshold]
@@ -238,9 +240,9 @@ def _errors_at_main_threshold(entry: Entry, subject: str = "it") -> list[str]:
         clauses.append(f"turns away {about(errors.bpcer)} of genuine cards")
     setting = _SETTINGS[entry.threshold]
     # Tied scores can keep the two errors far apart.
-    if entry.threshold == EER and abs((errors.apcer or 0) - (errors.bpcer or 0)) > 0.05:
+    if entry.threshold == EER and abs((errors.apcer or 0) - (errors.bpcer or 0)) > _ABOUT_EQUAL:
         setting = "Set so that its two kinds of error are as close as they come"
-    return [f"{setting}, {subject} {' and '.join(clauses)}."]
+    return [f"{setting}, {entry.name} {' and '.join(clauses)}."]
 
 
 def _of_weakest(entry: Entry) -> list[str]:

@@ -34,7 +34,7 @@
     return [...faults];
   },
 
-  // With each table scrolled to its end, a row's name must be in view, opaque, and on top all over.
+  // With each table scrolled to its end, a row's name must be in view, opaque, on top all over, and cut no number.
   hiddenRowNames() {
     const faults = [];
     for (const box of document.querySelectorAll(".scroll")) {
@@ -47,7 +47,8 @@
       for (const x of [left + 2, (left + right) / 2, right - 2]) {
         for (const y of [top + 12, bottom - 12]) isClear &&= name.contains(document.elementFromPoint(x, y));
       }
-      if (!isClear) faults.push(name.closest("table").ariaLabel);
+      const isCut = (cell) => cell.getBoundingClientRect().left < right - 2 && cell.getBoundingClientRect().right > right + 2;
+      if (!isClear || [...name.parentElement.cells].some((cell) => cell.colSpan === 1 && isCut(cell))) faults.push(name.closest("table").ariaLabel);
     }
     return faults;
   },

@@ -52,7 +52,7 @@ def said(*runs):
 
 def test_a_baseline_that_beats_the_first_rank_is_the_answer(run_of):
     headline, rest = said(run_of({"entry": ladder(10), "old": ladder(55)}, baseline="old"))
-    assert headline == "The baseline (old) is the better of the 2 detectors on cards."
+    assert headline == "The baseline, old, is the better of the 2 detectors on cards."
     assert "To stop 95% of attacks, old turns away 40% of genuine cards. That is 40 of 100 images." in rest
     assert "The lead over entry is real" in rest
 
@@ -187,6 +187,6 @@ def test_matchers_are_compared_with_rank_1_and_at_a_measurable_fmr(tmp_path):
         overall = result.overall.model_copy(update={"intervals": {"eer": interval}})
         return result.model_copy(update={"overall": overall})
 
-    for highest, ending in [(0.04, "is the better of the 2 matchers."), (0.06, "its lead could be chance.")]:
+    for highest, ending in [(0.04, "is the better of the 2 matchers."), (0.06, "chance is not ruled out.")]:
         compared = [with_interval(results[0], (0.05, 0.3)), with_interval(results[1], (0, highest))]
         assert matching_opening.answer(compared).headline.endswith(ending)

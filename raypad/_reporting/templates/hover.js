@@ -57,6 +57,11 @@ function readingsOf(curve, svg) {
 
 function nearestReading(svg, event) {
   const pointer = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
+  // A pixel may hold several points. Within a ring, the one that it marks is meant.
+  for (const ring of svg.querySelectorAll(".pen circle:not(.pointed)")) {
+    const [x, y, radius] = [ring.cx, ring.cy, ring.r].map((length) => length.baseVal.value);
+    if (Math.hypot(x - pointer.x, y - pointer.y) <= radius) Object.assign(pointer, { x, y });
+  }
   let nearest = null;
   for (const curve of svg.querySelectorAll("g.pen")) {
     for (const [x, y, text] of readingsOf(curve, svg)) {
