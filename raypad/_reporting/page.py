@@ -29,6 +29,7 @@ from raypad._reporting import (
 )
 from raypad._reporting.glossary import Glossary
 from raypad._reporting.leaderboard import Entry, Leaderboard
+from raypad._reporting.report_table import Field
 from raypad.results import Run
 
 if TYPE_CHECKING:  # It brings the readers of datasets and models.
@@ -130,7 +131,7 @@ def _templates() -> jinja2.Environment:
         "explained": _explained,
         "breakdown_name": formatting.breakdown_name,
         "header_hint": formatting.header_hint,
-        "heat_step": _heat_step,
+        "cell_classes": _cell_classes,
         "script_hash": _script_hash,
         "percent": formatting.percent,
         "resampling": formatting.resampling,
@@ -153,9 +154,16 @@ def _explained(context: jinja2.runtime.Context, prose: str) -> str:
     return glossary.explained(prose)
 
 
-def _heat_step(rate: float) -> int:
-    """How darkly to shade an error rate. The steps are finer at the low end, where a good detector's errors are."""
-    return min(int(_HEAT_STEPS * rate**0.5), _HEAT_STEPS - 1)
+def _cell_classes(field: Field) -> str:
+    """The steps of shading are finer at the low end, where a good detector's errors are."""
+    classes = []
+    if field.span > 1:
+        classes.append("absent")
+    if field.strong:
+        classes.append("strong")
+    if field.heat:
+        classes.append(f"heat{min(int(_HEAT_STEPS * field.heat**0.5), _HEAT_STEPS - 1)}")
+    return " ".join(classes)
 
 
 def _script_hash(script: str) -> str:
