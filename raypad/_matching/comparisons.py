@@ -177,7 +177,8 @@ def from_lists(
 
 def require_plain(request: Request) -> None:
     """Refuse to slice or select from lists, which have no columns."""
-    request.require([], "a plain list")
+    if set(request.by) - {"country"}:
+        raise InputError("--by cannot slice a plain list of scores. Give one table with a column label.")
     if request.where:
         raise InputError("--where cannot select from --genuine and --impostor. Give one table with a column label.")
 

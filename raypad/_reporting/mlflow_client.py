@@ -1,7 +1,6 @@
 """Runs as plain data, and the calls that give them to MLflow. MLflow is imported only when it is called."""
 
 import logging
-import os
 import sqlite3
 import tempfile
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from raypad._runtime import files
-from raypad.errors import RunError
+from raypad._runtime.mlflow_faults import translating_faults
 
 # A store's own MLflow.
 DATABASE_FILE = "mlflow.db"
@@ -22,7 +21,9 @@ SQLITE = "sqlite:///"
 _SERVERS = ("http://", "https://", "databricks")
 LONGEST_NAME = 250
 LONGEST_VALUE = 6000
-_LONGEST_REASON = 600
+
+# Where MLflow's database records the places of artifacts, by table.
+_LOCATION_COLUMNS = {"runs": "artifact_uri", "logged_models": "artifact_location", "model_versions": "storage_location"}
 
 
 @dataclass(frozen=True)
@@ -127,42 +128,17 @@ def send(destination: Destination, runs: Sequence[TrackedRun]) -> None:
 @contextmanager
 def open_session(destination: Destination) -> Iterator[Session]:
     """The experiment is created if need be. Whatever MLflow refuses, now or within, becomes a RunError."""
-    with _translating_faults(destination.uri):
+    with translating_faults(destination.uri):
         yield _connect(destination)
 
 
 @contextmanager
 def open_client(uri: str) -> Iterator[Any]:
     """An `MlflowClient`, with no experiment. Errors are as in `open_session`."""
-    with _translating_faults(uri):
+    with translating_faults(uri):
         from mlflow import MlflowClient
 
         yield MlflowClient(uri)
-
-
-@contextmanager
-def _translating_faults(uri: str) -> Iterator[None]:
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # Its own seven take minutes to give up.
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    try:
-        yield
-    except Exception as error:
-        if not _is_mlflows_fault(error):
-            raise
-        reason = " ".join(str(error).split())
-        message = f"MLflow at {files.redacted(uri)} failed ({files.redacted(reason)[:_LONGEST_REASON]})."
-        raise RunError(message) from None
-
-
-def _is_mlflows_fault(error: Exception) -> bool:
-    """As opposed to a bug. An ImportError is a database driver or a plugin that is not installed."""
-    from boto3.exceptions import Boto3Error
-    from mlflow import MlflowException
-    from sqlalchemy.exc import SQLAlchemyError
-
-    faults = (MlflowException, SQLAlchemyError, sqlite3.Error, Boto3Error, ImportError)
-    return isinstance(error, (*faults, *files.s3_faults()))
 
 
 def _connect(destination: Destination) -> Session:
@@ -213,11 +189,11 @@ def _follow_moved_store(database: Path, destination: Destination) -> None:
             connection.execute(
                 "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", [here, experiment]
             )
-            connection.execute(
-                "UPDATE runs SET artifact_uri = ? || substr(artifact_uri, ?) "
-                "WHERE experiment_id = ? AND instr(artifact_uri, ?) = 1",
-                [here, len(old) + 1, experiment, f"{old}/"],
-            )
+            for table, column in _LOCATION_COLUMNS.items():
+                connection.execute(
+                    f"UPDATE {table} SET {column} = ? || substr({column}, ?) WHERE instr({column}, ?) = 1",
+                    [here, len(old) + 1, f"{old}/"],
+                )
 
 
 def _open_experiment(client: Any, destination: Destination) -> Session:

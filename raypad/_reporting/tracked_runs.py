@@ -139,8 +139,8 @@ def _metrics(result: Result) -> _Values:
     yield from _of_execution(result)
     yield from _of_robustness(result.robustness)
     yield from _of_slice("", result.overall)
-    for name, threshold in result.thresholds.items():
-        yield f"at/{name}/threshold", threshold.value
+    for name, fixed in result.thresholds.items():
+        yield f"at/{name}/threshold", fixed.value
     if result.overall.pooled:
         for rate, (low, high) in result.overall.pooled.intervals.items():
             yield f"interval/{rate}/low", low
