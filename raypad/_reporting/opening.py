@@ -293,6 +293,9 @@ def _headline_of_several(leads: dict[str, Lead]) -> str:
     where = f"all {len(contested)} datasets" if len(contested) > 2 else "both datasets"
     if len(contested) < len(leads):
         where += " that have several detectors"
+    compared = [{entry.name for entry in (lead.best, *lead.rivals)} for lead in contested.values()]
+    if not set.intersection(*compared):
+        return f"No detector was scored on {where}, so each has its own best."
     winners = [{entry.name for entry in (lead.best, *lead.tied)} for lead in contested.values()]
     always = sorted(set.intersection(*winners))
     if not always:
@@ -341,15 +344,16 @@ def _of_crossval(crossval: CrossValidation, model: str) -> Answer | None:
         return None
     apcer, bpcer = (crossval.summary[rate] for rate in rates)
     kind = "kind of attack" if crossval.hold_out == "label" else crossval.hold_out
+    held_out = f"each {kind}"
+    basis = f"These are means over {len(crossval.folds)} tests"
+    if len(crossval.folds) == 1:
+        held_out = crossval.folds[0].held_out
+        basis = "This is one test"
     headline = (
-        f"Tested on each {kind} without training on it, {model} lets through {about(apcer.mean)} of attacks "
+        f"Tested on {held_out} without training on it, {model} lets through {about(apcer.mean)} of attacks "
         f"and turns away {about(bpcer.mean)} of genuine cards."
     )
     images = counted(sum(fold.test_images for fold in crossval.folds), "image")
-    basis = f"These are means over {len(crossval.folds)} tests"
-    if len(crossval.folds) == 1:
-        headline = headline.replace(f"each {kind}", crossval.folds[0].held_out, 1)
-        basis = "This is one test"
     sentences = [f"{basis}, of {images} in all, at settings chosen in training."]
     for rate, title in rates.items():
         by_fold = {fold.held_out: fold.rates[rate] for fold in crossval.folds if rate in fold.rates}

@@ -125,6 +125,9 @@ def test_several_datasets_have_one_best_only_if_each_says_so(run_of):
     assert said(first, turned)[0] == "No one detector does best on both datasets."
     assert said(first, untested)[0].endswith("but its lead is sure on 1 of them.")
 
+    strangers = on_dataset(run_of({"c": ladder(10), "d": ladder(55)}, bootstrap=0), "other")
+    assert said(first, strangers)[0].startswith("No detector was scored on both datasets")
+
     only_a = [
         first.model_copy(update={"results": first.results[:1]}),
         turned.model_copy(update={"results": turned.results[1:]}),
