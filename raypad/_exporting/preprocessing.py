@@ -56,7 +56,7 @@ def _straightening(shape: InputShape) -> str:
     return (
         f"Straighten the card. {sides} Let k be the least of 1, {2 * side} / min(W, H) and {6 * side} / max(W, H). "
         "Cut out the corners' bounding box, rounded outwards, with 2 more pixels all round where the photo has them. "
-        "Scale that by k, to the nearest pixel, with Pillow's bilinear filter. Warp it in perspective, bilinear and "
+        "Scale that by k, to the nearest pixel, bilinear with antialiasing. Warp it in perspective, bilinear and "
         "with black outside, so that the corners become the outer corners of a picture ceil(kW) wide and ceil(kH) high."
     )
 
@@ -73,13 +73,23 @@ def _resizing(shape: InputShape, subject: str) -> str:
         if shape.keep_proportions:
             target = f"in proportion until it just covers {width} pixels wide by {height} high, to the nearest pixel"
 
-    if shape.antialias or shape.interpolation not in _OPENCV_FILTERS:
-        how = f"as Pillow's `Image.resize` does with `Resampling.{shape.interpolation.upper()}`"
-        warning = "OpenCV's `resize` and most phones' filter differently, and give other scores."
-    else:
-        how = f"as OpenCV's `resize` does with `{_OPENCV_FILTERS[shape.interpolation]}`"
-        warning = "Pillow antialiases, and gives other scores."
-    return f"Resize {subject} {target}, {how}. {warning}"
+    return f"Resize {subject} {target}. {_filter(shape)}"
+
+
+def _filter(shape: InputShape) -> str:
+    pillow = f"Pillow's `Image.resize` with `Resampling.{shape.interpolation.upper()}`"
+    if shape.interpolation not in _OPENCV_FILTERS:
+        return f"The filter is that of {pillow}, to within a grey level."
+    exact = f'`torch.nn.functional.interpolate(mode="{shape.interpolation}", antialias={shape.antialias})` of the bytes'
+    if shape.antialias:
+        return (
+            f"raypad uses {exact}. {pillow} is within about a grey level of that. A filter that does not antialias, "
+            "such as OpenCV's `resize`, gives very different scores."
+        )
+    return (
+        f"raypad uses {exact}. OpenCV's `resize` with `{_OPENCV_FILTERS[shape.interpolation]}` is within about a grey "
+        "level of that. Pillow antialiases, and so gives other scores."
+    )
 
 
 def _cropping(shape: InputShape) -> str:
