@@ -39,7 +39,7 @@ def export(config: ExportConfig) -> Exported:
     """The folder is written even if the check fails, and then says so."""
     out = files.output(config.out)
     ((name, uri),) = named([config.model]).items()
-    model = open_model(name, uri, content_digest)
+    model = open_model(name, uri, content_digest, tracking_uri=config.tracking_uri)
     converting.require_exportable(model)
     _require_free(out, model)
     dataset = find_photos(config.dataset, config._renames()).dataset if config.dataset else None
@@ -48,7 +48,7 @@ def export(config: ExportConfig) -> Exported:
         source = scratch.path / "source"
         draft = scratch.path / "export"
         say(f"Converting {model.name} to ONNX")
-        model.contents.copy_to(source)
+        model.copy_to(source)
         own_scorer = converting.load(model.config, source, f"The model {model.location}")
         onnx_config = converting.convert(model, source, draft)
         exported_scorer = converting.load(onnx_config, draft, f"The ONNX graph that was made of {model.location}")

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from raypad._models.folder import Model
+from raypad._models.kinds.mlflow import MlflowConfig
 from raypad._models.kinds.onnx import OnnxConfig
 from raypad._models.network_config import NetworkConfig
 from raypad._models.protocol import ModelConfig, Profile, Scorer
@@ -24,9 +25,12 @@ _MOST_BYTES = 2**31  # What one file of protocol buffers can hold.
 
 
 def require_exportable(model: Model) -> None:
-    if not isinstance(model.config, TorchConfig | OnnxConfig):
+    config = model.config
+    is_function = isinstance(config, MlflowConfig) and config.flavor == "python_function"
+    if is_function or not isinstance(config, TorchConfig | OnnxConfig):
+        kind = "a python_function of MLflow" if is_function else f"of kind {config.kind}"
         raise InputError(
-            f"{model.location} is of kind {model.config.kind}, which cannot be exported: raypad sees only its scores, "
+            f"{model.location} is {kind}, which cannot be exported: raypad sees only its scores, "
             "and not its network. Save that network as ONNX or TorchScript, and export a model of that kind."
         )
     if missing := [library for library in _LIBRARIES if not find_spec(library)]:
@@ -55,7 +59,7 @@ def _graph_of(model: Model, folder: Path) -> tuple[NetworkConfig, bytes]:
     if isinstance(model.config, OnnxConfig):
         from raypad._exporting import from_onnx
 
-        return model.config, from_onnx.graph_of(model.config, folder, model.location)
+        return model.config, from_onnx.graph_of(model.config, folder)
 
     from raypad._exporting import from_torch
 

@@ -8,9 +8,9 @@ import onnx
 from onnx import TensorProto, compose, helper, numpy_helper
 
 from raypad._datasets.labels import is_bona_fide
-from raypad._exporting.interface import BATCH, INPUT, OUTPUT, input_shape
+from raypad._exporting import batches
+from raypad._exporting.interface import INPUT, OUTPUT, input_shape
 from raypad._models.kinds.onnx import OnnxConfig
-from raypad.errors import InputError
 
 _AXES_ARE_INPUTS_FROM_OPSET = 18
 
@@ -34,34 +34,22 @@ class _Nodes:
         return name
 
 
-def graph_of(config: OnnxConfig, folder: Path, location: str) -> bytes:
+def graph_of(config: OnnxConfig, folder: Path) -> bytes:
     model = compose.add_prefix(onnx.load(folder / config.weights), "network/")
     graph = model.graph
     weights = {tensor.name for tensor in graph.initializer}
     (network_input,) = (value for value in graph.input if value.name not in weights)
-    dimensions = network_input.type.tensor_type.shape.dim
-    if dimensions and dimensions[0].dim_value > 0:
-        raise InputError(
-            f"{config.weights} in {location} takes batches of exactly {dimensions[0].dim_value}, which cannot be "
-            "changed now. Export the torch model that it was made from, or make it again with a free batch size."
-        )
 
     added = _Nodes()
     _add_normalisation(added, config, network_input)
     added.nodes += graph.node
     opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
     _add_score(added, config, graph.output[0].name, opset)
-    wrapped = helper.make_graph(
-        added.nodes,
-        graph.name,
-        inputs=[helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [BATCH, *input_shape(config)])],
-        outputs=[helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [BATCH])],
-        initializer=[*graph.initializer, *added.constants],
-        sparse_initializer=graph.sparse_initializer,
-    )
-    model.graph.CopyFrom(wrapped)
+    shape = input_shape(config)
+    model.graph.CopyFrom(batches.from_bytes_to_scores(added.nodes, [*graph.initializer, *added.constants], shape))
     model.ir_version = max(model.ir_version, 4)  # Before that, each weight had to be listed as an input too.
-    return model.SerializeToString()
+    wrapped = model.SerializeToString()
+    return wrapped if batches.is_free(wrapped, shape) else batches.one_at_a_time(wrapped, shape)
 
 
 def _add_normalisation(added: _Nodes, config: OnnxConfig, network_input: onnx.ValueInfoProto) -> None:

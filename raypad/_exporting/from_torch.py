@@ -4,7 +4,7 @@ import io
 import logging
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from raypad._exporting import batches
 from raypad._exporting.interface import BATCH, INPUT, OPSET, OUTPUT, input_shape
 from raypad._models.network_config import NetworkConfig
 from raypad._scoring.runners.attempts import one_line
@@ -47,10 +48,17 @@ class _PortableOperations(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         replacements: dict[Any, Callable[..., Any]] = {
             torch.Tensor.double: torch.Tensor.float,  # Runtimes for phones and GPUs have no float64.
+            torch.Tensor.unflatten: _unflatten,
             functional.logsigmoid: _log_sigmoid,
             functional.adaptive_max_pool2d: _adaptive_max_pool,
         }
         return replacements.get(function, function)(*args, **(kwargs or {}))
+
+
+def _unflatten(tensor: torch.Tensor, dim: int, sizes: Sequence[int]) -> torch.Tensor:
+    """Tracing would fix every axis of the result, the batch included."""
+    dim %= tensor.ndim
+    return tensor.reshape(*tensor.shape[:dim], *sizes, *tensor.shape[dim + 1 :])
 
 
 def _log_sigmoid(logits: torch.Tensor) -> torch.Tensor:
@@ -81,12 +89,11 @@ def graph_of(network: torch.nn.Module, config: NetworkConfig, location: str) -> 
     Tracing is many times as quick as `torch.export`, and only it can read TorchScript. It knows fewer operations.
     """
     module = _FromBytes(network, config)
-    example = torch.zeros(_EXAMPLE_IMAGES, *input_shape(config), dtype=torch.uint8)
     complaints = []
     for exporter in (_by_tracing, _by_torch_export):
         try:
             with _quietly(), torch.no_grad():
-                return exporter(module, example)
+                return _for_any_batch(exporter, module, input_shape(config))
         except Exception as error:  # The network's own code runs here too.
             complaints.append(one_line(error.__cause__ or error))
     raise InputError(
@@ -95,7 +102,20 @@ def graph_of(network: torch.nn.Module, config: NetworkConfig, location: str) -> 
     )
 
 
+def _for_any_batch(
+    exporter: Callable[[torch.nn.Module, torch.Tensor], bytes], module: torch.nn.Module, shape: tuple[int, int, int]
+) -> bytes:
+    """A network's code, or the file that it was saved in, may fix the size of its batch."""
+    example = torch.zeros(_EXAMPLE_IMAGES, *shape, dtype=torch.uint8)
+    graph = exporter(module, example)
+    if batches.is_free(graph, shape):
+        return graph
+    return batches.one_at_a_time(exporter(module, example[:1]), shape)
+
+
 def _by_tracing(module: torch.nn.Module, example: torch.Tensor) -> bytes:
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        module = torch.jit.trace(module, example, check_trace=False)  # The exporter takes TorchScript only as a whole.
     buffer = io.BytesIO()
     torch.onnx.export(
         module,
@@ -117,10 +137,13 @@ def _by_torch_export(module: torch.nn.Module, example: torch.Tensor) -> bytes:
         dynamo=True,
         input_names=[INPUT],
         output_names=[OUTPUT],
-        dynamic_shapes=({0: torch.export.Dim(BATCH)},),
+        dynamic_shapes=({0: torch.export.Dim.AUTO},),
         opset_version=OPSET,
         verbose=False,
     )
+    batch_axis = program.model.graph.inputs[0].shape[0]
+    if not isinstance(batch_axis, int):
+        program.rename_axes({batch_axis: BATCH})
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # They hold stack traces, with this machine's paths.
     return bytes(program.model_proto.SerializeToString())

@@ -69,7 +69,7 @@ def read_export_record(contents: Contents) -> Exported | None:
     """None unless `raypad export` made the model."""
     if FILE not in contents.members:
         return None
-    return _parsed(dict(contents.heads([FILE]))[FILE])
+    return _parsed(contents.read(FILE))
 
 
 def is_export(folder: str) -> bool:

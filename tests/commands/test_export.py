@@ -107,7 +107,7 @@ def test_a_method_is_exported_with_its_own_score_and_its_patches(exported, tmp_p
             patches = 4
 
             def forward(self, images):
-                return functional.adaptive_max_pool2d(images, (7, 3)).flatten(1)
+                return functional.adaptive_max_pool2d(images, (7, 3)).unflatten(1, (-1, 1)).flatten(1)
 
             def score(self, outputs):
                 return functional.logsigmoid(100 * outputs.double() - 500).mean(dim=1)
@@ -119,6 +119,20 @@ def test_a_method_is_exported_with_its_own_score_and_its_patches(exported, tmp_p
     assert record["check"]["passed"], record["check"]
     assert record["input_shape"] == ["batch", 80, 16, 3]
     assert "at 1/3, 2/3 of the photo's width and height" in record["preprocessing"][-2]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_network_that_was_saved_for_one_image_gets_a_free_batch_size(exported, tmp_path):
+    import torch
+
+    (tmp_path / "m").mkdir()
+    traced = torch.jit.trace(lambda images: images.reshape(1, 192).mean(dim=1), torch.zeros(1, 3, 8, 8))
+    traced.save(str(tmp_path / "m" / "model.pt"))
+    description = "kind: torchscript\nsize: 8\nhigher: attack\nmean: [0, 0, 0]\nstd: [1, 1, 1]"
+    write_files(tmp_path / "m", {"model.yaml": description})
+    assert exported("--count", 4).json["check"]["passed"]
+    greys = [np.full((8, 8, 3), level, np.uint8) for level in (0, 51, 255)]
+    assert run_graph(tmp_path / "x", greys) == pytest.approx([0, 0.2, 1])
 
 
 def test_the_stated_straightening_is_what_raypad_does():
@@ -151,9 +165,9 @@ def test_the_stated_straightening_is_what_raypad_does():
     assert np.abs(made.pixels.permute(1, 2, 0).numpy() - expected).max() <= 2
 
 
-@pytest.mark.parametrize("opset", [13, 18])
-def test_an_onnx_model_gets_its_normalisation_and_its_score_put_inside(exported, tmp_path, opset):
-    level_model(tmp_path / "m", opset=opset)
+@pytest.mark.parametrize(("opset", "batch"), [(13, "n"), (18, "n"), (11, 1)])
+def test_an_onnx_model_gets_its_normalisation_and_its_score_put_inside(exported, tmp_path, opset, batch):
+    level_model(tmp_path / "m", opset=opset, batch=batch)
     assert exported("--count", 4).json["check"]["passed"]
     white_and_black = [np.full((8, 8, 3), level, np.uint8) for level in (255, 0)]
     expected = [np.logaddexp(2, 4) + 2, np.logaddexp(-2, -4) - 2]
@@ -242,11 +256,9 @@ def test_a_wrong_graph_fails_the_check_and_says_so_wherever_it_goes(
 
 def test_what_cannot_be_exported_is_refused_and_nothing_is_written(exported, tmp_path):
     level_model(tmp_path / "m")
-    level_model(tmp_path / "fixed", batch=1)
     python_model(tmp_path / "function")
     write_dataset(tmp_path / "attacks", grey_rows(4, labels=["print"]))
     assert exported(model="function").refused("kind python, which cannot be exported")
-    assert exported(model="fixed").refused("batches of exactly 1")
     assert exported(out="m").refused("inside")
     assert exported(out="function").refused("is no export")
     assert exported("--bpcer", "1%").refused("must be chosen on labelled images")
