@@ -1,158 +1,142 @@
-"""How often the card is found: python -m benchmarks.alignment [PHOTO ...] [--finder FILE]
+"""How often the card is found: python -m benchmarks.alignment [DLC_FOLDER] [--finder NAME|FILE]...
 
-Specimens are drawn on several backgrounds. A card counts as found if the intersection over union (IoU) of the detected
-outline and the true one is at least 0.9. The detector by edges was tuned on `desk`, `tiles` and `papers`, so keep the
-other backgrounds out of any tuning.
+A crop is right if the intersection over union (IoU) of its outline and the true one is at least 0.9. A doubtful finder
+falls back to the whole frame, and that is not right. The shipped finder was trained on the five types of document of
+`python -m benchmarks.finder_weights`, so measure that command's earlier stages, on the types that they left out.
 """
 
 import argparse
 import json
 import time
-from collections.abc import Callable, Sequence
-from itertools import cycle, product
+from collections.abc import Iterable, Iterator
+from itertools import cycle, islice, product
 from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
-from numpy.random import Generator
-from PIL import Image, ImageDraw
+import torch
 
+from benchmarks.card_photos import CardPhoto, read_photos
+from benchmarks.surfaces import Surface, keyboard, papers, photographs, planks, tiles
 from raypad._datasets.synthetic.camera import desk
-from raypad._datasets.synthetic.cards import COUNTRIES, as_image, colour
+from raypad._datasets.synthetic.cards import COUNTRIES
 from raypad._datasets.synthetic.scenes import LABELS, specimen
-from raypad._images.aligning import corners
+from raypad._images import finders
+from raypad._images.aligning import cut_of, find_cards
 from raypad._images.decode import decode
-from raypad._images.geometry import iou
-from raypad._images.learned_finder import Finder
+from raypad._images.geometry import homography, iou, rectangle
+from raypad._images.network_finder import finder_of
 from raypad._images.samples import ImageSample
 from raypad._models.weights import read_weights
-
-Surface = Callable[[Generator, tuple[int, int]], Image.Image]
 
 GOOD_IOU = 0.9
 
 
-def tiles(random: Generator, size: tuple[int, int]) -> Image.Image:
-    """A turned chequerboard, which is full of long straight edges."""
-    width, height = size
-    tile_side = random.uniform(40, 140)
-    angle = random.uniform(0, np.pi)
-    y, x = np.indices((height, width)) / tile_side
-    column = np.floor(x * np.cos(angle) + y * np.sin(angle))
-    row = np.floor(y * np.cos(angle) - x * np.sin(angle))
-    is_odd = (column + row) % 2 == 1
-    return as_image(np.where(is_odd[..., None], colour(random, 20, 230), colour(random, 20, 230)))
+class Outcome(NamedTuple):
+    """`overlap` is the IoU of what a model would be shown. `is_sure` means that the finder chose that."""
+
+    overlap: float
+    is_sure: bool
+    is_upright: bool
+    cpu_seconds: float
 
 
-def papers(random: Generator, size: tuple[int, int]) -> Image.Image:
-    """Overlapping ruled sheets, some nearly as light as a card."""
-    image = Image.new("RGB", size, colour(random, 40, 160))
-    for _ in range(int(random.integers(3, 7))):
-        sheet = _ruled_sheet(random).rotate(random.uniform(0, 180), Image.Resampling.BICUBIC, expand=True)
-        corner = random.uniform(-0.3, 0.8, 2) * size
-        left, top = corner.astype(int).tolist()
-        image.paste(sheet, (left, top), mask=sheet)
-    return image
+def outcome_of(photo: CardPhoto, finder: finders.CardFinder) -> Outcome:
+    started = time.process_time()
+    [detection] = find_cards([ImageSample(b"", pixels=photo.pixels)], finder)
+    cpu_seconds = time.process_time() - started
+    height, width = photo.pixels.shape[:2]
+    shown = cut_of(detection, width, height).quad
+    if shown is None:
+        shown = rectangle(width, height)
+    nearest_corner = np.linalg.norm(photo.quad - shown[0], axis=1).argmin()
+    is_sure = detection.quad is not None and not detection.is_doubtful
+    return Outcome(iou(shown, photo.quad), is_sure, nearest_corner == 0, cpu_seconds)
 
 
-def _ruled_sheet(random: Generator) -> Image.Image:
-    width, height = random.integers(150, 500, 2).tolist()
-    sheet = Image.new("RGBA", (width, height), colour(random, 150, 256))
-    draw = ImageDraw.Draw(sheet)
-    for y in range(20, height, 18):
-        line_end = random.uniform(0.4, 0.9) * width
-        draw.line((15, y, line_end, y), fill=(70, 70, 90), width=2)
-    return sheet
+def drawn(surface: Surface, scenes: int) -> Iterator[CardPhoto]:
+    for subject, (label, country) in enumerate(islice(cycle(product(LABELS, COUNTRIES)), scenes)):
+        image, quad = specimen(country, subject, label, surface=surface)
+        yield CardPhoto(np.array(image), quad, country)
 
 
-def keyboard(random: Generator, size: tuple[int, int]) -> Image.Image:
-    """Staggered rows of lettered keys, which are rounded rectangles as a card is."""
-    width, height = size
-    side = 2 * max(size)  # It still fills the photo once it is turned.
-    pitch = int(random.integers(50, 110))
-    key_side = 0.85 * pitch
-    key_colour = colour(random, 20, 240)
-    image = Image.new("RGB", (side, side), colour(random, 10, 200))
-    draw = ImageDraw.Draw(image)
-    for y in range(0, side, pitch):
-        stagger = int(random.integers(pitch))
-        for x in range(-stagger, side, pitch):
-            letter = chr(int(random.integers(ord("A"), ord("Z") + 1)))
-            draw.rounded_rectangle((x, y, x + key_side, y + key_side), radius=7, fill=key_colour)
-            draw.text((x + 12, y + 8), letter, fill="grey", font_size=pitch / 3)
-    turned = image.rotate(random.uniform(-40, 40), Image.Resampling.BILINEAR)
-    left = (side - width) // 2
-    top = (side - height) // 2
-    return turned.crop((left, top, left + width, top + height))
+def measure(surface: Surface, scenes: int) -> tuple[np.ndarray, float]:
+    """Each drawn scene's IoU by the edge finder, and its seconds per scene."""
+    outcomes = [outcome_of(photo, finders.named_finder(finders.EDGES)) for photo in drawn(surface, scenes)]
+    return np.array([each.overlap for each in outcomes]), float(np.mean([each.cpu_seconds for each in outcomes]))
 
 
-def planks(random: Generator, size: tuple[int, int]) -> Image.Image:
-    """Boards of differing shades, strewn with the desk's clutter."""
-    width, height = size
-    y, x = np.indices((height, width))
-    angle = random.uniform(0, np.pi)
-    plank_width = random.uniform(70, 200)
-    shades = random.uniform(0.6, 1.5, 60)
-    # Across the planks, counted in planks from one that is well outside the photo.
-    position = (x * np.cos(angle) + y * np.sin(angle)) / plank_width + 20
-    is_gap = position % 1 < 0.05
-    shade = shades[position.astype(int)] * np.where(is_gap, 0.4, 1)
-    return as_image(np.asarray(desk(random, size)) * shade[..., None])
+def turned(photo: CardPhoto, quarters: int) -> CardPhoto:
+    """Anticlockwise."""
+    for _ in range(quarters):
+        x, y = photo.quad.T
+        quad = np.column_stack([y, photo.pixels.shape[1] - x])
+        photo = CardPhoto(np.rot90(photo.pixels).copy(), quad, photo.design)
+    return photo
 
 
-def photographs(paths: Sequence[str]) -> Surface:
-    """Backgrounds that are cut from real photos."""
-
-    def surface(random: Generator, size: tuple[int, int]) -> Image.Image:
-        image = Image.open(random.choice(paths)).convert("RGB")
-        left, top = random.uniform(0.1, 0.3, 2) * image.size
-        return image.resize(size, box=(left, top, left + 0.6 * image.width, top + 0.45 * image.height))
-
-    return surface
+def cropped(photo: CardPhoto) -> CardPhoto:
+    """The card alone, as if it had been cropped already."""
+    top, right, _, _ = np.linalg.norm(np.roll(photo.quad, -1, axis=0) - photo.quad, axis=1)
+    size = (round(top), round(right))
+    matrix = homography(photo.quad - 0.5, rectangle(*size) - 0.5)
+    return CardPhoto(cv2.warpPerspective(photo.pixels, matrix, size), rectangle(*size), photo.design)
 
 
-def measure(surface: Surface, scenes: int, finder: Finder | None = None) -> tuple[np.ndarray, float]:
-    """Each scene's IoU, and the seconds per scene that finding the card took."""
-    countries_and_labels = cycle([(country, label) for label, country in product(LABELS, COUNTRIES)])
-    ious = []
-    seconds = 0.0
-    for subject in range(scenes):
-        country, label = next(countries_and_labels)
-        image, true_quad = specimen(country, subject, label, surface=surface)
-        sample = ImageSample(b"", pixels=np.array(image))
-        started = time.perf_counter()
-        detected_quad = corners(sample, finder)
-        seconds += time.perf_counter() - started
-        ious.append(iou(detected_quad, true_quad))
-    return np.array(ious), seconds / scenes
+def report(title: str, photos: Iterable[CardPhoto], compared: dict[str, finders.CardFinder]) -> None:
+    """The finders take turns photo by photo, so that a busy machine slows them alike."""
+    by_photo = [[outcome_of(photo, finder) for finder in compared.values()] for photo in photos]
+    for name, outcomes in zip(compared, zip(*by_photo, strict=True), strict=True):
+        overlaps, is_sure, is_upright, cpu_seconds = (np.array(column) for column in zip(*outcomes, strict=True))
+        is_right = overlaps >= GOOD_IOU
+        print(
+            f"{title}, by {name}: {is_right.sum()} of {len(outcomes)} right ({is_right.mean():.1%}), "
+            f"{(is_right & is_upright).sum()} of those upright, {(is_sure & ~is_right).sum()} sure but wrong, "
+            f"median IoU {np.median(overlaps):.3f}, {1000 * cpu_seconds.mean():.0f} ms each",
+            flush=True,
+        )
 
 
-def measure_real(frame: Path, annotation: Path, finder: Finder | None) -> float:
-    """The IoU on one frame of MIDV-500."""
-    true_quad = np.array(json.loads(annotation.read_bytes())["quad"])
-    sample = ImageSample(b"", pixels=decode(frame.read_bytes()))
-    return iou(corners(sample, finder), true_quad)
+def load_finder(name_or_file: str) -> finders.CardFinder:
+    if name_or_file in finders.NAMES:
+        return finders.named_finder(name_or_file)
+    return finder_of(read_weights(Path(name_or_file)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", nargs="*", help="real photographs to use as backgrounds too")
-    parser.add_argument("--scenes", type=int, default=300)
-    parser.add_argument("--finder", type=Path, help="a finder.safetensors, in place of the detector by edges")
-    parser.add_argument("--real", type=Path, nargs=2, help="a frame of MIDV-500 and its JSON file")
+    parser.add_argument("photos", type=Path, nargs="?", help="a folder whose manifest.csv has filename, document, quad")
+    parser.add_argument("--finder", action="append", help="a name or a file; by default, all that have a name")
+    parser.add_argument("--document", action="append", help="only this type")
+    parser.add_argument("--variants", action="store_true", help="the real photos turned, and already cropped, too")
+    parser.add_argument("--midv", type=Path, nargs=2, help="a frame of MIDV-500 and its JSON file")
+    parser.add_argument("--scenes", type=int, default=0, help="how many drawn scenes to make on each background")
+    parser.add_argument("--backgrounds", nargs="+", help="real photographs to draw scenes on too")
     arguments = parser.parse_args()
-    finder = Finder(read_weights(arguments.finder)) if arguments.finder else None
-    if arguments.real:
-        frame, annotation = arguments.real
-        print(f"the real photo: IoU {measure_real(frame, annotation, finder):.3f}")
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    compared = {Path(name).stem: load_finder(name) for name in arguments.finder or finders.NAMES}
 
-    surfaces = {surface.__name__: surface for surface in (desk, tiles, papers, keyboard, planks)}
     if arguments.photos:
-        surfaces["photographs"] = photographs(arguments.photos)
-    for name, surface in surfaces.items():
-        ious, seconds = measure(surface, arguments.scenes, finder)
-        good_share = np.mean(ious >= GOOD_IOU)
-        missed_share = np.mean(ious == 0)
-        print(f"{name}: {good_share:.1%} at IoU {GOOD_IOU}, {missed_share:.1%} not found, {1000 * seconds:.0f} ms each")
+        photos = read_photos(arguments.photos)
+        designs = arguments.document or sorted({photo.design for photo in photos})
+        photos = [photo for photo in photos if photo.design in designs]
+        for design in designs:
+            report(design, [photo for photo in photos if photo.design == design], compared)
+        if arguments.variants:
+            report("turned", (turned(photo, 1 + index % 3) for index, photo in enumerate(photos)), compared)
+            report("already cropped", map(cropped, photos), compared)
+    if arguments.midv:
+        frame, annotation = arguments.midv
+        quad = np.array(json.loads(annotation.read_bytes())["quad"], float)
+        report("MIDV-500", [CardPhoto(decode(frame.read_bytes()), quad, "midv")], compared)
+    if arguments.scenes:
+        surfaces = {surface.__name__: surface for surface in (desk, tiles, papers, keyboard, planks)}
+        if arguments.backgrounds:
+            surfaces["photographs"] = photographs(arguments.backgrounds)
+        for name, surface in surfaces.items():
+            report(name, drawn(surface, arguments.scenes), compared)
 
 
 if __name__ == "__main__":

@@ -76,10 +76,10 @@ def _load_finder(name_or_file: str) -> CardFinder:
     if name_or_file in finders.NAMES:
         return finders.named_finder(name_or_file)
 
-    from raypad._images.learned_finder import Finder
+    from raypad._images.network_finder import finder_of
     from raypad._training.weights import read_finder
 
-    return Finder(read_finder(name_or_file))
+    return finder_of(read_finder(name_or_file))
 
 
 def _write_corners(units: Sequence[Unit], finder: CardFinder, uri: str) -> None:

@@ -55,7 +55,7 @@ def find_cards(samples: Sequence[ImageSample], finder: CardFinder, hardware: Har
     without_quad = [sample for sample, quad in zip(samples, own_quads, strict=True) if quad is None]
     if pending := [sample for sample in without_quad if finder.key not in sample.detections]:
         for sample, detection in zip(pending, finder.find(pending, hardware), strict=True):
-            sample.detections[finder.key] = detection if isinstance(detection, Detection) else Detection(detection)
+            sample.detections[finder.key] = detection
     return [
         sample.detections[finder.key] if quad is None else Detection(quad)
         for sample, quad in zip(samples, own_quads, strict=True)

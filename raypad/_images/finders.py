@@ -5,6 +5,7 @@ A name stands for the same corners for good, since stored models were trained on
 
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Protocol
 
 from raypad._images.detections import Detection
@@ -12,9 +13,11 @@ from raypad._images.hardware import Hardware
 from raypad._images.samples import ImageSample
 
 EDGES = "edges"
-NAMES = (EDGES,)
+CARDS = "cards-v1"
+CARDS_WEIGHTS = Path(__file__).parent / "weights" / f"{CARDS}.safetensors"
+NAMES = (CARDS, EDGES)
 # For new models and for `raypad crops`. A `model.yaml` that names no finder means EDGES.
-DEFAULT = EDGES
+DEFAULT = CARDS
 
 
 class CardFinder(Protocol):
@@ -29,6 +32,13 @@ class CardFinder(Protocol):
 @cache
 def named_finder(name: str, device: str = "cpu") -> CardFinder:
     """The models of a process share one."""
-    from raypad._images.edge_finder import EdgeFinder
+    if name == EDGES:
+        from raypad._images.edge_finder import EdgeFinder
 
-    return EdgeFinder()
+        return EdgeFinder()
+
+    from safetensors.torch import load_file
+
+    from raypad._images.network_finder import NetworkFinder
+
+    return NetworkFinder(load_file(CARDS_WEIGHTS), device)

@@ -1,4 +1,7 @@
-"""Finding a card with a small network, in batches on the device: it marks the card, and a quad is fitted to that."""
+"""The finder in the files that the first release learnt: a network marks the card, and a quad is fitted to that.
+
+Nothing trains it any more. Stored models need exactly its corners.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -10,6 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 from raypad._images.cropping import whole_frames
+from raypad._images.detections import Detection
 from raypad._images.finding import least_area, upright
 from raypad._images.geometry import cross
 from raypad._images.hardware import Hardware
@@ -97,29 +101,33 @@ def _line_through(points: np.ndarray) -> np.ndarray:
     return np.array([dy, -dx, dx * y - dy * x])
 
 
+def digest_of(network: nn.Module) -> bytes:
+    digest = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        digest.update(tensor.numpy().tobytes())
+    return digest.digest()
+
+
 class Finder:
-    """The `CardFinder` that `raypad train` teaches. Models with the same weights share what it finds."""
+    """A `CardFinder`. Models with the same weights share what it finds."""
 
     def __init__(self, weights: Mapping[str, torch.Tensor], device: str = "cpu") -> None:
         self._device = device
         self._marker = Marker()
         self._marker.load_state_dict(weights)
-        digest = hashlib.sha256()
-        for tensor in self._marker.state_dict().values():
-            digest.update(tensor.numpy().tobytes())
-        self.key = digest.digest()
+        self.key = digest_of(self._marker)
         self._marker.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def find(self, samples: Sequence[ImageSample], hardware: Hardware) -> list[np.ndarray | None]:
+    def find(self, samples: Sequence[ImageSample], hardware: Hardware) -> list[Detection]:
         frames = whole_frames(samples, SIDE, self._device, hardware, step="find")
         with hardware.device_turn("find", len(samples)), torch.inference_mode():
             batch = torch.stack([frame.pixels for frame in frames]).contiguous(memory_format=torch.channels_last)
             marks = self._marker(batch / 255).cpu().numpy()
 
-        def fit_one(index: int) -> np.ndarray | None:
+        def fit_one(index: int) -> Detection:
             height, width = samples[index].pixels.shape[:2]
             quad = quad_of(marks[index], least_area(width, height))
-            return None if quad is None else upright(quad * (width, height))
+            return Detection(None if quad is None else upright(quad * (width, height)))
 
         with hardware.host_work("find"):
             return hardware.in_parallel(fit_one, range(len(samples)))

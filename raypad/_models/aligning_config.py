@@ -1,10 +1,12 @@
 """The keys of a model that can be shown the card alone, in place of the whole photo."""
 
+import hashlib
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 
 from raypad._images import finders
-from raypad._models.protocol import ModelConfig
+from raypad._models.protocol import ModelConfig, Profile
 from raypad.errors import InputError
 
 
@@ -33,6 +35,12 @@ class AligningConfig(ModelConfig):
     def uses_quads(self) -> bool:
         return self.align
 
+    def own_causes(self, profile: Profile) -> dict[str, object]:
+        """The weights that ship with raypad are not among the model's files."""
+        if self.finder_name == finders.CARDS:
+            return {"finder_weights": _digest_of_shipped_weights()}
+        return {}
+
     def check(self, files: Collection[str], place: str) -> None:
         if self.finder_file and Path(self.finder_file).as_posix() not in files:
             raise InputError(
@@ -41,3 +49,8 @@ class AligningConfig(ModelConfig):
             )
         if self.finder and not self.align:
             raise InputError(f"{place} names a finder, which has no use without `align: true`. Add that.")
+
+
+@cache
+def _digest_of_shipped_weights() -> str:
+    return hashlib.sha256(finders.CARDS_WEIGHTS.read_bytes()).hexdigest()

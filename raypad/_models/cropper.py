@@ -34,9 +34,9 @@ def finder_for(
 ) -> CardFinder | None:
     """`weights` are those of the model's own finder, if it has one."""
     if weights:
-        from raypad._images.learned_finder import Finder
+        from raypad._images.network_finder import finder_of
 
-        return Finder(weights, device)
+        return finder_of(weights, device)
     return named_finder(config.finder_name, device) if config.finder_name else None
 
 

@@ -1,5 +1,7 @@
 """What `model.yaml` says of a model's input, from the file to the pixels."""
 
+import hashlib
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,11 @@ def test_keys_that_cannot_be_are_refused(tmp_path, keys, words):
 def test_a_model_that_names_no_finder_has_edges_and_its_old_fingerprint(tmp_path):
     config = config_of(tmp_path, "kind: onnx\nalign: true")
     assert (config.finder_name, config.revision, config.own_causes(CPU)) == ("edges", 0, {})
+
+
+def test_the_shipped_weights_are_in_the_fingerprint_of_a_model_that_names_them(tmp_path):
+    config = config_of(tmp_path, "kind: onnx\nalign: true\nfinder: cards-v1")
+    assert config.own_causes(CPU) == {"finder_weights": hashlib.sha256(finders.CARDS_WEIGHTS.read_bytes()).hexdigest()}
 
 
 @pytest.mark.slow

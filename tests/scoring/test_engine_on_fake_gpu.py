@@ -34,7 +34,6 @@ CROPS = {
     "quads": {"align": True},
     "edges": {"align": True},
     "learned finder": {"align": True, "finder": "finder.safetensors"},
-    "default finder": {"align": True, "finder": finders.DEFAULT},
     "centre crop": {"align": True, "resize": 40, "interpolation": "bicubic"},
 }
 
@@ -200,6 +199,14 @@ def test_each_way_of_cropping(gpu, tmp_path, photos, crop, profile):
     assert [outcome.whole_frame for outcome in outcomes] == [False if config.align else None] * 2
     assert copies.count("upload") <= 2  # Pillow's pixels, and the warps' matrices.
     assert copies.count("download") <= 1  # What the finder needs.
+
+
+def test_the_default_finder_copies_once_for_each_look_at_a_batch(gpu, tmp_path, photos):
+    config = config_in(write_onnx(tmp_path), align=True, finder=finders.DEFAULT)
+    outcomes, copies = check_against_cpu(gpu, config, tmp_path, FAST, photos_for("default finder", photos))
+    assert [outcome.whole_frame for outcome in outcomes] == [False, False]
+    # Up go Pillow's pixels, the matrices of each close look, and those of the warps. Each look's readings come down.
+    assert copies.count("upload") == copies.count("download") + 1
 
 
 def test_a_function_that_aligns_gets_its_cards_in_one_copy(gpu, tmp_path, photos):

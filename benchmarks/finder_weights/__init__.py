@@ -1,0 +1,1 @@
+"""Training the card finder that ships with raypad."""

@@ -1,0 +1,137 @@
+"""The search for one photo's card: guess from the whole photo, then look closely until one look is sure or two agree.
+
+Quads here are in shares of the lying photo. The caller runs the network, so that many searches share a batch.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from raypad._images.card_network import CELLS, DEPTHS, MARGIN, VIEW_HEIGHT, VIEW_WIDTH, Reading
+from raypad._images.card_outline import best_outline
+from raypad._images.detections import LEAST_CONFIDENCE, Detection
+from raypad._images.geometry import cross, homography, iou, rectangle
+
+_FRAME = rectangle(1, 1)
+_VIEW = np.array([VIEW_WIDTH, VIEW_HEIGHT])
+# Where a close view shows the guess, in shares of the view.
+_GUESS_IN_VIEW = (MARGIN + (CELLS - 2 * MARGIN) * _FRAME) / CELLS
+
+_MOST_GUESSES = 2
+_MOST_LOOKS = 4  # At each guess.
+_LEAST_MARK = 0.1
+_LEAST_MARKED_CELLS = 20
+_LEAST_CHANCE_OF_CARD = 0.02
+# One look is enough if it has this confidence and this lead of logits for its turn, and the guess was this good.
+_BEYOND_DOUBT = 0.9
+_CLEAR_TURN = 3
+_GOOD_GUESS_IOU = 0.8
+_SETTLED_IOU = 0.94
+# The confidence falls to nothing as the last two looks come to agree this little.
+_UNSETTLED_IOU = 0.75
+_LEAST_AREA = 0.005
+_MOST_FRAMES_AWAY = 2
+
+
+class _Look(NamedTuple):
+    """`turns` has the logit, for each corner of `quad`, that it is the card's own top left."""
+
+    quad: np.ndarray
+    turns: np.ndarray
+    confidence: float
+
+    @property
+    def is_beyond_doubt(self) -> bool:
+        second, first = np.sort(self.turns)[-2:]
+        return bool(self.confidence >= _BEYOND_DOUBT and first - second >= _CLEAR_TURN)
+
+
+class CardSearch:
+    """While `guess` is not None, give `see` the reading of the view that `view_to_photo` describes."""
+
+    def __init__(self, whole_photo: Reading, photo_aspect: float) -> None:
+        self._photo_aspect = photo_aspect
+        self._guesses = _guesses(whole_photo.marks[0].sigmoid().numpy())
+        self._looks: list[_Look] = []
+        self.best = Detection(None, 0.0)
+        self.guess: np.ndarray | None = None
+        self._take_next_guess()
+
+    def view_to_photo(self) -> np.ndarray:
+        assert self.guess is not None
+        return homography(_GUESS_IN_VIEW, self.guess)
+
+    def see(self, reading: Reading) -> None:
+        look = _look_of(reading, self.view_to_photo(), self._photo_aspect)
+        if look is None:
+            self._take_next_guess()
+            return
+        self._looks.append(look)
+        if look.is_beyond_doubt and iou(self.guess, look.quad) >= _GOOD_GUESS_IOU:
+            self._conclude(_verdict([look]))
+            return
+        is_settled = len(self._looks) > 1 and iou(look.quad, self._looks[-2].quad) >= _SETTLED_IOU
+        if not is_settled and len(self._looks) < _MOST_LOOKS:
+            # The next look is upside down, so that it does not simply repeat this one's mistake.
+            self.guess = np.roll(look.quad, 2, axis=0)
+            return
+        self._conclude(_verdict(self._looks[-2:]))
+
+    def _conclude(self, found: Detection) -> None:
+        if (found.confidence or 0) > (self.best.confidence or 0):
+            self.best = found
+        if (found.confidence or 0) >= LEAST_CONFIDENCE:
+            self._guesses = []
+        self._take_next_guess()
+
+    def _take_next_guess(self) -> None:
+        self._looks = []
+        self.guess = self._guesses.pop(0) if self._guesses else None
+
+
+def _guesses(marks: np.ndarray) -> list[np.ndarray]:
+    """A box around each of the strongest marks, with a long side first."""
+    marks = cv2.resize(marks, (VIEW_WIDTH, VIEW_HEIGHT))
+    marked = marks > max(_LEAST_MARK, marks.max() / 2)
+    count, labels = cv2.connectedComponents(marked.view(np.uint8))
+    strengths = np.bincount(labels[marked], weights=marks[marked], minlength=count)
+    guesses = []
+    for label in np.argsort(-strengths)[:_MOST_GUESSES]:
+        if strengths[label] >= _LEAST_MARKED_CELLS:
+            points = cv2.findNonZero((labels == label).view(np.uint8))
+            middle, (width, height), angle = cv2.minAreaRect(points)
+            box = cv2.boxPoints((middle, (width + 1, height + 1), angle)) + 0.5  # Clockwise, a height first.
+            guesses.append(np.roll(box, -1 if width > height else 0, axis=0) / _VIEW)
+    return guesses
+
+
+def _look_of(reading: Reading, view_to_photo: np.ndarray, photo_aspect: float) -> _Look | None:
+    """None if it shows no card, or the sides make no sound quad."""
+    is_card = reading.is_card.sigmoid().item()
+    if is_card < _LEAST_CHANCE_OF_CARD:
+        return None
+    side_chances = reading.sides.view(4, -1).softmax(1).view(4, DEPTHS, DEPTHS).numpy()
+    outline = best_outline(side_chances, view_to_photo, photo_aspect)
+    if outline is None or not _is_sound(outline.quad):
+        return None
+    return _Look(outline.quad, reading.turns[0].numpy(), is_card * outline.chance)
+
+
+def _is_sound(quad: np.ndarray) -> bool:
+    sides = np.roll(quad, -1, axis=0) - quad
+    is_convex = (cross(sides, np.roll(sides, -1, axis=0)) > _LEAST_AREA).all()
+    is_near = np.abs(quad - 0.5).max() < _MOST_FRAMES_AWAY
+    return bool(is_convex and is_near and iou(quad, _FRAME) > _LEAST_AREA)
+
+
+def _verdict(looks: Sequence[_Look]) -> Detection:
+    """From one look, or from two of which the second was upside down."""
+    last = looks[-1]
+    turns = last.turns
+    confidence = np.mean([look.confidence for look in looks])
+    for earlier in looks[:-1]:
+        turns = turns + np.roll(earlier.turns, 2)
+        confidence *= np.interp(iou(earlier.quad, last.quad), (_UNSETTLED_IOU, _SETTLED_IOU), (0.01, 1))
+    return Detection(np.roll(last.quad, -turns.argmax(), axis=0), min(1.0, float(confidence)))
