@@ -1,14 +1,18 @@
 """What became of the images that were cropped for training. It imports no torch, so a Ray actor can hold it cheaply."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+from raypad.results import CropCounts
 
 
 @dataclass(frozen=True)
 class CropReport:
-    """Of one example. `whole_frame` says that a card was looked for and not found."""
+    """Of one example. `target` is the index of its class. `whole_frame` says that no card was surely found."""
 
     number: int
+    target: int
     filename: str
     digest: str
     decoded: bool
@@ -36,3 +40,10 @@ class CropTally:
 
     def whole_frames(self) -> int:
         return sum(report.whole_frame for report in self._reports.values())
+
+    def by_class(self, classes: Sequence[str]) -> dict[str, CropCounts]:
+        """Doubtful cards count as not found."""
+        decoded = [report for report in self._reports.values() if report.decoded]
+        totals = Counter(classes[report.target] for report in decoded)
+        whole = Counter(classes[report.target] for report in decoded if report.whole_frame)
+        return {name: CropCounts(total=total, not_found=whole[name]) for name, total in totals.items()}

@@ -102,6 +102,7 @@ class Cropper:
 def _report(example: TrainingExample, sample: ImageSample, *, whole_frame: bool) -> CropReport:
     return CropReport(
         number=example.number,
+        target=example.target,
         filename=sample.name,
         digest=digest(sample.data),
         decoded=not sample.failure,

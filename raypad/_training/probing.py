@@ -106,6 +106,7 @@ def _examples(store: FeatureStore, rows_by_key: Mapping[str, list[_Row]], tally:
         for row in rows_by_key[key]:
             report = CropReport(
                 number=row.example.number,
+                target=row.example.target,
                 filename=row.filename,
                 digest=features.image,
                 decoded=features.values is not None,

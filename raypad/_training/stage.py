@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from raypad._models.methods.lora import Lora
 from raypad._models.methods.probe import Probe
 from raypad._models.training_record import Epoch
+from raypad._reduction.crop_counts import uneven_failures
 from raypad._runtime import files
 from raypad._runtime.console import counted, progress, say, some
 from raypad._store.layout import open_store
@@ -106,7 +107,7 @@ class TrainingStage:
         self, task: TrainingTask, method: Method, checkpoint: Checkpoint, training_set: TrainingSet, on_epochs: OnEpochs
     ) -> TrainingOutcome:
         """It goes on from the checkpoint's last epoch, if that has one."""
-        _say_what_was_cropped(training_set.tally)
+        _say_what_was_cropped(training_set.tally, self.selection.classes)
         config = self._loop_config(task, method, checkpoint, training_set)
         finished = _finished_epochs(checkpoint)
         if finished:
@@ -179,9 +180,11 @@ def _final_state(checkpoint: Checkpoint, epochs: int) -> TrainingState:
     return state
 
 
-def _say_what_was_cropped(tally: CropTally) -> None:
+def _say_what_was_cropped(tally: CropTally, classes: Sequence[str]) -> None:
     if undecodable := tally.undecodable():
         count = len(undecodable)
         say(f"Leaving out {counted(count, 'image')} that cannot be decoded: {some(undecodable, count)}")
     if whole_frames := tally.whole_frames():
         say(f"No card was surely found in {counted(whole_frames, 'image')}, so the whole frame is used.")
+    if warning := uneven_failures(tally.by_class(classes)):
+        say(warning)
