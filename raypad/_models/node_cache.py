@@ -89,7 +89,9 @@ def _add(file: files.File, folder: Path, key: str) -> Path:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()
         os.fsync(stream.fileno())  # Its name will vouch for it, even after a crash of the machine.
     draft.touch()
-    return draft.replace(folder / digest)
+    path = draft.replace(folder / digest)
+    draft.unlink(missing_ok=True)  # Where both names were links to one file, renaming did nothing.
+    return path
 
 
 def _make_room(folder: Path, size: int) -> None:

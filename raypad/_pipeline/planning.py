@@ -170,6 +170,8 @@ def _open_models(
         with guard:
             if isinstance(outcome, InputError):
                 raise outcome
+            if any(file.uri == store.marker for file in outcome.contents.listed_files.values()):
+                raise InputError(f"--out lies inside the folder of {name}, which it would change. Put it elsewhere.")
             opened.models[name] = outcome
     return opened
 
