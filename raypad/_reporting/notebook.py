@@ -72,7 +72,6 @@ def of_run(run: Run) -> Iterator[Block]:
 
     if run.crossval:
         yield folds.fold_table(run.crossval, run.results[0].model)
-        yield folds.EXPLANATION
     else:
         for leaderboard in leaderboards:
             ranking = paper_tables.ranking(leaderboard, OVERALL)

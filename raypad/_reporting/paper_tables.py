@@ -51,7 +51,7 @@ def composition(leaderboard: Leaderboard) -> PaperTable:
 def perturbations(leaderboard: Leaderboard) -> list[PaperTable]:
     models = [entry.name for entry in leaderboard.scored if entry.perturbed]
     return [
-        PaperTable(without_empty_columns(table), robustness.EXPLANATION, subject=(model,))
+        PaperTable(without_empty_columns(table), subject=(model,))
         for model, table in zip(models, robustness.tables_of(leaderboard), strict=True)
     ]
 

@@ -38,7 +38,6 @@ def show_run(run: Run, *, verbose: bool = False, with_slices: bool = False) -> N
             _show_leaderboard(run, leaderboard, verbose=verbose)
     if run.crossval:
         terminal.show_table(folds.fold_table(run.crossval, run.results[0].model))
-        terminal.line(folds.EXPLANATION, "dim")
     elif len(datasets) > 1:
         _show_matrices(leaderboards, verbose=verbose)
     if len(leaderboards) > len(datasets):
@@ -127,9 +126,8 @@ def _show_weakest(leaderboards: Sequence[Leaderboard], *, said: str, verbose: bo
 def _show_perturbations(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> None:
     shown = [table for leaderboard in leaderboards for table in robustness.tables_of(leaderboard, narrow=not verbose)]
     for table in shown:
-        terminal.show_table(table)
-    if shown:
-        terminal.line(robustness.EXPLANATION, "dim")
+        # They all have the same note.
+        terminal.show_table(table if table is shown[-1] else replace(table, note=""))
 
 
 def _show_changes(dataset_changes: Sequence[Change], *, verbose: bool) -> None:
