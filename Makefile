@@ -33,7 +33,7 @@ test: develop
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 quick: develop
-	$(BIN)/pytest --numprocesses 2 -m 'not slow'
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not slow'
 
 lint: develop
 	$(BIN)/ruff check .

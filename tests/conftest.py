@@ -6,12 +6,15 @@ import shutil
 import signal
 import tempfile
 import uuid
+from collections import defaultdict
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 from tests.support import servers
+from tests.support.startup import sitecustomize
 
 # Set before Ray is imported, and inherited by every process that a test starts.
 _RAY_FOLDER = tempfile.mkdtemp(prefix="rp")
@@ -20,6 +23,8 @@ for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE", "AWS_SESSION_
     os.environ.pop(_name, None)
 # Idle threads would spin, on cores that the other test process needs.
 os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")
+_search_path = [str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _search_path))
 # A shell's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -34,15 +39,34 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
-        for fixture in _SHARED_SERVERS:
-            if fixture in item.fixturenames:
-                item.add_marker(pytest.mark.xdist_group(fixture))
-                break
+        if server := _server_of([item]):
+            item.add_marker(pytest.mark.xdist_group(server))
+    _group_by_module_fixtures(items)
     # The cluster lives for as long as the tests that use it run in a row.
     items.sort(key=lambda item: "cluster" in item.fixturenames)
 
 
+def _server_of(items):
+    fixtures = {name for item in items for name in item.fixturenames}
+    return next((server for server in _SHARED_SERVERS if server in fixtures), None)
+
+
+def _group_by_module_fixtures(items):
+    """Or each process of pytest-xdist would make them. They follow a server that some of their tests need."""
+    sharing_by_file = defaultdict(list)
+    for item in items:
+        definitions = chain.from_iterable(item._fixtureinfo.name2fixturedefs.values())
+        if any(definition.scope == "module" for definition in definitions):
+            sharing_by_file[item.path].append(item)
+    for file, sharing in sharing_by_file.items():
+        group = _server_of(sharing) or file.stem
+        for item in sharing:
+            if not item.get_closest_marker("xdist_group"):
+                item.add_marker(pytest.mark.xdist_group(group))
+
+
 def pytest_runtest_setup():
+    gc.collect()  # What is frozen is never freed.
     gc.freeze()  # Or each search for garbage would go through torch, Ray and MLflow again.
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.commands import command
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("demo")]
+pytestmark = pytest.mark.slow
 
 DETECTORS = Path(__file__).parents[2] / "raypad" / "demo" / "detector" / "detector.py"
 
