@@ -11,8 +11,6 @@ from typing import NamedTuple
 from unittest import mock
 from urllib.parse import urlsplit
 
-from s3fs import S3FileSystem
-
 
 class RelayedRequest(NamedTuple):
     method: str
@@ -94,6 +92,8 @@ class _Connection(socketserver.StreamRequestHandler):
 @contextmanager
 def relayed_s3():
     """Send this process's requests to S3 through a relay, which is yielded."""
+    from s3fs import S3FileSystem
+
     with S3Relay(os.environ["AWS_ENDPOINT_URL"]) as relay, mock.patch.dict(os.environ, AWS_ENDPOINT_URL=relay.url):
         S3FileSystem.clear_instance_cache()  # A filesystem keeps the endpoint that it was made with.
         try:
