@@ -7,7 +7,7 @@ from tests.support.commands import rates_of
 from tests.support.data import grey_rows, python_model, write_csv, write_dataset, write_files, write_shard
 from tests.support.evaluating import QUICK
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("scoring_here")]
 
 
 def clip_rows(count, prefix, seed=0):

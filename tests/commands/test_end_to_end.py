@@ -159,6 +159,7 @@ def test_a_run_on_minio_reaches_mlflow_whatever_its_countries_are_called(cli, bu
     assert {"results.json", "failures.csv"} <= {artifact.path for artifact in artifacts}
 
 
+@pytest.mark.usefixtures("scoring_here")
 def test_results_outlive_a_tracking_server_that_is_down(cli, mlflow_server, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     places = ("--dataset", write_dataset(tmp_path / "d", grey_rows(8)), "--model", python_model(tmp_path / "m"))

@@ -24,6 +24,7 @@ def scored(first_run, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("scoring_here")
 class TestOnlyWhatTheStoreLacksIsScored:
     def test_the_first_run_scores_all(self, first_run):
         _, result = first_run
@@ -67,6 +68,7 @@ class TestOnlyWhatTheStoreLacksIsScored:
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("scoring_here")
 def test_failures_can_be_allowed_and_tried_again(cli, tmp_path):
     rows = grey_rows(20)
     rows[3]["image"] = b""
@@ -100,6 +102,7 @@ def test_models_keep_their_own_modules_and_directions_and_carry_thresholds(cli, 
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("scoring_here")
 def test_weights_that_do_not_fit_are_refused_and_nothing_is_scored(cli, tmp_path):
     write_dataset(tmp_path / "d", grey_rows(8), shards=1)
     description = "kind: timm\narchitecture: resnet10t\nclasses: [bona_fide, print]"

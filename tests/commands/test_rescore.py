@@ -23,6 +23,8 @@ from tests.support.data import grey, grey_rows, python_model, write_dataset, wri
 from tests.support.evaluating import stored_scores
 from tests.support.servers import kill_tree, wait_until
 
+pytestmark = pytest.mark.usefixtures("scoring_here")
+
 
 @contextmanager
 def webhook():

@@ -60,12 +60,11 @@ def test_only_the_missing_cells_are_scored_and_all_in_one_go(three_by_three):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.usefixtures("scoring_here")
 def test_three_by_three_equals_nine_single_runs(cli, three_by_three, model, tmp_path):
     bucket = three_by_three.bucket
     options = ("--dev", f"{bucket}/x", "--bootstrap", 50, "--out", tmp_path, "--no-tracking", "--json")
-    options += ("--actors", 1)
-    # The first run scores x as its development set, so the run on x itself needs no worker.
-    for dataset in reversed(DATASETS):
+    for dataset in DATASETS:
         single = cli("evaluate", "--model", f"{bucket}/models/{model}", "--dataset", f"{bucket}/{dataset}", *options)
         assert rates_of(cells(three_by_three.ran)[model, dataset]) == rates_of(single.result)
 
