@@ -107,15 +107,17 @@ def _show_matrices(leaderboards: Sequence[Leaderboard], *, verbose: bool) -> Non
 
 
 def _show_weakest(leaderboards: Sequence[Leaderboard], *, said: str, verbose: bool) -> None:
-    """What the answer has `said` of a lone model is not said again."""
+    """What the answer has `said` of the best model is not said again."""
     several = len(leaderboards) > 1
     most_models = 1 if several else _MOST_MODELS_EXPLAINED
     sentences = []
     for leaderboard in leaderboards:
         explained = leaderboard.scored if verbose else leaderboard.scored[:most_models]
+        lead = opening.lead_of(leaderboard)
         for entry in explained:
             weakest = summaries.of_weakest(entry.result)
-            if weakest and (len(explained) > 1 or weakest not in said):
+            was_said = lead is not None and entry is lead.best and weakest in said
+            if weakest and not was_said:
                 subject = f"{entry.name} on {leaderboard.title}" if several else entry.name
                 sentences.append(f"  {subject}, at {formatting.at_threshold(entry.threshold or '')}: {weakest}")
     if sentences:
