@@ -229,6 +229,7 @@ def test_bad_input_is_refused(cli, tmp_path, monkeypatch, flags, words, no_child
     assert cli("audit", "--dataset", write_dataset(tmp_path / "d", sound_rows(2)), *flags).refused(*words)
 
 
+@pytest.mark.slow
 def test_evaluate_warns_of_a_shortcut_and_slices_by_the_images(cli, tmp_path, units_read, no_child):
     rows = with_wide_attacks(sound_rows())
     labels = write_csv(tmp_path / "labels.csv", [{"filename": row["filename"], "label": row["label"]} for row in rows])

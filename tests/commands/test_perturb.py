@@ -103,6 +103,7 @@ def test_flips_of_fused_clips_are_those_of_the_stored_rows(cli, folder):
     assert noisy["robustness"]["flips"]["flipped"] == len(verdicts[0] - verdicts[1]) > 0
 
 
+@pytest.mark.slow
 def test_the_terminal_the_page_and_a_later_tick_keep_clean_and_perturbed_apart(cli, folder):
     places = ("--dataset", folder / "d", "--model", folder / "m", "--out", folder / "store", "--no-tracking")
     levels = ("--perturb", "brightness=0.02", "--perturb", HALF, "--bootstrap", 50)
