@@ -17,19 +17,23 @@ from raypad.errors import InputError
 _FROM_FOLDER_ALONE = {"local_files_only": True, "trust_remote_code": False}
 
 
-def open_classifier(config: TransformersConfig, folder: Path) -> ScoringNetwork:
+def with_processor_keys(config: TransformersConfig, folder: Path) -> tuple[TransformersConfig, bool]:
+    """The config with what its image processor decides filled in, and whether that gives the channels as BGR."""
     transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    is_bgr = False
-    if config.processor:
-        location = (folder / config.processor).parent
-        processor = transformers.AutoImageProcessor.from_pretrained(location, **_FROM_FOLDER_ALONE)
-        is_bgr = bool(getattr(processor, "do_flip_channel_order", False))
-        keys = keys_of_colours(processor, is_bgr=is_bgr)
-        if "size" not in config.model_fields_set:
-            keys |= keys_of_shape(processor, is_bgr=is_bgr)
-        config = config.model_copy(update={key: keys[key] for key in keys.keys() - config.model_fields_set})
+    if not config.processor:
+        return config, False
+    location = (folder / config.processor).parent
+    processor = transformers.AutoImageProcessor.from_pretrained(location, **_FROM_FOLDER_ALONE)
+    is_bgr = bool(getattr(processor, "do_flip_channel_order", False))
+    keys = keys_of_colours(processor, is_bgr=is_bgr)
+    if "size" not in config.model_fields_set:
+        keys |= keys_of_shape(processor, is_bgr=is_bgr)
+    return config.model_copy(update={key: keys[key] for key in keys.keys() - config.model_fields_set}), is_bgr
 
+
+def open_classifier(config: TransformersConfig, folder: Path) -> ScoringNetwork:
+    config, is_bgr = with_processor_keys(config, folder)
+    transformers.logging.disable_progress_bar()
     network = ScoringNetwork(_Logits(_load(folder / config.weights), is_bgr=is_bgr).eval(), config)
     try:
         with torch.inference_mode():
