@@ -13,6 +13,7 @@ from raypad._datasets.tables.columns import as_text
 from raypad._images.aligning import cut_of
 from raypad._images.detections import Detection
 from raypad._images.finders import CardFinder
+from raypad._images.geometry import rectangle
 from raypad._images.hardware import Hardware
 from raypad._images.samples import ImageSample, batches, decode_on_cpu
 from raypad._runtime.console import counted, progress
@@ -77,13 +78,18 @@ def _is_plain(kind: pa.DataType) -> bool:
 
 
 def _row(sample: ImageSample, detection: Detection, described: dict[str, str | None]) -> CornerRow:
+    """A sure card gets the corners that a model would use, so that ingesting them shaves nothing off a cropped one."""
+    height, width = sample.pixels.shape[:2]
+    cut = cut_of(detection, width, height)
     if detection.quad is None:
-        height, width = sample.pixels.shape[:2]
-        note = "no card found" if cut_of(detection, width, height).whole_frame else "already cropped"
-        return CornerRow(sample.name, "", 0, note, described)
-    note = corner_tables.DOUBTFUL if detection.is_doubtful else ""
-    quad = corner_tables.quad_cell(detection.quad.ravel())
-    return CornerRow(sample.name, quad, detection.shown_confidence, note, described)
+        return CornerRow(sample.name, "", 0, "no card found" if cut.whole_frame else "already cropped", described)
+    if detection.is_doubtful:
+        quad = detection.quad
+        note = corner_tables.DOUBTFUL
+    else:
+        quad = rectangle(width, height) if cut.quad is None else cut.quad
+        note = ""
+    return CornerRow(sample.name, corner_tables.quad_cell(quad.ravel()), detection.shown_confidence, note, described)
 
 
 def as_table(rows: Sequence[CornerRow]) -> list[list[object]]:

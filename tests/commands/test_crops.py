@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from tests.support.data import grey, write_csv, write_files
+from raypad._images.samples import ImageSample, decode_on_cpu
+from tests.support.data import grey, write_csv, write_files, write_shard
 from tests.support.pictures import card_photo, exif_with, saved
 
 pytestmark = pytest.mark.slow
@@ -72,6 +73,18 @@ def test_a_corrected_table_is_ingested_with_all_that_the_dataset_said(cli, folde
     assert new.drop_columns("quad").to_pylist() == old.drop_columns("quad").to_pylist()
     found = [float(number) for number in rows[f"'{FORMULA}"]["quad"].split()]
     assert new["quad"].to_pylist()[:3] == [found, None, [-5, 0, 300, 0, 300, 200, 0, 200]]
+
+
+def test_a_card_that_is_cropped_already_gets_the_frames_own_corners(cli, tmp_path, photo):
+    from raypad._images.aligning import crop
+
+    sample = ImageSample(*photo)
+    decode_on_cpu(sample)
+    card = crop(sample, None, align=True).pixels.permute(1, 2, 0).numpy()
+    write_shard(tmp_path / "d" / "0.parquet", [{"filename": "card.png", "image": saved(card, "PNG")}])
+    rows, _ = corners_in(cli, tmp_path)
+    height, width, _ = card.shape
+    assert list(map(float, rows["card.png"]["quad"].split())) == [0, 0, width, 0, width, height, 0, height]
 
 
 def test_corners_left_of_the_frame_are_neither_a_formula_nor_escaped():
