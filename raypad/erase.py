@@ -17,7 +17,9 @@ from raypad._erasure.names import Names, as_named
 from raypad._erasure.receipts import Receipt, receipts_in
 from raypad._erasure.store_records import fold_records
 from raypad._erasure.survey import Hasher, Request, Survey
-from raypad._erasure.trained_models import TrainedModel, features_elsewhere, require_model, trained_on
+from raypad._erasure.trained_models import TrainedModel, left_by_training, trained_on, training_of
+from raypad._models.sources.registry import registry_address
+from raypad._models.training_record import TrainingRecord
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
 from raypad._runtime.console import some
@@ -128,8 +130,7 @@ def _request_of(config: EraseConfig) -> Request:
         raise InputError("Say whom to erase, with --subject NAME or --filename NAME.")
     if not all(map(folded, (*config.subject, *config.filename))):
         raise InputError("--subject and --filename cannot be empty. Give a name.")
-    for uri in named(config.model).values():
-        require_model(uri)
+    _training_records(config)  # Refuses a model that is not there, before anything is changed.
     store = files.output(config.out)
     if read_record(Store(store).marker) is None and (files.stat(store) or files.list_files(store)):
         raise InputError(f"{files.redacted(store)} is not a store: it has no store.json. Check the path.")
@@ -217,12 +218,13 @@ def _describe(survey: Survey, config: EraseConfig, earlier: Sequence[Receipt], d
             place = files.redacted(dataset.uri)
             images[row.unit, row.row] = ErasedImage(place, row.filename, row.cells["subject"], row.named)
 
-    models = [trained_on(name, uri, digests) for name, uri in named(config.model).items()]
+    trainings = _training_records(config)
+    models = [trained_on(name, training, digests) for name, training in trainings.items()]
     for record in fold_records(survey.listing):
         folder = record.uri.rpartition("/")[0]
-        if (model := trained_on(files.redacted(folder), folder, digests)).images:
+        if (model := trained_on(files.redacted(folder), training_of(folder), digests)).images:
             models.append(model)
-    features = features_elsewhere(named(config.model), digests, survey.store.uri)
+    left = left_by_training(trainings, digests, survey.store.uri)
 
     is_repeat = earlier and all(receipt.finished for receipt in earlier) and survey.is_clean
     return Erasure(
@@ -234,8 +236,13 @@ def _describe(survey: Survey, config: EraseConfig, earlier: Sequence[Receipt], d
         tables=len(survey.table_edits),
         runs=survey.edited_runs,
         models=models,
-        out_of_reach=[*_outside_given_datasets(survey), *features, _NEVER_REACHED],
+        out_of_reach=[*_outside_given_datasets(survey), *left, _NEVER_REACHED],
     )
+
+
+def _training_records(config: EraseConfig) -> dict[str, TrainingRecord | None]:
+    registry = registry_address(config.tracking_uri, files.absolute(config.out))
+    return {name: training_of(uri, registry) for name, uri in named(config.model).items()}
 
 
 def _outside_given_datasets(survey: Survey) -> Iterator[str]:

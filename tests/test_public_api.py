@@ -29,7 +29,7 @@ def names_in(module_name):
 
 def parameters_of(function, name):
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
-        place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position
+        place = "keyword" if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD) else position
         yield f"{name}({place}:{parameter.name})"
 
 

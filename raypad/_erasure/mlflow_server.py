@@ -18,7 +18,8 @@ from raypad._erasure.tracked import (
     due_artifacts,
     revision_of,
 )
-from raypad._reporting.mlflow_client import Measurement, Session, open_client
+from raypad._reporting.mlflow_client import Measurement, Session
+from raypad._runtime.mlflow_faults import open_client
 
 _COPY_TAG = "raypad.replaces"
 

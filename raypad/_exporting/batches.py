@@ -47,7 +47,7 @@ def one_at_a_time(graph: bytes, image_shape: tuple[int, int, int]) -> bytes:
     )
     scan = helper.make_node("Scan", [INPUT], [OUTPUT], body=body, num_scan_inputs=1)
     model.graph.CopyFrom(from_bytes_to_scores([scan], [], image_shape))
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
 def from_bytes_to_scores(

@@ -29,7 +29,7 @@ class Photos:
 
 def find_photos(location: str, renames: Mapping[str, str]) -> Photos:
     """`renames` are those of `--column`, for a dataset."""
-    ((name, uri),) = named([location]).items()
+    ((name, uri),) = named([files.absolute(location)]).items()
     if file := files.stat(uri):
         folder, _, filename = uri.rpartition("/")
         if listing.is_image(filename):

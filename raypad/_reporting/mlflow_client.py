@@ -132,15 +132,6 @@ def open_session(destination: Destination) -> Iterator[Session]:
         yield _connect(destination)
 
 
-@contextmanager
-def open_client(uri: str) -> Iterator[Any]:
-    """An `MlflowClient`, with no experiment. Errors are as in `open_session`."""
-    with translating_faults(uri):
-        from mlflow import MlflowClient
-
-        yield MlflowClient(uri)
-
-
 def _connect(destination: Destination) -> Session:
     from filelock import FileLock
     from mlflow import MlflowClient

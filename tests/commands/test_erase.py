@@ -250,10 +250,14 @@ def test_a_kill_at_any_write_is_mended_by_the_same_command(cli, tmp_path):
 
 
 @pytest.mark.parametrize(("store", "is_named"), [("store", False), ("other", True)])
-def test_another_store_that_has_features_of_the_person_is_named(cli, old, store, is_named):  # noqa: F811
+def test_what_training_left_of_the_person_elsewhere_is_named(cli, old, store, is_named):  # noqa: F811
     record = old / "trained" / "training.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"features": f"{old / store}/features/abc"}))
-    assert (f"--out {old / store}." in erase(cli, old, "--subject", 7, "--model", old / "trained").out) == is_named
+    left = {"features": f"{old / store}/features/abc", "mlflow_run": "r1"}
+    record.write_text(json.dumps(json.loads(record.read_text()) | left))
+    (old / "pad.yaml").write_text("from: trained")
+    printed = erase(cli, old, "--subject", 7, "--model", old / "pad.yaml").out
+    assert (f"--out {old / store}." in printed) == is_named
+    assert "a copy of pad, logged by its run r1" in printed
 
 
 @pytest.mark.parametrize("is_copied", [False, True])
