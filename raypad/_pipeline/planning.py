@@ -121,7 +121,7 @@ def _model_folders(options: ModelOptions) -> dict[str, _ModelFolder]:
     own_models = expanded(options.model, "model.yaml")
     uris = named([*own_models, *expanded(options.submission)])
     if not uris:
-        raise InputError("Give --model or --submission: the folder of a model to evaluate.")
+        raise InputError("Give --model or --submission: a model to evaluate.")
     submissions = list(uris)[len(own_models) :]
     config_files = per_model(options.describe, submissions, "--describe")
 

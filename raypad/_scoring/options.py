@@ -30,7 +30,9 @@ class ScoringOptions(ExecutorOptions, LimitOptions):
     )
     compile: bool = option(False, "", "Run networks through torch.compile, which takes minutes to repay.")
     actors: int | None = option(None, "N", "The pool's size, else as many as the cluster holds.", ge=1)
-    gpus_per_actor: float | None = option(None, "SHARE", "Of one GPU, else 0.25, or 1 for a submission.", ge=0.01, le=1)
+    gpus_per_actor: float | None = option(
+        None, "SHARE", "Of one GPU, else from 0.25 to 1, by the model.", ge=0.01, le=1
+    )
     cpus_per_actor: int | None = option(None, "N", "Else 1, or on a GPU node its share of up to 4.", ge=1)
     batch_size: int | None = option(None, "N", "Images per call of a model, else what suits it and the device.", ge=1)
     models_at_once: int = option(8, "N", "How many models share a read of the images. The rest take turns.", ge=1)

@@ -1,5 +1,6 @@
 """`kind: mlflow`: a model that only MLflow can load. Its other flavors are opened as the kinds that they hold."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -50,7 +51,8 @@ class MlflowConfig(OpaqueConfig):
 def _load_pytorch(folder: Path, device: str) -> Any:
     import mlflow.pytorch
 
-    return mlflow.pytorch.load_model(str(folder), map_location=device).eval()
+    with warnings.catch_warnings(action="ignore"):  # torch warns at length where the file is TorchScript.
+        return mlflow.pytorch.load_model(str(folder), map_location=device).eval()
 
 
 def _load_function(folder: Path) -> Callable[["torch.Tensor"], Any]:
