@@ -10,6 +10,7 @@ import torch
 
 from raypad._models.linear_head import LinearHead
 from raypad._models.methods.probe import Probe
+from raypad._models.protocol import Profile
 from raypad._runtime import files
 from raypad._runtime.console import counted, say
 from raypad._runtime.workers import InProcess, OnRay
@@ -42,7 +43,8 @@ def feature_store(store: Store, probe: Probe, task: TrainingTask) -> FeatureStor
     """Probes share their features whatever their classes, seed and schedule."""
     model = task.model.model_dump(mode="json", exclude={"classes"}, exclude_none=True)
     weights = [digest_of(probe.backbone.state_dict()), digest_of(task.finder or {})]
-    fingerprint = files.fingerprint(model, weights, probe.layers, SCORING_VERSION)
+    causes = task.model.own_causes(Profile.reference("cpu"))
+    fingerprint = files.fingerprint(model | causes, weights, probe.layers, SCORING_VERSION)
     return FeatureStore(store, fingerprint, with_quads=task.model.uses_quads)
 
 
