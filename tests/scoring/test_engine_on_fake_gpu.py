@@ -27,6 +27,8 @@ SMALL_BACKBONES = {
     "asmodeus": None,
     "frife": "test_efficientnet",
     "idvc": "test_efficientnet",
+    "lora": "test_vit",
+    "probe": "test_vit",
     "secure_id": "densenet121",
 }
 CROPS = {
@@ -84,7 +86,7 @@ def config_in(folder, **changes):
 
 
 def write_network(folder, method, architecture):
-    """Its batch norms have seen noise, so that scores differ between images."""
+    """Its batch norms have seen noise, and no head is left at zero, so that scores differ between images."""
     import safetensors.torch
     import torch
 
@@ -98,9 +100,12 @@ def write_network(folder, method, architecture):
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1
+        elif isinstance(layer, torch.nn.Linear) and not layer.weight.any():
+            layer.reset_parameters()
     with torch.no_grad():
-        network(torch.randn(16, 3, SIZE, SIZE))
+        network(torch.randn(16, 3, (1 + network.patches) * SIZE, SIZE))
     text = f"architecture: {architecture or 'null'}\nclasses: {list(CLASSES)}\nsize: {SIZE}\n"
+    text += f"patches: {network.patches or 'null'}\n"
     text += f"kind: method\nmethod: {method}" if method else "kind: timm"
     weights = network.state_dict() if method else network.network.state_dict()
     return write_files(folder, {"model.yaml": text, "model.safetensors": safetensors.torch.save(weights)})
