@@ -13,6 +13,7 @@ from raypad._images.samples import Crop, ImageSample, decode_on_cpu
 from raypad._models.cropper import finder_for, network_inputs
 from raypad._store.plan import Unit
 from raypad._training.crop_tally import CropReport
+from raypad._training.finder import laid_down
 from raypad._training.selection import TrainingExample
 from raypad._training.tasks import TargetKind, TrainingTask
 
@@ -93,10 +94,10 @@ class Cropper:
             return CroppedExample(_report(example, sample, whole_frame=False))
 
         report = _report(example, sample, whole_frame=bool(cropped.whole_frame))
-        target = _corners_in_shares(sample) if self._task.targets is TargetKind.CORNERS else example.target
-        if target is None:
-            return CroppedExample(report)
-        return CroppedExample(report, image=cropped.pixels.permute(1, 2, 0).numpy(), target=target)
+        image = cropped.pixels.permute(1, 2, 0).numpy()
+        if self._task.targets is TargetKind.CORNERS:
+            return _with_corners(report, image, sample)
+        return CroppedExample(report, image=image, target=example.target)
 
 
 def _report(example: TrainingExample, sample: ImageSample, *, whole_frame: bool) -> CropReport:
@@ -110,9 +111,12 @@ def _report(example: TrainingExample, sample: ImageSample, *, whole_frame: bool)
     )
 
 
-def _corners_in_shares(sample: ImageSample) -> np.ndarray | None:
+def _with_corners(report: CropReport, image: np.ndarray, sample: ImageSample) -> CroppedExample:
     corners = given_corners(sample)
     if corners is None:
-        return None
+        return CroppedExample(report)
     height, width = sample.pixels.shape[:2]
-    return np.asarray(corners / (width, height), np.float32)
+    shares = np.asarray(corners / (width, height), np.float32)
+    if height > width:
+        image, shares = laid_down(image, shares)
+    return CroppedExample(report, image=image, target=shares)

@@ -18,7 +18,7 @@ from raypad._models.methods import NAMES
 from raypad._runtime import files
 from raypad._runtime.console import some
 from raypad._scoring.runners.attempts import one_line
-from raypad._training.finder import CardMarking
+from raypad._training.finder import CardFinding
 from raypad._training.options import Schedule
 from raypad._training.weights import FINDER_FILE, load_body
 from raypad.errors import InputError
@@ -49,7 +49,7 @@ def initial_detector(schedule: Schedule, labels: Sequence[str], seed: int) -> In
 
 def initial_finder(config: TorchNetworkConfig, seed: int) -> Method:
     torch.manual_seed(seed)
-    return building.build(CardMarking, config)
+    return building.build(CardFinding, config)
 
 
 def _users_own(location: str, schedule: Schedule, labels: Sequence[str], seed: int) -> InitialModel:

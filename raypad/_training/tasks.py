@@ -6,7 +6,6 @@ from enum import Enum, auto
 
 import torch
 
-from raypad._images.learned_finder import SIDE
 from raypad._models.kinds.timm import TorchNetworkConfig
 from raypad._models.network import Forward, normaliser
 from raypad._models.training_record import Epoch
@@ -94,10 +93,11 @@ def validation_scores(method: Method, outputs: torch.Tensor, targets: torch.Tens
 
 
 def finder_task(epochs: int) -> TrainingTask:
+    size = finder.SIDE
     return TrainingTask(
         title="the card finder",
-        schedule=Schedule(method="finder", size=SIDE, align=False, epochs=epochs, batch_size=8, learning_rate=8e-3),
-        model=TorchNetworkConfig(kind="finder", classes=("bona_fide", "card"), size=SIDE),
+        schedule=Schedule(method="finder", size=size, align=False, epochs=epochs, batch_size=8, learning_rate=2e-4),
+        model=TorchNetworkConfig(kind="finder", classes=("bona_fide", "card"), size=size),
         targets=TargetKind.CORNERS,
         measure=finder.mean_overlap,
     )

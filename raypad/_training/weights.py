@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from timm.layers.pos_embed import resample_abs_pos_embed
 
-from raypad._images.learned_finder import Marker
+from raypad._images.network_finder import finder_of
 from raypad._models.weights import find_weights, read_weights
 from raypad._runtime import files
 from raypad._runtime.console import some
@@ -23,7 +23,7 @@ def read_finder(location: str) -> dict[str, torch.Tensor]:
     with _local_copy(location) as path:
         weights = read_weights(path)
     try:
-        Marker().load_state_dict(weights)
+        finder_of(weights)
     except RuntimeError:
         raise InputError(
             f"{files.redacted(location)} is no card finder. Give the {FINDER_FILE} that `--finder learn` wrote."

@@ -123,9 +123,15 @@ def test_testing_on_the_training_images_is_pointed_out(results):
         assert "flatter" in " ".join(result.notes)
 
 
-def test_a_model_is_scored_with_its_own_finder(results):
-    # IDVC's has hardly been trained, so it misses cards that the detector by edges finds.
-    assert results["idvc"].images.whole_frame > results["frife"].images.whole_frame
+def test_a_learned_finder_goes_on_from_the_shipped_one(models, results):
+    from raypad._images.finders import CARDS, named_finder
+    from raypad._models.cropper import load_finder
+    from raypad._models.kinds.method import MethodConfig
+
+    config = MethodConfig(**description(models / "idvc"))
+    assert load_finder(config, models / "idvc").key != named_finder(CARDS).key
+    # Two epochs from nothing would find few cards.
+    assert results["idvc"].images.whole_frame <= 4
 
 
 WRONG_SCORE = OWN_METHOD + "    def score(self, outputs):\n        return outputs"
