@@ -1,4 +1,4 @@
-"""What became of the images that were cropped for training. It imports no torch, so a Ray actor can hold it cheaply."""
+"""What became of the images that were cropped for training."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
