@@ -89,6 +89,7 @@ def _require_free(out: str, model: Model) -> None:
 def _publish(draft: Path, exported: Exported, out: str) -> None:
     """A folder is a model while it has `model.yaml`, so that is removed first and written last."""
     files.remove(f"{out}/{converting.CONFIG_FILE}")
+    files.remove(f"{out}/{converting.FINDER_FILE}")  # An earlier export may have had one.
     files.write(f"{out}/{export_record.FILE}", exported.model_dump_json(indent=1).encode())
     for path in sorted(draft.iterdir(), key=lambda path: path.name == converting.CONFIG_FILE):
         files.write(f"{out}/{path.name}", path.read_bytes())

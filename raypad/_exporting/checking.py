@@ -10,7 +10,7 @@ from raypad._datasets.synthetic.scenes import LABELS, specimen
 from raypad._images.samples import ImageSample, decode_on_cpu
 from raypad._models.export_record import ExportCheck, ModelThreshold
 from raypad._models.protocol import Scorer
-from raypad._runtime.console import counted, progress
+from raypad._runtime.console import counted, progress, some
 from raypad._scoring.runners.attempts import one_line
 from raypad._store.plan import Dataset
 from raypad.errors import InputError
@@ -39,7 +39,7 @@ def check_export(
     problem = None
     with progress("Checking", count) as show:
         for batch in _batches(samples):
-            own_scores += [outcome.score for outcome in own(batch)]
+            own_scores += _own_scores(own, batch)
             try:
                 exported_scores += [outcome.score for outcome in exported(batch)]
             except Exception as error:  # ONNX Runtime's errors share no other base.
@@ -69,6 +69,16 @@ def check_export(
         changed_verdicts=_changed_verdicts(expected, found, threshold.value) if threshold else None,
         problem=problem,
     )
+
+
+def _own_scores(own: Scorer, batch: list[ImageSample]) -> list[float | None]:
+    try:
+        return [outcome.score for outcome in own(batch)]
+    except MemoryError:
+        raise
+    except Exception as error:  # A model's own code may raise anything.
+        names = some([sample.name for sample in batch], len(batch))
+        raise InputError(f"The model itself fails on {names}. Mend it first. {one_line(error)}") from None
 
 
 def _changed_verdicts(expected: np.ndarray, found: np.ndarray, threshold: float) -> int:

@@ -16,9 +16,9 @@ from raypad._scoring.runners.attempts import one_line
 from raypad.errors import InputError, RunError
 
 CONFIG_FILE = "model.yaml"
+FINDER_FILE = "finder.safetensors"
 
 _LIBRARIES = ("onnx", "onnxruntime", "onnxscript")
-_FINDER_FILE = "finder.safetensors"
 # The graph has these within it. Every other key of a network says how a photo becomes its input, and so carries over.
 _KEYS_IN_THE_GRAPH = {"kind", "weights", "classes", "mean", "std"}
 _MOST_BYTES = 2**31  # What one file of protocol buffers can hold.
@@ -44,8 +44,8 @@ def convert(model: Model, source: Path, target: Path) -> OnnxConfig:
     settings = {key: value for key, value in settings.items() if value is not None}
     target.mkdir()
     if config.finder_file:
-        settings["finder"] = _FINDER_FILE
-        shutil.copy(source / config.finder_file, target / _FINDER_FILE)
+        settings["finder"] = FINDER_FILE
+        shutil.copy(source / config.finder_file, target / FINDER_FILE)
     settings = {"kind": "onnx", "layout": "nhwc", **settings}
     exported = OnnxConfig(**settings)
     (target / exported.weights).write_bytes(graph)
