@@ -9,7 +9,10 @@ from raypad._runtime.console import counted
 from raypad.results import Proportion
 
 RATE_HEADERS = ("Images", "Error", "Rate, %", "Count", "95% interval, %")
-CHOSEN_ON_NOTE = "* The threshold was chosen on these images, so expect more errors on others."
+CHOSEN_ON_NOTE = (
+    "* The threshold was chosen on these images, so expect more errors on others. "
+    "One of them lies right on it, and rounding may give that one the other verdict."
+)
 
 
 def readme(exported: Exported, graph_file: str) -> str:
