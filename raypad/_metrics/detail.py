@@ -54,17 +54,15 @@ class Example(_DetailRecord):
 
 
 class ModelInput(_DetailRecord):
-    """How a photo became what the model saw. `shape` has the fields of an `InputShape`.
+    """How a photo became what the model saw.
 
-    `finder` is the name of one of raypad's or, with a `finder_digest`, a file in the model's folder.
+    `keys` are those of its `model.yaml` that say so. `files` has a digest of each file in its folder that they need.
     """
 
-    shape: dict[str, Any] | None
-    patches: int
-    align: bool
+    keys: dict[str, Any]
+    is_network: bool
     uses_quads: bool
-    finder: str | None
-    finder_digest: str | None
+    files: dict[str, str]
 
 
 class Past(_DetailRecord):
@@ -93,7 +91,7 @@ class Detail(_DetailRecord):
     history: list[Past] = []
     ladder: list[float] = []
     stand_ins: dict[str, float] = {}
-    model_input: ModelInput | None = None
+    input: ModelInput | None = None
 
 
 class Details(_DetailRecord):

@@ -121,7 +121,7 @@ class _DatasetReducer:
             result = with_drift(reduction.result, dataset, self.scored_plan)
             result = result.model_copy(update={"notes": [*result.notes, *notes]})
             resolved = plan.models.get(result.model)  # A fused model has no input of its own.
-            detail = reduction.detail.model_copy(update={"model_input": input_of(resolved.model) if resolved else None})
+            detail = reduction.detail.model_copy(update={"input": input_of(resolved.model) if resolved else None})
             reductions.append(replace(reduction, result=result, detail=detail))
         for perturbation in plan.perturbations:
             reductions += reduce_perturbed(

@@ -92,8 +92,7 @@ def _of_ladder(entry: Entry) -> Iterator[_Threshold]:
     accepted = {label: unpack(packed) for label, packed in entry.detail.overall.accepted.items()}
     for rung, value in enumerate(entry.detail.ladder):
         attacks = sum(accepted[species][rung] for species in entry.result.overall.species)
-        rule = f"score >= {value!r} is {formatting.label_name(entry.result.higher)}"
-        yield _Threshold(rule, "", attacks, accepted[BONA_FIDE][rung])
+        yield _Threshold(formatting.rule_at(value, entry.result), "", attacks, accepted[BONA_FIDE][rung])
 
 
 def _named(entry: Entry, name: str) -> _Threshold:

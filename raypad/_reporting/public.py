@@ -56,7 +56,7 @@ def _public_detail(detail: Detail) -> Detail:
         "ladder": [detail.ladder[rung] for rung in rungs],
         "stand_ins": {},
         "worst": [],
-        "model_input": None,
+        "input": None,
     }
     return detail.model_copy(update=replacements)
 

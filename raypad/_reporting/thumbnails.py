@@ -105,10 +105,10 @@ def _shown_names(entry: Entry) -> list[str]:
 
 
 def _cropper_of(entry: Entry) -> Callable[[ImageSample], Crop] | None:
-    if entry.detail.model_input is None:
+    if entry.detail.input is None:
         return None
     try:
-        return cropper_for(entry.detail.model_input, entry.result.provenance["model"])
+        return cropper_for(entry.detail.input, entry.result.provenance["model"])
     except InputError as error:
         say(f"The crops that {entry.name} saw cannot be shown. {error}")
         return None

@@ -6,7 +6,6 @@ from raypad._reporting.formatting import at_threshold, percent, unit_of
 from raypad._reporting.report_table import Field, ReportTable, shaded
 from raypad.results import Result, WeakSpot
 
-_MOST_IN_A_SENTENCE = 3
 _NOTE = (
     "Each has more errors than the images that it is compared with, by more than chance explains among so many "
     "comparisons. They may overlap: a slice may be weak only because it holds more of a weak species. One subject's "
@@ -46,14 +45,6 @@ def _name(result: Result, spot: WeakSpot) -> str:
 def describe(result: Result, spot: WeakSpot) -> str:
     share = percent(spot.errors / spot.total)
     return f"{_name(result, spot)}, with {spot.errors:,} of {spot.total:,} {verdict(spot.label)} ({share}%)"
-
-
-def of_weakest(result: Result) -> str:
-    """One sentence. It is empty if the result has no weak spot."""
-    if not result.weak_spots:
-        return ""
-    spots = "; then on ".join(describe(result, spot) for spot in result.weak_spots[:_MOST_IN_A_SENTENCE])
-    return f"At {at_threshold(result.weak_spots[0].threshold)}, {result.model} is weakest on {spots}."
 
 
 def table(result: Result) -> ReportTable | None:

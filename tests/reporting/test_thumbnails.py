@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import re
 import shutil
 
@@ -9,6 +10,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from raypad._images.samples import ImageSample
+from raypad._models.folder import content_digest, open_model
+from raypad._reporting.model_inputs import cropper_for, input_of
+from raypad.errors import InputError
 from tests.erasure.searching import files_with
 from tests.reporting.reports import stored_run, write_report
 from tests.support.data import grey, python_model, write_dataset, write_files
@@ -101,6 +106,23 @@ def test_the_crop_is_the_one_that_the_model_saw_even_once_the_model_is_gone(cli,
     assert pictures["Photo of a.png"].shape == PICTURE.shape
     assert pictures["What the model saw of a.png"].mean() == pytest.approx(220, abs=2)
     assert ">score 220.0<" in (run / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_networks_crop_follows_its_image_processor_for_as_long_as_that_is_unchanged(tmp_path):
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 40, "width": 72}}
+    files = {
+        "model.yaml": "kind: transformers\nprocessor: preprocessor_config.json\nclasses: [bona_fide, print]",
+        "model.safetensors": "",
+        "preprocessor_config.json": json.dumps(processor),
+    }
+    folder = str(write_files(tmp_path, files))
+    recorded = input_of(open_model("m", folder, content_digest))
+    assert cropper_for(recorded, folder)(ImageSample(b"", pixels=PICTURE.copy())).pixels.shape == (3, 40, 72)
+
+    write_files(tmp_path, {"preprocessor_config.json": json.dumps(processor | {"size": 64})})
+    with pytest.raises(InputError, match="no longer has this run's preprocessor_config"):
+        cropper_for(recorded, folder)
 
 
 @pytest.mark.slow

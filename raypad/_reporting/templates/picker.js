@@ -202,7 +202,8 @@ class Picker {
 
     const isCut = shown.length < rows.length;
     const part = isCut ? `. The first ${shown.length} of ${rows.length} slices` : "";
-    this.table.caption.textContent = `Errors (%) where ${this.threshold.rule}${part}`;
+    const { name, rule } = this.threshold;
+    this.table.caption.textContent = `Errors (%) ${name ? `at the ${name} threshold, ` : ""}where ${rule}${part}`;
     this.table.ariaLabel = this.table.caption.textContent;
     this.table.closest(".table").classList.toggle("short", shown.length < MOST_ROWS_KEPT_TOGETHER);
     this.more.hidden = !isCut;
