@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from raypad._images.samples import Crop, ImageSample
 from raypad._metrics.detail import ModelInput
 from raypad._models.aligning_config import AligningConfig
-from raypad._models.contents import Contents, list_contents
+from raypad._models.contents import Contents
+from raypad._models.descriptions import describe_own
 from raypad._models.folder import Model
 from raypad._models.kinds.transformers import TransformersConfig
 from raypad._models.network_config import NetworkConfig
@@ -49,7 +50,9 @@ def _digests(contents: Contents, names: Collection[str]) -> dict[str, str]:
     return {name: hashlib.sha256(head).hexdigest() for name, head in heads}
 
 
-def cropper_for(model_input: ModelInput, model_location: str) -> Callable[[ImageSample], Crop]:
+def cropper_for(
+    model_input: ModelInput, model_location: str, tracking_uri: str | None = None
+) -> Callable[[ImageSample], Crop]:
     """From a decoded photo to the model's input, with any patches laid out beside the crop."""
     # These take seconds to import.
     from torchvision.utils import make_grid
@@ -58,7 +61,7 @@ def cropper_for(model_input: ModelInput, model_location: str) -> Callable[[Image
 
     with tempfile.TemporaryDirectory() as folder:
         if model_input.files:
-            _unchanged_files(model_input, model_location).copy_to(Path(folder))
+            _unchanged_files(model_input, model_location, tracking_uri).copy_to(Path(folder))
         config = _config(model_input, Path(folder))
         finder = load_finder(config, Path(folder))
 
@@ -76,8 +79,8 @@ def cropper_for(model_input: ModelInput, model_location: str) -> Callable[[Image
     return crop
 
 
-def _unchanged_files(model_input: ModelInput, model_location: str) -> Contents:
-    contents = list_contents(model_location, trusted=True)
+def _unchanged_files(model_input: ModelInput, model_location: str, tracking_uri: str | None) -> Contents:
+    contents = describe_own(model_location, tracking_uri).contents
     if _digests(contents, model_input.files) != model_input.files:
         raise InputError(
             f"{model_location} no longer has this run's {', '.join(model_input.files)}. Evaluate it again."

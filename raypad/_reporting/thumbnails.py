@@ -21,7 +21,7 @@ from raypad._reporting.leaderboard import Entry
 from raypad._reporting.model_inputs import cropper_for
 from raypad._runtime.console import counted, say
 from raypad._runtime.options import ColumnOptions
-from raypad.errors import InputError
+from raypad.errors import InputError, RunError
 
 # A page with more pictures than this gets smaller ones, so that it stays light enough to open.
 _MOST_LARGE_PICTURES = 100
@@ -108,8 +108,8 @@ def _cropper_of(entry: Entry) -> Callable[[ImageSample], Crop] | None:
     if entry.detail.input is None:
         return None
     try:
-        return cropper_for(entry.detail.input, entry.result.provenance["model"])
-    except InputError as error:
+        return cropper_for(entry.detail.input, entry.result.provenance["model"], entry.run.config.get("tracking_uri"))
+    except (InputError, RunError) as error:
         say(f"The crops that {entry.name} saw cannot be shown. {error}")
         return None
 

@@ -118,6 +118,7 @@ def test_keyboard_mouse_and_touch_move_along_the_curve(run, browser):
     page.mouse.up()
     page.touchscreen.tap(round(x), round(y))
     assert page.inner_text(".picker-rule") == rule
+    assert rule in page.locator(".picker figcaption").first.text_content()  # It titles a saved figure.
 
     page.fill("[name=limit]", "five")
     assert "Give the target as a number" in page.inner_text(".picker-answer")

@@ -97,6 +97,8 @@ class Picker {
     this.lines = shape("path", "picker-lines");
     this.point = shape("circle", "picker-point");
     this.point.setAttribute("r", 18);
+    // For the title of a saved figure. In view, it would move the plot under the pointer whenever it wraps.
+    this.plotRule = Object.assign(document.createElement("span"), { hidden: true });
     this.mostRows = FIRST_ROWS;
 
     this.listen();
@@ -133,6 +135,7 @@ class Picker {
     this.plots.forEach((plot, number) => (plot.hidden = number !== chosen));
     this.tables.forEach((table, number) => (table.hidden = number !== chosen));
     this.plots[chosen].querySelector("figure > svg").append(this.lines, this.point);
+    this.plots[chosen].querySelector("figcaption").append(this.plotRule);
     this.table = this.tables[chosen].querySelector("table");
     this.model = readModel(this.tables[chosen].querySelector("script"));
 
@@ -184,6 +187,7 @@ class Picker {
     this.lines.setAttribute("d", `M0 ${y}h1000M${x} 0v1000`);
     this.point.setAttribute("cx", x);
     this.point.setAttribute("cy", y);
+    this.plotRule.textContent = `, marked where ${rule}`;
     this.find(".picker-rule").textContent = rule;
     this.find(".picker-rates").textContent =
       `${this.model.model} then accepts ${outOf(APCER)} attacks (${apcer}), ` +
