@@ -19,19 +19,19 @@ class Errors(NamedTuple):
     images: float
 
     @property
-    def count(self) -> float:
+    def wrong(self) -> float:
         return self.rate * self.images
 
     def lower_limit(self) -> float:
         """Of Clopper and Pearson's 95% interval."""
-        return float(betaincinv(self.count, self.images - self.count + 1, 0.025)) if self.rate else 0.0
+        return float(betaincinv(self.wrong, self.images - self.wrong + 1, 0.025)) if self.rate else 0.0
 
 
 def deviations(some: Errors, others: Errors) -> float:
     """By how many standard errors the first rate exceeds the second. It is quick, and rough for small counts."""
     if some.rate <= others.rate:
         return 0.0
-    shared_rate = (some.count + others.count) / (some.images + others.images)
+    shared_rate = (some.wrong + others.wrong) / (some.images + others.images)
     variance = shared_rate * (1 - shared_rate) * (1 / some.images + 1 / others.images)
     return (some.rate - others.rate) / math.sqrt(variance)
 
@@ -40,9 +40,9 @@ def chance_of_excess(some: Errors, others: Errors) -> float:
     """The p-value of Fisher's exact test, one-sided. It is 1 unless the first rate is the higher."""
     if some.rate <= others.rate:
         return 1.0
-    errors = some.count + others.count
-    most_extra = min(some.images - some.count, others.count, _DEVIATIONS_SUMMED * math.sqrt(errors))
-    as_many_or_more = some.count + np.arange(math.ceil(most_extra) + 1)
+    errors = some.wrong + others.wrong
+    most_extra = min(some.images - some.wrong, others.wrong, _DEVIATIONS_SUMMED * math.sqrt(errors))
+    as_many_or_more = some.wrong + np.arange(math.ceil(most_extra) + 1, dtype=np.float64)
     log_ways = _log_choose(some.images, as_many_or_more) + _log_choose(others.images, errors - as_many_or_more)
     log_all_ways = _log_choose(some.images + others.images, np.array(errors))
     return float(np.exp(log_ways - log_all_ways).sum())

@@ -88,7 +88,7 @@ def cross_slices(
     values = _values_by_column(cells, request.by, totals)
     columns = [column for column in request.by if not is_identifying(column) and len(set(values[column])) > 1]
     asked = {frozenset(breakdown) for breakdown in request.breakdowns}
-    numbers_by_slice = {}
+    numbers_by_slice: dict[SliceKey, list[int]] = {}
     for breakdown in [*combinations(columns, 1), *combinations(columns, 2)]:
         if frozenset(breakdown) not in asked:
             numbers_by_slice |= dict(_breakdown_slices(breakdown, values))

@@ -100,5 +100,6 @@ def _counts(entry: Entry, threshold: str, key: SliceKey, label: str | None) -> s
     if slice_ is None:
         return ""
     errors = slice_.at[threshold]
-    counts = {BONA_FIDE: errors.bona_fide, None: errors.attacks, **errors.species_counts}[label]
+    by_label = {BONA_FIDE: errors.bona_fide, **errors.species_counts}
+    counts = errors.attacks if label is None else by_label[label]
     return f"{counts.errors:,} of {counts.total:,} {verdict(label)}"
