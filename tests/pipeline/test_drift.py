@@ -52,6 +52,7 @@ def test_a_sample_is_scored_in_reference_mode_and_drift_fails_the_run(evaluate):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("scoring_here")
 def test_the_sample_is_scored_once_and_survives_pruning(cli, evaluate, tmp_path):
     evaluate()
     assert cli("store", tmp_path / "store", "--prune").code == 0
@@ -62,6 +63,7 @@ def test_the_sample_is_scored_once_and_survives_pruning(cli, evaluate, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("scoring_here")
 def test_reference_mode_scores_all_but_the_sample_again_and_has_no_drift(evaluate):
     fast = evaluate("--json").json["results"]
     reference = evaluate("--json", "--mode", "reference").json["results"]
