@@ -83,8 +83,9 @@ def test_twelve_models_and_thirty_countries(open_report, tmp_path):
     page = open_report(run, width=380)
     assert len(ranking_on(page)) == 12
     assert page.locator("table.ranking").count() == 31
-    # The models' curves on each slice and the whole, and for each model the same by species, and its scores.
-    assert page.locator("figure").count() == 31 + 12 * 32
+    # The models' curves on each slice and the whole, and for each model the same by species, its scores, and the
+    # curve to choose a threshold on.
+    assert page.locator("figure").count() == 31 + 12 * 33
     assert (run / "report.html").stat().st_size < 4e6
 
 
