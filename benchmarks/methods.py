@@ -1,7 +1,7 @@
 """Train the teams' configs on specimens, and rank them on unseen subjects: python -m benchmarks.methods FOLDER
 
 Everything starts from random weights, and is cut down to what two cores train in minutes. The test images have no
-corners, so IDVC's finder and the detector by edges have to find the cards. It fails if an AUC is under 0.8.
+corners, so the finders have to find the cards. It fails if an AUC is under 0.8.
 """
 
 import subprocess
@@ -29,7 +29,7 @@ TEAMS = {
     "asmodeus": Team(RECAPTURES, "--epochs 4"),
     "secure-id": Team(RECAPTURES, "--epochs 12 --learning-rate 1e-3 --architecture densenet121"),
     "anonymous": Team(RECAPTURES, "--size 256 --epochs 8 --learning-rate 1e-3"),
-    "idvc": Team(ALL_SPECIES, "--epochs 30 --learning-rate 1e-3 --finder-epochs 40"),
+    "idvc": Team(ALL_SPECIES, "--epochs 30 --learning-rate 1e-3"),
     "frife": Team(ALL_SPECIES, "--size 224 --epochs 2 --learning-rate 1e-3"),
 }
 
