@@ -43,14 +43,14 @@ def described(folder, source, keys=""):
     return opened(write_files(folder, {"pad.yaml": f"from: {source}\n{keys}"}) / "pad.yaml")
 
 
-def scores_of(model):
+def scores_of(model, profile=CPU):
     """Of `PICTURES`, in one batch."""
     engine = Engine(threads=1, limits=None)
     samples = [ImageSample(as_png(picture)) for picture in PICTURES]
     with tempfile.TemporaryDirectory() as folder:
         model.copy_to(Path(folder))
-        scorer = engine.load(model.config, Path(folder), CPU)
-        engine.decode(samples, CPU)
+        scorer = engine.load(model.config, Path(folder), profile)
+        engine.decode(samples, profile)
         return [outcome.failure or outcome.score for outcome in engine.score(scorer, samples, len(samples))]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from raypad._models.programs import StartError
+from raypad._models.protocol import Profile
 from tests.models.scoring import PICTURES, described, opened, scores_of
 from tests.support.data import grey_rows, write_dataset, write_files
 from tests.support.evaluating import QUICK
@@ -283,3 +284,13 @@ def test_mlflows_python_function_with_the_channels_last(tmp_path):
     mlflow.pyfunc.save_model(tmp_path / "m", **options)
     model = described(tmp_path, "m", as_yaml({"higher": "attack", "mean": INPUT["mean"], "std": INPUT["std"]}))
     assert_same(scores_of(model), plain_batch()[:, 0].mean(dim=(1, 2)).numpy())
+
+
+def test_transformers_in_fast_mode_on_a_fake_gpu(tmp_path, hugging_face_classifier):
+    from tests.support.fake_cuda import fake_cuda
+
+    hugging_face_classifier.save_pretrained(tmp_path / "m")
+    model = described(tmp_path, "m", as_yaml(INPUT))
+    on_cpu = scores_of(model)
+    with fake_cuda():
+        assert scores_of(model, Profile("cuda", "float16", "pillow")) == pytest.approx(on_cpu, abs=0.01)
