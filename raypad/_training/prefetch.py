@@ -1,7 +1,7 @@
 """Working a few items ahead in threads, in order and with bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ _Result = TypeVar("_Result")
 
 def map_ahead(
     function: Callable[[_Item], _Result], items: Iterable[_Item], *, threads: int, ahead: int
-) -> Iterator[_Result]:
+) -> Generator[_Result, None, None]:
     """Like `map`, but it has begun on up to `ahead` items beyond the one whose result it gives."""
     pending: deque[Future[_Result]] = deque()
     pool = ThreadPoolExecutor(threads)

@@ -64,7 +64,8 @@ def _for_grid(embedding: torch.Tensor, transformer: Any) -> torch.Tensor:
         return embedding
     grid = transformer.patch_embed.grid_size
     prefix_tokens = transformer.pos_embed.shape[1] - math.prod(grid)
-    return resample_abs_pos_embed(embedding, list(grid), num_prefix_tokens=prefix_tokens)
+    resized: torch.Tensor = resample_abs_pos_embed(embedding, list(grid), num_prefix_tokens=prefix_tokens)
+    return resized
 
 
 def _without(weights: Mapping[str, torch.Tensor], prefixes: tuple[str, ...]) -> dict[str, torch.Tensor]:

@@ -35,7 +35,7 @@ class Lora(Method):
         with torch.autocast(images.device.type, enabled=False):  # float16 logits would tie.
             logits: torch.Tensor = self.head(last_map.float().flatten(2).transpose(1, 2))
         views = images.shape[2] // images.shape[3]
-        return logits.flatten(1).unflatten(0, (-1, views))
+        return torch.unflatten(logits.flatten(1), 0, (-1, views))
 
     def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Every square has the image's label."""
