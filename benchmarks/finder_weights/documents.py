@@ -64,6 +64,17 @@ def newspaper(pictures: Sequence[np.ndarray], random: Generator) -> np.ndarray:
     return page
 
 
+def write_notice(sheet: np.ndarray, random: Generator) -> None:
+    """Even lines of text and nothing else, as on a sign, a slide or a letter."""
+    height, width, _ = sheet.shape
+    size = int(np.exp(random.uniform(1.6, 3.4)))
+    margin = int(random.integers(4, 30))
+    ink = _ink(random)
+    for row in range(margin + size, height - 4, int(size * random.uniform(1.1, 2.5))):
+        text = " ".join(_word(random, 2, 8) for _ in range(random.integers(1, 2 + width // size // 3)))
+        _write(sheet[:, :-margin], text if size > 14 else text.lower(), (margin, row), size, ink, random)
+
+
 def _any(pictures: Sequence[np.ndarray], random: Generator) -> np.ndarray:
     return pictures[random.integers(len(pictures))]
 
@@ -93,9 +104,9 @@ def _paper(real: Sequence[np.ndarray], random: Generator) -> np.ndarray:
     page = cv2.addWeighted(page, 1 - strength, pattern, strength, 0)
 
     inset = int(random.integers(3, 10))
-    if random.random() < 0.12:
+    if random.random() < 0.03:
         cv2.rectangle(page, (0, 0), (WIDTH - 1, HEIGHT - 1), _pastel(random).tolist(), 2 * inset)
-    if random.random() < 0.08:
+    if random.random() < 0.05:
         cv2.rectangle(page, (inset, inset), (WIDTH - inset, HEIGHT - inset), ink)
     if random.random() < 0.06:  # A dark design.
         page = cv2.multiply(page, (*random.uniform(0.4, 0.9, 3), 0))
@@ -145,7 +156,7 @@ def _draw_heading(page: np.ndarray, random: Generator) -> int:
     """Returns the row under it."""
     bottom = int(random.integers(18, 42))
     ink = _ink(random)
-    if random.random() < 0.3:
+    if random.random() < 0.2:
         is_dark = random.random() < 0.5
         page[random.choice([0, 0, 5]) : bottom] = ink if is_dark else _pastel(random).clip(0, 255)
         ink = [240.0] * 3 if is_dark else ink

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.card_photos import CardPhoto
-from benchmarks.finder_weights.documents import made_up_document, newspaper
+from benchmarks.finder_weights.documents import made_up_document, newspaper, write_notice
 from raypad._datasets.synthetic import camera, cards
 from raypad._training import finder_views as views
 from raypad._training.clutter import clutter
@@ -44,13 +44,15 @@ class Scenes:
         random = self._random
         pose = views.random_pose(random)
         view = self._surface_view()
-        for _ in range(random.choice([0, 0, 0, 1, 2])):
+        for _ in range(random.choice([0, 0, 0, 0, 1, 2])):
             views.lay_decoy(view, self._any(self._decoys), random)
 
-        kind = random.choice(["none", "real", "made up"], p=(0.11, 0.26, 0.63))
+        kind = random.choice(["none", "real", "made up"], p=(0.1, 0.32, 0.58))
         if kind == "real":
             self._lay_real(view, pose)
         elif kind == "made up":
+            for _ in range(0 if pose.is_cropped else random.choice([0, 0, 0, 1, 1, 2])):
+                views.lay_decoy(view, self._any(self._decoys), random, views.beside(pose, random))
             views.lay_document(view, self._any(self._made_up), pose, random)
         elif random.random() < 0.6:
             views.lay_decoy(view, self._any(self._decoys), random, pose.corners)
@@ -62,7 +64,7 @@ class Scenes:
         random = self._random
         photo, card = self._any(self._photos)
         views.lay_photo(view, photo, card, pose, random)
-        if random.random() < 0.4:
+        if random.random() < 0.45:
             views.reprint(view, self._any(self._made_up), pose)
         if random.random() < 0.3:
             view[:] = views.recoloured(view, random)
@@ -102,15 +104,17 @@ class Scenes:
         return views.cut_out(document, random)
 
     def _new_decoy(self) -> Picture:
-        """A picture of some surface, the same on a dark screen, a blank sheet, or a portrait alone."""
+        """A picture of some surface, the same on a dark screen, a sheet or a notice, or a portrait alone."""
         random = self._random
         decoy = self._surface_view()
         chance = random.random()
         if chance < 0.2:
             decoy = cv2.copyMakeBorder(decoy, *random.integers(3, 20, 4).tolist(), cv2.BORDER_CONSTANT, value=(20,) * 3)
-        elif chance < 0.4:
+        elif chance < 0.45:
             decoy[:] = (random.uniform(120, 255) + random.normal(0, 20, 3)).clip(0, 255)
-        elif chance < 0.52:
+            if random.random() < 0.55:
+                write_notice(decoy, random)
+        elif chance < 0.55:
             decoy = views.recoloured(cv2.cvtColor(self._any(self._portraits), cv2.COLOR_GRAY2RGB), random)
             decoy = np.ascontiguousarray(np.rot90(decoy, random.integers(4)))
         return views.cut_out(decoy, random)

@@ -98,8 +98,9 @@ class _Gate(nn.Module):
         self.excite = nn.Linear(squeezed, channels)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        squeezed = self.squeeze(features.mean(dim=(2, 3))).relu()
-        return features * functional.hardsigmoid(self.excite(squeezed))[..., None, None]
+        squeezed = self.squeeze.forward(features.mean(dim=(2, 3))).relu_()
+        gains = functional.hardsigmoid(self.excite.forward(squeezed))
+        return features * gains.view(*gains.shape, 1, 1)
 
 
 class _Block(nn.Module):
@@ -118,8 +119,10 @@ class _Block(nn.Module):
         self._is_residual = stride == 1 and inputs == outputs
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        changed: torch.Tensor = self.layers(features)
-        return features + changed if self._is_residual else changed
+        changed = features
+        for layer in self.layers:
+            changed = layer.forward(changed)  # Calling the module costs more, and nothing hooks it.
+        return changed.add_(features) if self._is_residual else changed
 
 
 def _backbone() -> nn.ModuleList:
@@ -206,6 +209,7 @@ class CardNetwork(nn.Module):
 
 def _standardised(views: torch.Tensor) -> torch.Tensor:
     """So that dim and coloured light change little."""
+    views = views.contiguous()  # Sums over interleaved channels are several times slower.
     centred = views - views.mean(dim=(2, 3), keepdim=True)
     spread = centred.square().mean(dim=(1, 2, 3), keepdim=True).sqrt()
     return centred / (spread + 0.02)

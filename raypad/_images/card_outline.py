@@ -10,9 +10,9 @@ from raypad._images.card_network import CELLS, DEPTHS, MARGIN
 _MOST_LINES = 5  # For each side.
 _LEAST_CHANCE = 0.005
 
-# In cells. A line is the mean of those near it, and an outline is right if its sides are within the tolerance.
-_NEAR = 2
-_TOLERANCE = 3.5
+_NEAR = 2  # In cells. A line is the mean of those near it.
+# An outline whose four sides are this many cells out in all has an IoU of about 0.9.
+_TOLERANCE = 0.1 * (CELLS - 2 * MARGIN)
 _PLACES = np.indices((DEPTHS, DEPTHS)) + 0.5
 
 # Of a phone's camera, in lengths of the photo's long side.
@@ -59,7 +59,7 @@ def best_outline(side_chances: np.ndarray, view_to_photo: np.ndarray, photo_aspe
     weights = chances[is_before_horizon] * _plausibility(quads, photo_aspect)
     untried = _USUAL_PLAUSIBILITY * max(0, 1 - chances.sum())
     best = weights.argmax()
-    is_alike = np.abs(depths - depths[best]).mean(axis=2).max(axis=1) <= _TOLERANCE
+    is_alike = np.abs(depths - depths[best]).mean(axis=2).sum(axis=1) <= _TOLERANCE
     return Outline(quads[best], float(weights[is_alike].sum() / (weights.sum() + untried)))
 
 

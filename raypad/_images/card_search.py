@@ -25,7 +25,7 @@ _LEAST_MARK = 0.1
 _LEAST_MARKED_CELLS = 20
 _LEAST_CHANCE_OF_CARD = 0.02
 # One look is enough if it has this confidence and this lead of logits for its turn, and the guess was this good.
-_BEYOND_DOUBT = 0.9
+_BEYOND_DOUBT = 0.85
 _CLEAR_TURN = 3
 _GOOD_GUESS_IOU = 0.8
 _SETTLED_IOU = 0.94
@@ -116,7 +116,8 @@ def _look_of(reading: Reading, view_to_photo: np.ndarray, photo_aspect: float) -
     outline = best_outline(side_chances, view_to_photo, photo_aspect)
     if outline is None or not _is_sound(outline.quad):
         return None
-    return _Look(outline.quad, reading.turns[0].numpy(), is_card * outline.chance)
+    # On designs that it never saw the network is too sure of its sides, which the square makes up for.
+    return _Look(outline.quad, reading.turns[0].numpy(), is_card * outline.chance**2)
 
 
 def _is_sound(quad: np.ndarray) -> bool:

@@ -87,9 +87,10 @@ def random_pose(random: Generator) -> Pose:
 
 
 def _near_the_guess(random: Generator) -> np.ndarray:
-    """Most guesses are nearly right, but some have a side that is far out."""
+    """Most guesses are nearly right, but many have taken in something beside the card."""
     error = random.choice([0.01, 0.025, 0.045])
-    left, top, right, bottom = random.normal(0, error, 4) + (random.random(4) < 0.08) * random.normal(0, 0.1, 4)
+    inwards = random.normal(0, error, 4) + (random.random(4) < 0.2) * random.normal(0.06, 0.09, 4)
+    left, top, right, bottom = inwards * (1, 1, -1, -1)
     guess = (MARGIN + (CELLS - 2 * MARGIN) * _UNIT) / CELLS
     quad = guess + np.array([[left, top], [right, top], [right, bottom], [left, bottom]]).clip(-0.22, 0.22)
     quad = (quad - 0.5) @ _rotation(random.normal(0, error)) + 0.5
@@ -179,12 +180,15 @@ def lay_document(view: np.ndarray, document: Picture, pose: Pose, random: Genera
         light = np.maximum(brightest, 60) / 235 * random.uniform(0.85, 1.2)
 
     chance = random.random()
-    is_uncut = chance < 0.25
+    is_uncut = chance < 0.3
     if is_uncut:
-        margins = np.exp(random.uniform(-3.2, 0.9, (2, 2)))
+        # A copy is mostly printed near a corner of its sheet, whose own edge is then the stronger one.
+        is_narrow = random.random((2, 2)) < 0.45
+        margins = np.where(is_narrow, random.uniform(0.025, 0.14, (2, 2)), np.exp(random.uniform(-2, 0.9, (2, 2))))
         sheet = pose.place(_UNIT * (1 + margins.sum(0)) - margins[0])
-        _blend(view, np.full_like(view, random.uniform(232, 255)), mask_of(sheet), light)
-    elif chance < 0.3:  # The facing page of a passport.
+        _blend(view, np.full_like(view, 255), mask_of(sheet), light)
+        light *= random.uniform(0.82, 1.03)
+    elif chance < 0.34:  # The facing page of a passport.
         facing = pose.place(_UNIT - (0, 1))
         middle = (0.3, 0.2) + _UNIT * random.uniform(0.1, 0.4)
         page = cv2.blur(document.warped(middle, facing, cv2.BORDER_REFLECT)[..., :3], (5, 5))
@@ -215,6 +219,13 @@ def lay_decoy(view: np.ndarray, decoy: Picture, random: Generator, quad: np.ndar
     if quad is None:
         quad = _anywhere(random) + random.normal(0, 0.25, 2)
     lay_cutting(view, decoy, quad, np.full(3, random.uniform(0.6, 1.2)), random, has_shadow=True)
+
+
+def beside(pose: Pose, random: Generator) -> np.ndarray:
+    """A quad that sticks out from under the card, in line with it, as a picture in a newspaper does."""
+    margins = random.uniform(-0.25, 0.4, (2, 2))
+    quad = _UNIT * (1 + margins.sum(0)) - margins[0]
+    return pose.place((quad - 0.5) @ _rotation(random.normal(0, 0.04)) + 0.5)
 
 
 def photographed(view: np.ndarray, pose: Pose, random: Generator, *, is_real: bool = False) -> np.ndarray:

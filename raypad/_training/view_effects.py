@@ -41,13 +41,18 @@ def lay_obstacles(view: np.ndarray, quad: np.ndarray, random: Generator) -> None
     direction = np.array([np.cos(angle), np.sin(angle)])
     across = direction[::-1] * (1, -1)
     mask = np.zeros(view.shape[:2], np.uint8)
-    for finger in range(random.choice([1, 1, 2, 4]) if is_hand else 1):
-        start = tip + 1.1 * finger * thickness * across - direction * card_size * random.uniform(-0.03, 0.14)
+    tips = []
+    for finger in range(random.choice([1, 1, 2, 3, 4]) if is_hand else 1):
+        start = tip + 1.1 * finger * thickness * across - direction * card_size * random.uniform(-0.03, 0.18)
         end = start + direction * card_size * random.uniform(0.3, 1)
         cv2.line(mask, start.astype(int).tolist(), end.astype(int).tolist(), 255, int(thickness) + 1)
+        tips.append(start.astype(int).tolist())
     opacity = cv2.GaussianBlur(mask, (0, 0), random.choice([0.6, 0.8, 2.5])) / np.float32(255)
     roundness = cv2.blur(mask, (int(thickness) + 1,) * 2)
     shaded = cv2.transform(roundness, np.column_stack([0.5 * colour / 255, 0.5 * colour]))
+    if is_hand and random.random() < 0.5:
+        for nail in tips:
+            cv2.circle(shaded, nail, int(0.35 * thickness), random.uniform(0, 220, 3).tolist(), cv2.FILLED)
     view[:] = cv2.blendLinear(shaded, view, opacity, 1 - opacity)
 
 
