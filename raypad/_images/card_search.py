@@ -19,10 +19,13 @@ _VIEW = np.array([VIEW_WIDTH, VIEW_HEIGHT])
 # Where a close view shows the guess, in shares of the view.
 _GUESS_IN_VIEW = (MARGIN + (CELLS - 2 * MARGIN) * _FRAME) / CELLS
 
-_MOST_GUESSES = 2
+_MOST_GUESSES = 3
 _MOST_LOOKS = 4  # At each guess.
 _LEAST_MARK = 0.1
-_LEAST_MARKED_CELLS = 20
+_LEAST_MARKED_PIXELS = 20
+# As shares of the highest mark.
+_CORE_OF_MARK = 0.85
+_WHOLE_OF_MARK = 0.4
 _LEAST_CHANCE_OF_CARD = 0.02
 # One look is enough if it has this confidence and this lead of logits for its turn, and the guess was this good.
 _BEYOND_DOUBT = 0.85
@@ -92,19 +95,32 @@ class CardSearch:
 
 
 def _guesses(marks: np.ndarray) -> list[np.ndarray]:
-    """A box around each of the strongest marks, with a long side first."""
+    """The core of the strongest mark, and then the whole of the strongest ones."""
     marks = cv2.resize(marks, (VIEW_WIDTH, VIEW_HEIGHT))
-    marked = marks > max(_LEAST_MARK, marks.max() / 2)
-    count, labels = cv2.connectedComponents(marked.view(np.uint8))
-    strengths = np.bincount(labels[marked], weights=marks[marked], minlength=count)
-    guesses = []
-    for label in np.argsort(-strengths)[:_MOST_GUESSES]:
-        if strengths[label] >= _LEAST_MARKED_CELLS:
-            points = cv2.findNonZero((labels == label).view(np.uint8))
-            middle, (width, height), angle = cv2.minAreaRect(points)
-            box = cv2.boxPoints((middle, (width + 1, height + 1), angle)) + 0.5  # Clockwise, a height first.
-            guesses.append(np.roll(box, -1 if width > height else 0, axis=0) / _VIEW)
-    return guesses
+    if not marks.max() >= _LEAST_MARK:
+        return []
+    guesses = _boxes(marks, _CORE_OF_MARK)[:1]
+    for box in _boxes(marks, _WHOLE_OF_MARK):
+        if all(iou(box, guess) < _GOOD_GUESS_IOU for guess in guesses):
+            guesses.append(box)
+    return guesses[:_MOST_GUESSES]
+
+
+def _boxes(marks: np.ndarray, share_of_peak: float) -> list[np.ndarray]:
+    marked = marks > share_of_peak * marks.max()
+    _, labels = cv2.connectedComponents(marked.view(np.uint8))
+    strengths = np.bincount(labels[marked], weights=marks[marked])
+    strongest = [label for label in np.argsort(-strengths)[:2] if strengths[label] >= _LEAST_MARKED_PIXELS]
+    return [_box_like(cv2.findNonZero((labels == label).view(np.uint8)).reshape(-1, 2)) for label in strongest]
+
+
+def _box_like(pixels: np.ndarray) -> np.ndarray:
+    """With a long side first. It has their middle and their spread, so that a spur on the mark counts for little."""
+    angle = np.radians(cv2.minAreaRect(pixels)[2])
+    axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    width, height = np.sqrt(12 * np.var(axes @ pixels.T, axis=1) + 1)
+    box = ((_FRAME - 0.5) * (width, height)) @ axes + pixels.mean(axis=0) + 0.5
+    return np.roll(box, 0 if width > height else 1, axis=0) / _VIEW
 
 
 def _look_of(reading: Reading, view_to_photo: np.ndarray, photo_aspect: float) -> _Look | None:
