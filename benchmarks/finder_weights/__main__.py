@@ -37,7 +37,7 @@ class Stage:
 STAGES = (
     Stage("two-types", 350, left_out=("fin_id", "esp_id", "grc_passport")),
     Stage("three-types", 1000, left_out=("esp_id", "grc_passport")),
-    Stage(CARDS, 2050),
+    Stage(CARDS, 2400),
 )
 BACKBONE = "mobilenetv3_small_100.lamb_in1k"
 BATCHES_PER_STEP = 3

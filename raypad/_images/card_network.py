@@ -5,7 +5,6 @@ network marks the card. In a close view it also places each side, and says which
 """
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -85,7 +84,11 @@ class _Layer(nn.Sequential):
         self._folded = (weight, bias, convolution.stride, convolution.padding, convolution.dilation, convolution.groups)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        features = torch.conv2d(features, *self._folded) if self._folded else super().forward(features)
+        if self._folded:
+            features = torch.conv2d(features, *self._folded)
+        else:
+            convolution, normalisation = self
+            features = normalisation(convolution(features))
         return self._activation(features) if self._activation else features
 
 
@@ -142,7 +145,7 @@ def _line_weights() -> torch.Tensor:
     depths = torch.arange(DEPTHS)
     length = CELLS - 2 * MARGIN
     bounds = torch.linspace(_ROUNDED, length - _ROUNDED, _STRETCHES + 1) / length
-    middles = torch.stack([(start + end) / 2 for start, end in pairwise(bounds)])
+    middles = (bounds[:-1] + bounds[1:]) / 2
     line_depths = depths[:, None, None] * (1 - middles) + depths[None, :, None] * middles  # start x end x stretch
     weights = (1 - (line_depths[:, :, None] - depths[:, None]).abs()).clamp(min=0)  # start x end x depth x stretch
     return weights.reshape(DEPTHS**2, DEPTHS * _STRETCHES).T.contiguous()
@@ -190,7 +193,7 @@ class CardNetwork(nn.Module):
         at_top = torch.stack([side_map.rot90(side, (1, 2)) for side, side_map in enumerate(side_maps)], dim=1)
         end = MARGIN + _ROUNDED
         evidence = at_top[:, :, :DEPTHS, end:-end].unflatten(3, (_STRETCHES, -1)).mean(4)
-        return evidence.flatten(2) @ self.line_weights
+        return torch.matmul(evidence.flatten(2), self.line_weights)
 
     def fold_normalisation(self) -> None:
         """Into the convolutions, which makes the network quicker, and unfit to train or to move to another device."""

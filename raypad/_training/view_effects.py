@@ -78,9 +78,9 @@ def exposed(view: np.ndarray, random: Generator, harshness: float) -> np.ndarray
         sigma_x, sigma_y = 0.3 + random.exponential(0.3, 2)
         view = cv2.GaussianBlur(view, (0, 0), sigmaX=sigma_x, sigmaY=sigma_y)
     if random.random() < 0.06:
-        view = greyscale(view, random)
+        view = greyscale(np.asarray(view, np.uint8), random)
     if random.random() < 0.12:
-        view = jpeg(view, random)
+        view = jpeg(np.asarray(view, np.uint8), random)
     return np.ascontiguousarray(view)
 
 
