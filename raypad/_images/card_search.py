@@ -120,7 +120,7 @@ def _box_like(pixels: np.ndarray) -> np.ndarray:
     axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     width, height = np.sqrt(12 * np.var(axes @ pixels.T, axis=1) + 1)
     box = ((_FRAME - 0.5) * (width, height)) @ axes + pixels.mean(axis=0) + 0.5
-    return np.roll(box / _VIEW, 0 if width > height else 1, axis=0)
+    return np.asarray(np.roll(box, 0 if width > height else 1, axis=0) / _VIEW)
 
 
 def _look_of(reading: Reading, view_to_photo: np.ndarray, photo_aspect: float) -> _Look | None:
