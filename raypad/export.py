@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from raypad._exporting import converting, instructions, preprocessing
+from raypad._exporting import converting, instructions, measuring, preprocessing
 from raypad._exporting.checking import check_export
 from raypad._exporting.interface import BATCH, input_shape
 from raypad._exporting.options import ThresholdOptions
@@ -17,6 +17,7 @@ from raypad._runtime import files
 from raypad._runtime.console import say, some
 from raypad._runtime.names import named
 from raypad._runtime.options import Location, option
+from raypad._runtime.outputs import require_outside
 from raypad._scoring.sandbox.processes import Scratch
 from raypad._store.fingerprints import versions
 from raypad.errors import InputError
@@ -43,6 +44,7 @@ def export(config: ExportConfig) -> Exported:
     converting.require_exportable(model)
     _require_free(out, model)
     dataset = find_photos(config.dataset, config._renames()).dataset if config.dataset else None
+    run_results = measuring.results_of_run(model, config.run, config.run_dataset) if config.run else []
 
     with closing(Scratch()) as scratch:
         source = scratch.path / "source"
@@ -53,7 +55,7 @@ def export(config: ExportConfig) -> Exported:
         onnx_config = converting.convert(model, source, draft)
         exported_scorer = converting.load(onnx_config, draft, f"The ONNX graph that was made of {model.location}")
 
-        threshold, rates = threshold_and_rates(model, config.model, config, dataset, out)
+        threshold, rates = threshold_and_rates(model, config.model, config, run_results, dataset, out)
         check = check_export(
             own_scorer, exported_scorer, dataset, count=config.count, tolerance=config.tolerance, threshold=threshold
         )
@@ -69,7 +71,7 @@ def export(config: ExportConfig) -> Exported:
             created=timestamp(),
             versions=versions(),
         )
-        (draft / "README.md").write_text(instructions.readme(exported, onnx_config.weights), encoding="utf-8")
+        (draft / "README.md").write_text(instructions.readme(exported, onnx_config), encoding="utf-8")
         _publish(draft, exported, out)
     return exported
 
@@ -77,8 +79,9 @@ def export(config: ExportConfig) -> Exported:
 def _require_free(out: str, model: Model) -> None:
     """A folder's every file is part of its model, and an export would overwrite some."""
     place = files.redacted(out)
-    if f"{place}/".startswith(f"{model.location}/"):
-        raise InputError(f"--out lies inside {model.location}, which it would change. Put it elsewhere.")
+    require_outside(out, model.location, "--out")
+    if config_file := model.contents.listed_files.get(converting.CONFIG_FILE):  # A YAML file may have pointed there.
+        require_outside(out, config_file.uri.rpartition("/")[0], "--out")
     if files.stat(out):
         raise InputError(f"--out names the file {place}. Give a folder.")
     present = [name for name in files.list_files(out) if not files.is_hidden(name)]

@@ -1,7 +1,9 @@
 """An export in words: the `README.md` of its folder, and the sentences that the terminal shares with it."""
 
+from raypad._exporting.example import program_for
 from raypad._exporting.interface import INPUT, OUTPUT
 from raypad._models.export_record import ExportCheck, Exported, MeasuredRates
+from raypad._models.kinds.onnx import OnnxConfig
 from raypad._models.own_threshold import threshold_sentence
 from raypad._reporting.escaping import as_markdown
 from raypad._reporting.formatting import percent
@@ -13,9 +15,13 @@ CHOSEN_ON_NOTE = (
     "* The threshold was chosen on these images, so expect more errors on others. "
     "One of them lies right on it, and rounding may give that one the other verdict."
 )
+_ONLY_FOR_CROPPED_CARDS = (
+    "This scores one photo that is **already cropped to the card**, and upright. "
+    "For any other, find and straighten the card as above, or the score will be wrong."
+)
 
 
-def readme(exported: Exported, graph_file: str) -> str:
+def readme(exported: Exported, config: OnnxConfig) -> str:
     shape = " x ".join(map(str, exported.input_shape))
     lines = [
         f"# {as_markdown(exported.model)}",
@@ -23,7 +29,7 @@ def readme(exported: Exported, graph_file: str) -> str:
         f"A presentation attack detector, exported by raypad {exported.versions['raypad']}.",
         as_markdown(check_sentence(exported.check)),
         "",
-        f"## `{graph_file}`",
+        f"## `{config.weights}`",
         "",
         f"- Input `{INPUT}`: uint8, {shape}, which is images x rows x columns x RGB. The batch may have any size.",
         f"- Output `{OUTPUT}`: float32, one for each image. A higher score means {exported.higher.replace('_', ' ')}.",
@@ -37,6 +43,15 @@ def readme(exported: Exported, graph_file: str) -> str:
         "## After it",
         "",
         *_threshold_lines(exported),
+        "",
+        "## In Python",
+        "",
+        _ONLY_FOR_CROPPED_CARDS if config.align else "This scores one photo.",
+        "Its resizing may differ from raypad's by a grey level, and so its score a little.",
+        "",
+        "```python",
+        *program_for(config),
+        "```",
     ]
     return "\n".join(lines) + "\n"
 

@@ -15,7 +15,7 @@ from raypad._store.layout import Store
 from raypad._store.plan import Dataset
 from raypad._store.runs import load_run
 from raypad._store.score_tables import ScoreStore
-from raypad.errors import InputError
+from raypad.errors import InputError, RunError
 from raypad.results import Result
 
 _SHARED_OPTIONS = {"column", "label_map", "executor", "tracking_uri", "ap", "bpcer"}
@@ -52,17 +52,20 @@ def _is_of(model: Model, result: Result, store: Store) -> bool:
     if record is None:
         return False
     causes = record["causes"]
-    return bool(
-        causes["files"] == model.digest and causes["scoring_version"] == SCORING_VERSION + model.config.revision
-    )
+    is_same_model = causes["files"] == model.digest
+    is_scored_alike = causes["scoring_version"] == SCORING_VERSION + model.config.revision
+    # `--reencode` changes a submission's images, though its results name no perturbation.
+    return is_same_model and is_scored_alike and "perturbation" not in causes
 
 
-def result_on(dataset: Dataset, model: str, options: ThresholdOptions, threshold: float | None, out: str) -> Result:
-    """As `evaluate` would give it for the `model` argument, in the arithmetic of the export. Nothing is kept."""
+def result_on(
+    dataset: Dataset, model: Model, argument: str, options: ThresholdOptions, threshold: float | None, out: str
+) -> Result:
+    """As `evaluate` would give it for the model's `argument`, in the arithmetic of the export. Nothing is kept."""
     with Cluster.from_options(options) as cluster, scratch_store(cluster, options.executor, beside=out) as store:
         evaluation_options = ModelOptions(
             **options.model_dump(include=_SHARED_OPTIONS, exclude_none=True),
-            model=(model,),
+            model=(argument,),
             out=store,
             threshold=() if threshold is None else (repr(threshold),),
             mode="reference",
@@ -70,5 +73,7 @@ def result_on(dataset: Dataset, model: str, options: ThresholdOptions, threshold
             tracking=False,
         )
         plan = make_plan(evaluation_options, {dataset.name: list(dataset.prefixes)}, cluster, strict=True)
+        if plan.models[model.name].model.digest != model.digest:  # An alias in MLflow may have moved.
+            raise RunError(f"{model.location} changed while it was being exported. Run again.")
         evaluation = reduce(execution.score(plan, cluster, begin(plan, cluster)))
     return evaluation.reductions[0].result

@@ -7,7 +7,7 @@ from raypad._images.detections import LEAST_CONFIDENCE
 from raypad._images.input_shapes import InputShape
 from raypad._models.network_config import NetworkConfig
 
-_OPENCV_FILTERS = {"bilinear": "INTER_LINEAR", "bicubic": "INTER_CUBIC"}
+OPENCV_FILTERS = {"bilinear": "INTER_LINEAR", "bicubic": "INTER_CUBIC"}
 
 
 def steps_for(config: NetworkConfig) -> list[str]:
@@ -78,7 +78,7 @@ def _resizing(shape: InputShape, subject: str) -> str:
 
 def _filter(shape: InputShape) -> str:
     pillow = f"Pillow's `Image.resize` with `Resampling.{shape.interpolation.upper()}`"
-    if shape.interpolation not in _OPENCV_FILTERS:
+    if shape.interpolation not in OPENCV_FILTERS:
         return f"The filter is that of {pillow}, to within a grey level."
     exact = f'`torch.nn.functional.interpolate(mode="{shape.interpolation}", antialias={shape.antialias})` of the bytes'
     if shape.antialias:
@@ -87,7 +87,7 @@ def _filter(shape: InputShape) -> str:
             "such as OpenCV's `resize`, gives very different scores."
         )
     return (
-        f"raypad uses {exact}. OpenCV's `resize` with `{_OPENCV_FILTERS[shape.interpolation]}` is within about a grey "
+        f"raypad uses {exact}. OpenCV's `resize` with `{OPENCV_FILTERS[shape.interpolation]}` is within about a grey "
         "level of that. Pillow antialiases, and so gives other scores."
     )
 

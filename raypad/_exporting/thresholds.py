@@ -15,15 +15,20 @@ from raypad.results import Result
 
 
 def threshold_and_rates(
-    model: Model, argument: str, options: ThresholdOptions, dataset: Dataset | None, out: str
+    model: Model,
+    argument: str,
+    options: ThresholdOptions,
+    run_results: Sequence[Result],
+    dataset: Dataset | None,
+    out: str,
 ) -> tuple[ModelThreshold | None, list[MeasuredRates]]:
     """`argument` is the model as the user named it. A `dataset` with no labels plays no part."""
     labelled = dataset if dataset and "label" in dataset.columns else None
-    results = measuring.results_of_run(model, options.run, options.run_dataset) if options.run else []
+    results = list(run_results)
     chosen = _choice_before_measuring(model, options, results, can_measure=labelled is not None)
     if labelled:
         value = chosen.value if chosen else None
-        result = measuring.result_on(labelled, argument, options, value, out)
+        result = measuring.result_on(labelled, model, argument, options, value, out)
         results.append(result)
         if chosen is None and (options._rate() or result.overall.pooled):
             chosen = _choice_among([result], [options._rate() or EER])
@@ -45,18 +50,18 @@ def _choice_before_measuring(
     own = own_threshold(model)
     rate = options._rate()
     if options.threshold is not None:
-        if run_results and not _name_of(options.threshold, run_results[0]):
+        if run_results and not can_measure and not _name_of(options.threshold, run_results[0]):
             raise InputError(
                 f"The run has no rates at the threshold {options.threshold!r}. Evaluate again with that --threshold, "
-                "which scores nothing twice, or give --dataset."
+                "which scores nothing twice, or give a --dataset with labels."
             )
         return given_threshold(options.threshold)
 
     if run_results and rate:
         return _choice_among(run_results, [str(ThresholdKey.development(rate)), rate])
     if run_results:
-        has_own = own and _name_of(own.value, run_results[0])
-        if own and has_own and GIVEN not in run_results[0].thresholds:
+        given = run_results[0].thresholds.get(GIVEN)
+        if own and _name_of(own.value, run_results[0]) and (given is None or given.value == own.value):
             return own
         return _choice_among(run_results, [GIVEN, DEVELOPMENT_EER, EER])
 
