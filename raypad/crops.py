@@ -15,6 +15,7 @@ from raypad._reporting.escaping import as_csv
 from raypad._runtime import files
 from raypad._runtime.console import say
 from raypad._runtime.options import ColumnOptions, Location, option
+from raypad._runtime.outputs import require_writable_file
 from raypad._store.plan import Unit, plan_dataset
 from raypad.errors import InputError
 
@@ -58,6 +59,8 @@ def crops(config: CropsConfig) -> str:
     sheet = config.out and files.output(config.out)
     table = config.corners and files.output(config.corners)
     units = list(plan_dataset("", [files.absolute(config.dataset)], config._renames(), None).units)
+    if table:
+        require_writable_file(table, "--corners")
     finder = _load_finder(config.finder or finders.DEFAULT)
 
     if sheet:

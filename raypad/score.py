@@ -1,7 +1,5 @@
 """`raypad score`: photos and models in, a score for each photo out. It needs no labels."""
 
-import os
-import secrets
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -22,7 +20,10 @@ from raypad._pipeline.planning import make_plan
 from raypad._pipeline.scratch_store import scratch_store
 from raypad._runtime import files
 from raypad._runtime.cluster import Cluster
+from raypad._runtime.console import counted, say, some
+from raypad._runtime.names import named
 from raypad._runtime.options import ClusterOptions, Higher, Location, Many, Pair, Share, option
+from raypad._runtime.outputs import require_outside, require_writable_file
 from raypad._scoring.options import ScoringOptions
 from raypad.errors import InputError
 
@@ -84,7 +85,7 @@ def score(config: ScoreConfig) -> Scored:
         store = config.store or stack.enter_context(scratch_store(cluster, config.executor, beside=out))
         options = _evaluation_options(config, store)
         photos = find_photos(config.images, options._renames())
-        _require_usable_output(out, photos)
+        _require_usable_outputs(config, out, photos)
         plan = make_plan(options, {}, cluster, strict=True, unlabelled=[photos.dataset])
         score_sheet.column_names(list(plan.models))  # Refuses names that clash, before any work is done.
         thresholds = {model: _threshold(plan, model) for model in plan.models}
@@ -92,6 +93,7 @@ def score(config: ScoreConfig) -> Scored:
         scored_plan = execution.score(plan, cluster, _without_drift_sample(begin(plan, cluster), plan))
         outcomes = {model: _outcomes(scored_plan, model, thresholds[model]) for model in plan.models}
         files.write(out, score_sheet.as_file(outcomes, file_format))
+        _warn_of_repeats(next(iter(outcomes.values())))
         summaries = [_summary(scored_plan, model, outcomes, thresholds[model]) for model in plan.models]
 
     images = photos.dataset.rows
@@ -111,16 +113,24 @@ def _evaluation_options(config: ScoreConfig, store: str) -> ModelOptions:
     return ModelOptions(**shared, out=store, tracking=False)
 
 
-def _require_usable_output(out: str, photos: Photos) -> None:
-    """A place that cannot be written should not be found only after hours of scoring."""
+def _require_usable_outputs(config: ScoreConfig, out: str, photos: Photos) -> None:
     place = files.redacted(out)
     if photos.would_take_for_shard(out):
         raise InputError(f"{place} would be taken for a shard of the dataset that it lies in. Put it elsewhere.")
-    if files.is_local(out) and os.path.isdir(out):
-        raise InputError(f"--out names the folder {place}. Give a file.")
-    trial = f"{out}.{secrets.token_hex(4)}.trial"
-    files.write(trial, b"")
-    files.remove(trial)
+    require_writable_file(out, "--out")
+    if config.store:
+        for folder in (files.absolute(config.images), *named(config.model).values()):
+            require_outside(files.output(config.store), folder, "--store")
+
+
+def _warn_of_repeats(outcomes: pa.Table) -> None:
+    """Each image has its row, but nobody can tell which is whose."""
+    counts = Counter(outcomes["filename"].to_pylist())
+    if repeated := [str(name) for name, count in counts.items() if count > 1]:
+        say(
+            f"Warning: the dataset has {counted(len(repeated), 'filename')} more than once, and so has the file: "
+            f"{some(repeated, len(repeated))}. Ingest each delivery with its own --prefix."
+        )
 
 
 def _threshold(plan: Plan, model: str) -> ModelThreshold | None:

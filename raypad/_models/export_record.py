@@ -79,6 +79,6 @@ def is_export(folder: str) -> bool:
 
 def _parsed(data: bytes) -> Exported | None:
     try:
-        return Exported.model_validate_json(data)
-    except ValidationError:  # Other tools write files of this name too.
+        return Exported.model_validate_json(data.decode("utf-8-sig"))
+    except (UnicodeDecodeError, ValidationError):  # Other tools write files of this name too.
         return None

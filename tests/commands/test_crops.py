@@ -104,3 +104,8 @@ def test_the_sheet_outlines_the_cards(cli, folder):
 def test_it_needs_something_to_write(cli, tmp_path):
     assert cli("crops", "--dataset", tmp_path).refused("--out or --corners")
     assert cli("crops", "--dataset", tmp_path, "--corners", tmp_path / "c.xlsx").refused("c.xlsx", ".csv")
+
+
+def test_a_table_that_cannot_be_written_is_refused_before_the_search(cli, folder):
+    (folder / "c.csv").mkdir()
+    assert cli("crops", "--dataset", folder / "d", "--corners", folder / "c.csv").refused("--corners names the folder")
