@@ -222,8 +222,10 @@ def _describe(survey: Survey, config: EraseConfig, earlier: Sequence[Receipt], d
     models = [trained_on(name, training, digests) for name, training in trainings.items()]
     for record in fold_records(survey.listing):
         folder = record.uri.rpartition("/")[0]
-        if (model := trained_on(files.redacted(folder), training_of(folder), digests)).images:
+        training = training_of(folder)
+        if (model := trained_on(files.redacted(folder), training, digests)).images:
             models.append(model)
+            trainings[model.model] = training
     left = left_by_training(trainings, digests, survey.store.uri)
 
     is_repeat = earlier and all(receipt.finished for receipt in earlier) and survey.is_clean
