@@ -44,7 +44,7 @@ def feature_store(store: Store, probe: Probe, task: TrainingTask) -> FeatureStor
     model = task.model.model_dump(mode="json", exclude={"classes"}, exclude_none=True)
     weights = [digest_of(probe.backbone.state_dict()), digest_of(task.finder or {})]
     causes = task.model.own_causes(Profile.reference("cpu"))
-    fingerprint = files.fingerprint(model | causes, weights, probe.layers, SCORING_VERSION)
+    fingerprint = files.fingerprint(model | causes, weights, SCORING_VERSION)
     return FeatureStore(store, fingerprint, with_quads=task.model.uses_quads)
 
 

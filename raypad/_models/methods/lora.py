@@ -10,7 +10,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from raypad._models.backbone_maps import DINOV2, feature_maps, views_of
+from raypad._models.views import DINOV2, views_of
+from raypad.errors import InputError
 from raypad.method import Method, Setting
 
 
@@ -23,19 +24,29 @@ class Lora(Method):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.backbone = setting.backbone(num_classes=0).eval()
+        if not hasattr(self.backbone, "forward_intermediates"):
+            raise InputError(
+                "timm does not give this network's layers, which lora needs. Choose another --architecture."
+            )
         with torch.no_grad():
-            _, maps = feature_maps(self.backbone, torch.zeros(1, 3, setting.size, setting.size))
-        self.last_layer = len(maps) - 1
-        self.head = nn.Linear(maps[-1].shape[1], 1)
+            width = self._last_map(torch.zeros(1, 3, setting.size, setting.size)).shape[1]
+        self.head = nn.Linear(width, 1)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        _, (last_map,) = feature_maps(self.backbone, views_of(images), [self.last_layer])
+        last_map = self._last_map(views_of(images))
         with torch.autocast(images.device.type, enabled=False):  # float16 logits would tie.
             logits: torch.Tensor = self.head(last_map.float().flatten(2).transpose(1, 2))
         views = images.shape[2] // images.shape[3]
         return torch.unflatten(logits.flatten(1), 0, (-1, views))
+
+    def _last_map(self, views: torch.Tensor) -> torch.Tensor:
+        """N x C x H x W, whatever the architecture."""
+        maps: list[torch.Tensor] = self.backbone.forward_intermediates(
+            views, indices=1, norm=True, intermediates_only=True
+        )
+        return maps[0]
 
     def loss(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """Every square has the image's label."""
