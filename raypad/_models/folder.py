@@ -52,6 +52,7 @@ class Model:
     """An opened model. `digest` covers its files and its config. A submission is not `trusted`.
 
     `location` is as the user named it. For one on the hub or in MLflow, `resolved` names the version that this is.
+    It `is_altered` if the user's YAML file changes how it scores.
     """
 
     name: str
@@ -62,6 +63,7 @@ class Model:
     trusted: bool
     training: TrainingRecord | None = None
     resolved: str | None = None
+    is_altered: bool = False
 
     @property
     def is_isolated(self) -> bool:
@@ -107,6 +109,7 @@ def open_model(
         trusted=trusted,
         training=training,
         resolved=description.resolved,
+        is_altered=description.is_altered,
     )
 
 

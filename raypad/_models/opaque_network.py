@@ -30,7 +30,8 @@ class OpaqueNetwork(torch.nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         if self._config.layout == "nhwc":
             images = images.permute(0, 2, 3, 1)
-        parts = images.split(self._most) if self._most else [images]
+        # An export traces a small batch. A split in that trace would drop all but the first part of a large one.
+        parts = images.split(self._most) if self._most and images.shape[0] > self._most else [images]
         values = torch.cat([self._call(part) for part in parts])
         if self._gives_probabilities:  # Their logarithms are logits.
             return values.clamp(min=torch.finfo(values.dtype).tiny).log()
@@ -71,7 +72,8 @@ class OpaqueNetwork(torch.nn.Module):
     def _call(self, images: torch.Tensor) -> torch.Tensor:
         count = images.shape[0]
         if self._least > 1 and count < self._least:
-            images = torch.cat([images, images.new_zeros(self._least - count, *images.shape[1:])])
+            missing = self._least - int(count)  # A constant in a trace, where it could else become negative.
+            images = torch.cat([images, images.new_zeros(missing, *images.shape[1:])])
         # A saved `view` fails on any other order in memory.
         return self._logits_among(self.network(images.contiguous()), images.shape[0])[:count].float()
 

@@ -17,6 +17,7 @@ from raypad.errors import InputError
 CONFIG_FILE = "model.yaml"
 _MOST_CONFIG_BYTES = 32_000  # Splitting a command takes time that grows with the square of its length.
 _FROM = "from"
+_KEYS_THAT_CHANGE_NO_SCORE = {"batch_size", "version"}
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Description:
     """A model's files, and the `values` of its config, which messages say are in `place`.
 
     `resolved` is as in `Source`. `causes` holds what decides its scores besides the files' contents. Its keys start
-    with a slash, which no path in a model does.
+    with a slash, which no path in a model does. It `is_altered` if a YAML file elsewhere changes how it scores.
     """
 
     contents: Contents
@@ -32,6 +33,7 @@ class Description:
     place: str
     causes: dict[str, str]
     resolved: str | None = None
+    is_altered: bool = False
 
 
 def describe_own(uri: str, tracking_uri: str | None) -> Description:
@@ -101,7 +103,9 @@ def _describe_elsewhere(given: dict[str, Any], yaml_uri: str, tracking_uri: str 
     causes = {"/description": files.fingerprint(given)}
     if source.resolved:
         causes["/resolved"] = source.resolved
-    return Description(_with_finder(contents, given.get("finder"), folder), values, place, causes, source.resolved)
+    contents = _with_finder(contents, given.get("finder"), folder)
+    is_altered = any(given[key] != own.get(key) for key in given.keys() - _KEYS_THAT_CHANGE_NO_SCORE)
+    return Description(contents, values, place, causes, source.resolved, is_altered)
 
 
 def _located(written: str, folder: str) -> str:
