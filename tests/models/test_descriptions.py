@@ -11,6 +11,8 @@ from tests.models.scoring import described, opened, transformers_files
 from tests.support.data import python_model, write_files
 
 INPUT = "size: 32\nmean: [0, 0, 0]\nstd: [1, 1, 1]\n"
+HUGE_INPUT = {"input_size": [3, 10**400, 8], "mean": [0, 0, 0], "std": [1, 1, 1]}
+HUGE_TIMM = {"architecture": "resnet18", "num_classes": 2, "pretrained_cfg": HUGE_INPUT}
 
 
 @pytest.mark.parametrize(
@@ -44,6 +46,7 @@ def test_the_bona_fide_class_is_read_from_the_labels_or_told(tmp_path, labels, k
         (["fake", "real"], "classes: [bona_fide, attack]", "output 0 for bona fide, but the model calls that 'fake'"),
         (["a", "b"], "classes: [bona_fide, print, screen]", "3 classes, and the model has 2 outputs"),
         (["a", "b"], "bona_fide: 2", "from 0 to 1"),
+        pytest.param(["a", "b"], f"bona_fide: {'9' * 5000}", "from 0 to 1", id="too long for int"),
     ],
 )
 def test_the_bona_fide_class_is_never_guessed(tmp_path, labels, keys, words):
@@ -103,6 +106,7 @@ def test_a_size_of_the_users_own_drops_the_librarys_centre_crop(tmp_path):
         (transformers_files(architectures=["Dinov2Model"]), "'Dinov2Model', and not an image classifier"),
         (transformers_files(auto_map={"AutoModelForImageClassification": "net.Net"}), "code of its own"),
         ({**transformers_files(), "config.json": '{"model_type": '}, "not valid JSON"),
+        ({"config.json": json.dumps(HUGE_TIMM), "model.safetensors": ""}, "input_size.1' is missing or wrong"),
         ({"config.json": '{"model_type": "vit"}', "adapter_model.safetensors": ""}, "adapters merged in"),
         ({"config.json": '{"model_type": "vit"}', "model.safetensors": ""}, "(?s)bona_fide: .*size: .*mean: "),
         ({"MLmodel": "flavors:\n  spark: {}"}, "'spark', which raypad cannot run"),

@@ -41,7 +41,7 @@ def _position(labels: Sequence[str], written: object, place: str) -> int:
         raise InputError(f"{place} has 'bona_fide', but the model has a single output. Give 'higher' instead.")
     if labels.count(str(written)) == 1:
         return labels.index(str(written))
-    if str(written).isdecimal() and int(str(written)) < len(labels):
+    if str(written) in map(str, range(len(labels))):
         return int(str(written))
     raise InputError(
         f"In {place}: 'bona_fide' cannot be {written!r}. Give one of the model's labels ({some(labels, len(labels))}), "

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -23,6 +23,8 @@ _WEIGHTS_FILES = (
 _MOST_CLASSES = 100_000
 _MOST_CONFIG_BYTES = 16 * 2**20
 
+_Side = Annotated[int, Field(ge=1, le=100_000)]
+
 
 class _TransformersFile(BaseModel, defer_build=True):
     """transformers leaves out the labels where there are two, with its default names."""
@@ -33,7 +35,7 @@ class _TransformersFile(BaseModel, defer_build=True):
 
 
 class _TimmInput(BaseModel, defer_build=True):
-    input_size: tuple[int, int, int]
+    input_size: tuple[int, _Side, _Side]
     interpolation: str = "bicubic"
     crop_pct: float = Field(0.875, ge=0.01)
     crop_mode: str = "center"
