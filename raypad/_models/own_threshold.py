@@ -9,7 +9,9 @@ _VALIDATION_IMAGES = "the validation images of its training"
 
 
 def own_threshold(model: Model) -> ModelThreshold | None:
-    """None too where training chose a point that accepts every image."""
+    """None too where training chose a point that accepts every image, and where its scores are no longer the same."""
+    if model.is_altered:
+        return None
     if exported := read_export_record(model.contents):
         return exported.threshold
     if model.training is None:

@@ -120,6 +120,19 @@ def test_a_trained_model_brings_its_threshold_unless_one_is_given(scored, tmp_pa
     assert scored("--json", "--threshold", 11).json["models"][0]["verdicts"] == {"bona_fide": 1}
 
 
+def test_a_threshold_does_not_outlast_a_change_to_how_the_model_scores(cli, scored, tmp_path):
+    write_files(tmp_path / "photos", {"a.png": grey(10)})
+    write_files(tmp_path / "m", {"training.json": FIRST_TRAINING.read_bytes()})
+    write_files(tmp_path, {"same.yaml": "from: m\nbatch_size: 3", "turned.yaml": "from: m\nhigher: bona_fide"})
+    models = scored("--model", tmp_path / "same.yaml", "--model", tmp_path / "turned.yaml", "--json").json["models"]
+    assert [model["model"] for model in models if model["threshold"]] == ["m", "same"]
+
+
+def test_a_filename_that_a_dataset_has_twice_is_named(scored, tmp_path):
+    write_dataset(tmp_path / "d", [{"filename": name, "image": grey(10)} for name in ("a.png", "b.png", "a.png")])
+    assert "more than once, and so has the file: 'a.png'." in scored(images="d").err
+
+
 def test_a_store_spares_known_images_and_not_replaced_ones(scored, tmp_path):
     photos = write_files(tmp_path / "photos", {"a.bmp": grey(10, kind="BMP"), "b.png": grey(20)})
     assert "Scoring 2 images" in scored("--store", tmp_path / "store").err
@@ -141,6 +154,8 @@ def test_bad_input_is_refused_before_anything_is_scored(scored, tmp_path):
         ".csv or .parquet": scored(out="s.xlsx"),
         "Check the path": scored(out="texts/a.txt/s.csv"),
         "taken for a shard": scored(images="d", out="d/s.parquet"),
+        f"--store lies inside {tmp_path / 'd'}": scored("--store", tmp_path / "d" / "store", images="d"),
+        f"--store lies inside {tmp_path / 'm'}": scored("--store", tmp_path / "m" / "store"),
         "2 thresholds": scored("--threshold", 1, "--threshold", 2),
         "another name": scored("--model", f"M={tmp_path / 'm'}"),
     }
