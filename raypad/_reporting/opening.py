@@ -4,25 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from raypad._metrics.keys import AV_RANK, DEVELOPMENT_EER, EER, GIVEN, RateKey
-from raypad._metrics.ranking import paired_gap
+from raypad._metrics.keys import DEVELOPMENT_EER, EER, GIVEN, RateKey
 from raypad._reporting import summaries
 from raypad._reporting.formatting import about, likely, listed, percent, unit_of
+from raypad._reporting.lead import Lead, lead_of, pooled_rates
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad._reporting.report_table import Field, ReportTable, errors_of
 from raypad._runtime.console import counted
-from raypad.results import CrossValidation, Point, Proportion, Rates
+from raypad.results import CrossValidation, Point, Proportion
 
 # The cost is that of letting one attack in so many pass: the first of these that the attacks are enough to measure.
 _APS = (20, 10)
-# AV_rank rests mostly on letting one attack in 100 pass.
-_ATTACKS_FOR_AV_RANK = 100
-# Below this AUC, a model is worse than a guess by more than a little.
-_REVERSED_BELOW_AUC = 0.45
 _ABOUT_EQUAL = 0.05
 _SETTINGS = {
     GIVEN: "At the setting given for it",
-    DEVELOPMENT_EER: "At the setting chosen beforehand on other images",
+    DEVELOPMENT_EER: "At the setting chosen on a development set",
     EER: "Set so that its two kinds of error are about equal",
 }
 
@@ -32,77 +28,6 @@ class Answer(NamedTuple):
 
     headline: str
     paragraphs: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Lead:
-    """The model with the lowest AV_rank, baselines included, and its `rivals` from best to worst.
-
-    Each rival is `tied` with it, `beaten` by more than chance explains, `close` to it, or `untested` for want of
-    intervals.
-    """
-
-    best: Entry
-    rivals: Sequence[Entry]
-    tied: Sequence[Entry]
-    beaten: Sequence[Entry]
-    close: Sequence[Entry]
-    untested: Sequence[Entry]
-
-    @property
-    def doubts(self) -> list[str]:
-        """Reasons to distrust the order, whatever the intervals say."""
-        doubts = []
-        if seen := self.best.result.images.seen_in_training:
-            doubts.append(f"{self.best.name} met {seen:,} of these images in training, which flatters it.")
-        for entry in (self.best, *self.rivals):
-            if _pooled(entry).auc < _REVERSED_BELOW_AUC:
-                doubts.append(f"{entry.name} does worse than a guess, so its scores or the labels may be reversed.")
-        return doubts
-
-    @property
-    def is_rough(self) -> bool:
-        return self.best.result.overall.attacks < _ATTACKS_FOR_AV_RANK
-
-    @property
-    def is_sure(self) -> bool:
-        return len(self.beaten) == len(self.rivals) and not self.doubts and not self.is_rough
-
-
-def lead_of(leaderboard: Leaderboard) -> Lead | None:
-    """None if no model has rates."""
-    rated = [entry for entry in leaderboard.scored if entry.result.overall.pooled]
-    if not rated:
-        return None
-    best, *rivals = sorted(rated, key=lambda entry: entry.contender().exact_av_rank or 0)
-    tied = [rival for rival in rivals if rival.contender().exact_av_rank == best.contender().exact_av_rank]
-    verdicts = [(rival, _is_gap_real(best, rival)) for rival in rivals[len(tied) :]]
-    return Lead(
-        best,
-        rivals,
-        tied,
-        beaten=[rival for rival, is_real in verdicts if is_real],
-        close=[rival for rival, is_real in verdicts if is_real is False],
-        untested=[rival for rival, is_real in verdicts if is_real is None],
-    )
-
-
-def _is_gap_real(first: Entry, second: Entry) -> bool | None:
-    """By the stored replicates or, for entries made of results alone, by their run's comparisons."""
-    if gap := paired_gap(first.contender(), second.contender()):
-        return gap.significant
-    if first.run.run != second.run.run:
-        return None
-    for gap in first.run.comparisons:
-        is_of_both = {gap.model, gap.other} == {first.name, second.name}
-        if is_of_both and gap.dataset == first.result.dataset and gap.rate == AV_RANK:
-            return gap.significant
-    return None
-
-
-def _pooled(entry: Entry) -> Rates:
-    assert entry.result.overall.pooled is not None
-    return entry.result.overall.pooled
 
 
 def _names(entries: Sequence[Entry]) -> str:
@@ -126,13 +51,14 @@ def of_leaderboard(leaderboard: Leaderboard) -> Answer:
         return _without_rates(leaderboard)
     cost = _cost(lead.best)
     errors = [*_errors_at_main_threshold(lead.best), *_of_weakest(lead.best)]
+    details = [*cost.details(), *_of_failures(lead.best)]
     caveats = [*lead.doubts, *_of_unranked(leaderboard)]
     if lead.rivals:
         headline = _headline(lead, leaderboard.title)
-        paragraphs = [[f"{cost.sentence(lead.best.name)}.", *cost.details()], [*_of_gaps(lead), *caveats], errors]
+        paragraphs = [[f"{cost.sentence(lead.best.name)}.", *details], [*_of_gaps(lead), *caveats], errors]
     else:
         headline = f"{cost.sentence(lead.best.name)}."
-        paragraphs = [[*cost.details(), *caveats], errors]
+        paragraphs = [[*details, *caveats], errors]
     return Answer(headline, [" ".join(sentences) for sentences in paragraphs if sentences])
 
 
@@ -146,18 +72,34 @@ def _without_rates(leaderboard: Leaderboard) -> Answer:
     return Answer(f"{leaderboard.title} has no {lacking}, so it cannot show how good a detector is.", paragraphs)
 
 
+def _of_failures(entry: Entry) -> list[str]:
+    """An attack that crashes a detector counts as stopped, which no reader would guess from the cost."""
+    images = entry.result.images
+    unit = unit_of(entry.result)
+    if images.excluded:
+        return [f"This leaves out {counted(images.excluded, unit)} that a detector could not score."]
+    if images.failed:
+        return [f"It could not score {counted(images.failed, unit)}. Those count as stopped or turned away."]
+    return []
+
+
 def _of_unranked(leaderboard: Leaderboard) -> list[str]:
     unranked = [entry for entry in leaderboard.entries if entry.result.unranked]
     return [f"{_names(unranked)} gave no usable scores."] if unranked else []
+
+
+def _as_subject(entry: Entry) -> str:
+    """For the start of a sentence."""
+    if not entry.result.baseline:
+        return entry.name
+    return "The baseline" if entry.name == "baseline" else f"The baseline, {entry.name},"
 
 
 def _headline(lead: Lead, dataset: str) -> str:
     count = 1 + len(lead.rivals)
     if lead.tied:
         return f"{_names([lead.best, *lead.tied])} tie for best on {dataset}."
-    name = lead.best.name
-    if lead.best.result.baseline:
-        name = "The baseline" if name == "baseline" else f"The baseline, {name},"
+    name = _as_subject(lead.best)
     if lead.is_sure:
         return f"{name} is the {'better' if count == 2 else 'best'} of the {count} detectors on {dataset}."
     if lead.close:
@@ -173,9 +115,9 @@ def _headline(lead: Lead, dataset: str) -> str:
 
 def _of_gaps(lead: Lead) -> Iterator[str]:
     behind = lead.rivals[len(lead.tied) :]
-    av_ranks = f"{percent(_pooled(lead.best).av_rank)}% for {_names([lead.best, *lead.tied])}"
+    av_ranks = f"{percent(pooled_rates(lead.best).av_rank)}% for {_names([lead.best, *lead.tied])}"
     if behind:
-        av_ranks += f", against {percent(_pooled(behind[0]).av_rank)}% for {behind[0].name}"
+        av_ranks += f", against {percent(pooled_rates(behind[0]).av_rank)}% for {behind[0].name}"
     yield f"The order is by AV_rank: {av_ranks}."
     if lead.beaten:
         yield f"The lead over {_names(lead.beaten)} is real: more than chance explains."
@@ -220,7 +162,7 @@ class _Cost:
 
 def _cost(entry: Entry) -> _Cost:
     overall = entry.result.overall
-    pooled = _pooled(entry)
+    pooled = pooled_rates(entry)
     ap = next((ap for ap in _APS if overall.attacks >= ap), None)
     rate = str(RateKey.bpcer_at(ap)) if ap else EER
     point = pooled.points[rate]
@@ -248,7 +190,7 @@ def _errors_at_main_threshold(entry: Entry) -> list[str]:
 def _of_weakest(entry: Entry) -> list[str]:
     """At the main threshold. An older run has no weak spots, but a species may still stand out."""
     if weakest := summaries.of_weakest(entry.result):
-        return [f"There it is weakest on {weakest}."]
+        return [f"Where it is weakest, it {weakest}."]
     if entry.result.weak_spots is not None or entry.threshold is None:
         return []
     errors = entry.result.overall.at[entry.threshold]
@@ -261,7 +203,8 @@ def _of_weakest(entry: Entry) -> list[str]:
         return []
     species = max(above_the_whole, key=errors.species.__getitem__)
     counts = above_the_whole[species]
-    return [f"There it lets through {about(errors.species[species])} of {counted(counts.total, f'{species} attack')}."]
+    attacks = f"{counts.errors:,} of {counted(counts.total, f'{species} attack')}"
+    return [f"Where it is weakest, it lets through {attacks} ({about(errors.species[species])})."]
 
 
 def _of_several(leaderboards: Sequence[Leaderboard]) -> Answer:
@@ -271,18 +214,19 @@ def _of_several(leaderboards: Sequence[Leaderboard]) -> Answer:
     paragraphs = [f"No detector can be judged on {listed(unrated)}."] if unrated else []
     if not leads:
         return Answer("No detector can be judged on these datasets.")
-    if any(lead.rivals for lead in leads.values()):
-        return Answer(_headline_of_several(leads), paragraphs)
-
     costs = {title: _cost(lead.best) for title, lead in leads.items()}
+    dearest = max(costs, key=lambda title: costs[title].point.bpcer)
+    highest_cost = f"{costs[dearest].sentence(leads[dearest].best.name)} on {dearest}."
+    if any(lead.rivals for lead in leads.values()):
+        ranking = " That is the highest cost of a dataset's best detector." if len(costs) > 1 else ""
+        return Answer(_headline_of_several(leads), [highest_cost + ranking, *paragraphs])
+
     models = {lead.best.name for lead in leads.values()}
     if len(models) > 1:
         return Answer("No two detectors can be compared on the same images, so none can be called best.", paragraphs)
-    (model,) = models
-    dearest = max(costs, key=lambda title: costs[title].point.bpcer)
     if len(costs) > 1:
         paragraphs.insert(0, f"That is the highest of its costs on the {len(costs)} datasets below.")
-    return Answer(f"{costs[dearest].sentence(model)} on {dearest}.", [*paragraphs, *leads[dearest].doubts])
+    return Answer(highest_cost, [*paragraphs, *leads[dearest].doubts])
 
 
 def _headline_of_several(leads: dict[str, Lead]) -> str:
@@ -304,7 +248,8 @@ def _headline_of_several(leads: dict[str, Lead]) -> str:
         return f"{listed(always)} tie for best on {where}."
     sure = sum(lead.is_sure for lead in contested.values())
     if sure == len(contested):
-        return f"{always[0]} is the best detector on {where}."
+        best = next(iter(contested.values())).best
+        return f"{_as_subject(best)} is the best detector on {where}."
     return f"No detector does better than {always[0]} on {where}, but its lead is sure on {sure or 'none'} of them."
 
 

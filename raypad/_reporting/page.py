@@ -28,6 +28,7 @@ from raypad._reporting import (
     weak_spots,
 )
 from raypad._reporting.glossary import Glossary
+from raypad._reporting.lead import lead_of
 from raypad._reporting.leaderboard import Entry, Leaderboard
 from raypad._reporting.report_table import Field
 from raypad.results import Run
@@ -80,6 +81,7 @@ def render(
         crop_table=crop_table,
         folds=folds,
         formatting=formatting,
+        lead_of=lead_of,
         notes=notes,
         opening=opening,
         plots=plots,

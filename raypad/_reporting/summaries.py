@@ -88,8 +88,7 @@ def _highest(rates: Mapping[str, float]) -> str:
 
 def of_weakest(result: Result) -> str:
     """The first weak spots, at the main threshold. It is empty where the counts show none."""
-    spots = (result.weak_spots or [])[:_MOST_WEAK_SPOTS]
-    return "; and ".join(weak_spots.describe(result, spot) for spot in spots)
+    return weak_spots.describe(result, (result.weak_spots or [])[:_MOST_WEAK_SPOTS])
 
 
 def of_weakest_matching_slice(result: MatchingResult) -> str:

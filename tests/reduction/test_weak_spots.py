@@ -36,8 +36,8 @@ def test_a_crossing_that_nobody_asked_for_is_named():
     assert spots[0] == ("country,device", "B,y", "print")
     assert "country,device" not in result.by
     assert (result.weak_spots[0].other_errors, result.weak_spots[0].other_total) == (16, 320)
-    words = "print attacks (country B, device y), with 30 of 40 accepted (75.00%)"
-    assert describe(result, result.weak_spots[0]) == words
+    words = "lets through 30 of 40 print attacks from B with device y (75%)"
+    assert describe(result, result.weak_spots[:1]) == words
 
 
 def test_a_weak_species_is_named_once_and_not_again_in_every_slice():

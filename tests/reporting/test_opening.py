@@ -57,6 +57,20 @@ def test_a_baseline_that_beats_the_first_rank_is_the_answer(run_of):
     assert "The lead over entry is real" in rest
 
 
+def test_a_baseline_that_is_best_everywhere_is_called_the_baseline(run_of):
+    run = run_of({"entry": ladder(10), "old": ladder(55)}, baseline="old")
+    assert said(run, on_dataset(run, "again"))[0] == "The baseline, old, is the best detector on both datasets."
+
+
+@pytest.mark.parametrize(
+    ("on_failure", "sentence"),
+    [("reject", "It could not score 30 images. Those count as stopped"), ("exclude", "This leaves out 30 images")],
+)
+def test_the_cost_says_what_became_of_images_with_no_score(run_of, on_failure, sentence):
+    crashes = [{"filename": f"c{number}", "label": "print", "score": "nan"} for number in range(30)]
+    assert sentence in said(run_of({"a": ladder(55) + crashes}, on_failure=on_failure, bootstrap=0))[1]
+
+
 def test_a_lead_within_chance_is_not_called_best(run_of):
     shuffled = [row | {"score": 151 - row["score"]} if row["label"] == "print" else row for row in ladder(0)]
     headline, rest = said(run_of({"a": ladder(53), "b": shuffled, "c": ladder(10)}))
@@ -105,9 +119,9 @@ def test_reversed_scores_are_said_to_be_no_better_than_a_guess_and_lead_the_warn
 def test_a_species_that_the_pooled_rate_hides_is_named_for_older_runs_too(run_of):
     screens = [{"filename": f"s{number}", "label": "screen", "score": -1} for number in range(20)]
     run = run_of({"a": ladder(100) + screens}, bootstrap=0)
-    assert "There it is weakest on screen attacks, with 20 of 20 accepted" in said(run)[1]
+    assert "Where it is weakest, it lets through 20 of 20 screen attacks (100%)." in said(run)[1]
     older = run.model_copy(update={"results": [run.results[0].model_copy(update={"weak_spots": None})]})
-    assert "There it lets through 100% of 20 screen attacks." in said(older)[1]
+    assert said(older) == said(run)
 
 
 def test_attacks_alone_give_no_verdict(run_of):
@@ -123,6 +137,7 @@ def test_several_datasets_have_one_best_only_if_each_says_so(run_of):
     untested = on_dataset(first.model_copy(update={"comparisons": []}), "untested")
     assert said(first, on_dataset(first, "again"))[0] == "a is the best detector on both datasets."
     assert said(first, turned)[0] == "No one detector does best on both datasets."
+    assert said(first, turned)[1].startswith("To stop 95% of attacks, a turns away 40% of genuine cards on cards.")
     assert said(first, untested)[0].endswith("but its lead is sure on 1 of them.")
 
     strangers = on_dataset(run_of({"c": ladder(10), "d": ladder(55)}, bootstrap=0), "other")

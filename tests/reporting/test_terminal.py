@@ -97,7 +97,7 @@ def test_a_slice_with_attacks_only_is_named_as_weakest_once_its_counts_support_i
         return " ".join(ran.out.split())
 
     assert "ESP" not in printed_with(1)
-    assert "attacks (country ESP), with 15 of 15 accepted (100.00%)" in printed_with(15)
+    assert "15 of 15 print attacks from ESP (100%)" in printed_with(15)
 
 
 def test_a_warning_that_models_share_is_said_once(run, printed):

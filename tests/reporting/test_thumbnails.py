@@ -67,7 +67,7 @@ def test_errors_are_shown_by_slice_beside_a_correct_image_and_large_on_request(c
         ["Correct: bona fide accepted", "score 50.0", "fine.png"],
     ]
     # No attack from Mexico was caught, so the correct one is from elsewhere.
-    assert shown("attacks (country MEX) 1 of 1 accepted") == [
+    assert shown("attacks from MEX 1 of 1 accepted") == [
         ["Error: print accepted", "score 30.0", "missed.png"],
         ["Correct: print rejected", "score 200.0", "caught.png"],
     ]

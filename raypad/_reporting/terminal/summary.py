@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from raypad._metrics.keys import AV_RANK, OVERALL
 from raypad._reporting import changes, folds, formatting, notes, opening, robustness, summaries, tables, terminal
+from raypad._reporting.lead import lead_of
 from raypad._reporting.leaderboard import Leaderboard, clean_results, leaderboards_of_run
 from raypad._reporting.report_table import ReportTable
 from raypad._reporting.terminal import requested
@@ -113,13 +114,13 @@ def _show_weakest(leaderboards: Sequence[Leaderboard], *, said: str, verbose: bo
     sentences = []
     for leaderboard in leaderboards:
         explained = leaderboard.scored if verbose else leaderboard.scored[:most_models]
-        lead = opening.lead_of(leaderboard)
+        lead = lead_of(leaderboard)
         for entry in explained:
             weakest = summaries.of_weakest(entry.result)
             was_said = lead is not None and entry is lead.best and weakest in said
             if weakest and not was_said:
                 subject = f"{entry.name} on {leaderboard.title}" if several else entry.name
-                sentences.append(f"  {subject}, at {formatting.at_threshold(entry.threshold or '')}: {weakest}")
+                sentences.append(f"  {subject}, at {formatting.at_threshold(entry.threshold or '')}, {weakest}.")
     if sentences:
         terminal.line("\nWeakest species and slices", "bold")
         terminal.line("\n".join(sentences))
