@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from raypad._metrics.detail import Detail, SliceDetail
 from raypad._metrics.keys import IDENTIFYING_COLUMNS, ThresholdKey, ThresholdKind, is_identifying
@@ -18,7 +18,8 @@ _PUBLIC_OPTIONS = ("report", "convention", "on_failure")
 # The conditions of --where may hold any character, so they end only where a later part of the signature starts.
 _WHERE_IN_SIGNATURE = re.compile(r"where:.*?(?=\|(label_map|bootstrap|dataset|scores):)", re.DOTALL)
 
-# Notes may name images, so they go. This one undermines the whole result, and its bare fact stays.
+# Notes may name images, so they go. These two undermine the whole result, and their bare facts stay.
+_FITTED_HERE_START = "Its weights were fitted on"
 _SHORTCUT_START = "The rates may not hold, since"
 _SHORTCUT_WARNING = f"{_SHORTCUT_START} the image files give labels away, by cues such as their size or format."
 
@@ -29,16 +30,17 @@ _MOST_DIGITS_IF_NAMED = 6
 
 def made_public(entry: Entry) -> Entry:
     """Aggregates only: no filename, subject, location or score of an image."""
+    result = _public_result(entry.result, entry.detail.stand_ins)
     return Entry(
-        result=_public_result(entry.result, entry.detail.stand_ins),
-        detail=_public_detail(entry.detail),
+        result=result,
+        detail=_public_detail(entry.detail, breakdowns=result.by),
         run=_public_run(entry.run),
         rows=None,
         perturbed=[_public_result(result, stand_ins={}) for result in entry.perturbed],
     )
 
 
-def _public_detail(detail: Detail) -> Detail:
+def _public_detail(detail: Detail, breakdowns: Collection[str]) -> Detail:
     rungs = [rung for rung, value in enumerate(detail.ladder) if telling_digits(value) <= _MOST_DIGITS_ON_THE_LADDER]
 
     def on_round_rungs(slice_detail: SliceDetail) -> SliceDetail:
@@ -48,7 +50,7 @@ def _public_detail(detail: Detail) -> Detail:
 
     by = {}
     for breakdown, slices in detail.by.items():
-        if not is_identifying(breakdown):
+        if breakdown in breakdowns:
             by[breakdown] = {value: on_round_rungs(slice_detail) for value, slice_detail in slices.items()}
     replacements = {
         "overall": on_round_rungs(detail.overall),
@@ -63,10 +65,10 @@ def _public_detail(detail: Detail) -> Detail:
 
 def _public_result(result: Result, stand_ins: Mapping[str, float]) -> Result:
     thresholds = {name: _public_threshold(name, one, stand_ins.get(name)) for name, one in result.thresholds.items()}
-    breakdowns = [breakdown for breakdown in result.by if not is_identifying(breakdown)]
+    breakdowns = [breakdown for breakdown in result.by if not _names_individuals(breakdown, result)]
     replacements = {
         "images": result.images.model_copy(update={"reasons": _public_reasons(result.images.reasons)}),
-        "notes": [_SHORTCUT_WARNING] if any(note.startswith(_SHORTCUT_START) for note in result.notes) else [],
+        "notes": list(_public_notes(result)),
         "execution": result.execution.model_copy(update={"notes": []}),
         "provenance": {},
         "signature": _public_signature(result.signature),
@@ -76,6 +78,20 @@ def _public_result(result: Result, stand_ins: Mapping[str, float]) -> Result:
         "differentials": {name: value for name, value in result.differentials.items() if name in breakdowns},
     }
     return result.model_copy(update=replacements)
+
+
+def _names_individuals(breakdown: str, result: Result) -> bool:
+    """With `--per`, a slice by that same column is one clip, whose errors give its score away."""
+    is_by_clip = result.clips is not None and result.clips.column in breakdown.split(",")
+    return is_by_clip or is_identifying(breakdown)
+
+
+def _public_notes(result: Result) -> Iterator[str]:
+    for note in result.notes:
+        if note.startswith(_SHORTCUT_START):
+            yield _SHORTCUT_WARNING
+        elif note.startswith(_FITTED_HERE_START):
+            yield note
 
 
 def _public_reasons(reasons: Mapping[str, int]) -> dict[str, int]:

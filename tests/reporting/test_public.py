@@ -34,6 +34,24 @@ def test_a_public_report_has_no_filename_subject_or_location(tmp_path):
     assert "secret" not in public.lower()
 
 
+def test_a_public_report_has_no_slice_that_is_one_clip(tmp_path):
+    rows = [row | {"video": f"SECRET{number}"} for number, row in enumerate(random_scores(20))]
+    run = stored_run(tmp_path, {"a": rows}, per="video", by=["video", "country"], bootstrap=0)
+    assert "SECRET1" in (run / "report.html").read_text()
+    assert "SECRET" not in names_and_contents(write_report(tmp_path / "out", run, public=True))
+
+
+def test_a_public_report_still_warns_of_weights_fitted_on_its_images(tmp_path):
+    models = {"a": random_scores(40), "b": [row | {"score": row["score"] ** 3} for row in random_scores(40)]}
+    dev = {}
+    for model, rows in models.items():
+        others = [row | {"filename": f"other{row['filename']}", "score": row["score"] + 0.1} for row in rows[10:]]
+        dev[model] = write_csv(tmp_path / f"dev-{model}.csv", rows[:10] + others)
+    run = stored_run(tmp_path, models, dev=dev, fuse="both=a+b:fit", bootstrap=0)
+    page = (write_report(tmp_path / "out", run, public=True) / "report.html").read_text()
+    assert "fitted on 25% of this set, so its rates flatter it" in page
+
+
 def test_raypads_own_kinds_of_failure_keep_their_names(tmp_path):
     rows = [row | {"failure": ""} for row in random_scores(80)]
     reasons = [kind.reason("with SECRET.jpg") for kind in FailureKind] + ["lost SECRET.jpg"]

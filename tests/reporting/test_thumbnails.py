@@ -62,7 +62,7 @@ def test_errors_are_shown_by_slice_beside_a_correct_image_and_large_on_request(c
         gallery = page.locator(".gallery", has=page.locator("summary", has_text=title))
         return [item.inner_text().split("\n")[:3] for item in gallery.locator("li").all()]
 
-    assert shown("bona fide images (country MEX) 1 of 2 rejected") == [
+    assert shown("bona fide images from MEX 1 of 2 rejected") == [
         ["Error: bona fide rejected", "score 150.0", "<b>refused.png"],
         ["Correct: bona fide accepted", "score 50.0", "fine.png"],
     ]
@@ -134,7 +134,7 @@ def test_erasure_takes_the_pictures_examples_and_weak_spots_of_a_person(cli, tmp
     # Even if someone has put such a page into the run's folder.
     shutil.copy(write_report(tmp_path / "out", run, thumbnails=True) / "report.html", run)
     assert "Photo of zelda0.png" in pictures_in(run)
-    assert "bona fide images (site quuxhouse)" in (run / "report.html").read_text().partition("Weak spots")[2]
+    assert "bona fide images with site quuxhouse" in (run / "report.html").read_text().partition("Weak spots")[2]
 
     names = [word for index in range(6) for word in ("--filename", f"zelda{index}.png")]
     assert cli("erase", *names, "--dataset", tmp_path / "d", "--out", tmp_path / "store", "--yes").code == 0
