@@ -150,9 +150,10 @@ def test_on_paper_no_heading_is_stranded_and_tables_keep_their_heads(pages):
         *lines, _page_number = filter(str.strip, sheet.splitlines())
         assert "".join(lines[-1].split()) not in headings
         first_row = next((number for number, line in enumerate(lines) if re.match(r"\s*(camera: )?cam\d", line)), 99)
-        if first_row < 4:
+        if first_row < 6:
             continued += 1
             assert re.search(r"Slice|camera\s", " ".join(lines[:first_row]))
+            assert re.search(r"Errors|Images|Genuine cards|Attacks let|AV_rank by", " ".join(lines[:first_row]))
     assert continued
     assert "Save as" not in printed.stdout.decode()
 
@@ -193,6 +194,15 @@ def test_a_saved_table_stands_alone_and_runs_no_formula(pages, reports):
     assert " to " in row["BPCER20: detail"]
     for words in ("scores: All images: error rates in %", "BPCER20 is not 20%", reports["pad"].parent.name):
         assert words in text
+
+
+def test_with_one_rival_that_is_a_baseline_no_lead_is_saved_and_the_picker_opens_on_the_best(open_report, tmp_path):
+    models = {"entry": random_scores(40, shift=0.3), "old": random_scores(40, shift=4)}
+    page = open_report(stored_run(tmp_path, models, baseline="old", bootstrap=0))
+    assert page.inner_text(".picker-rates").startswith("old then accepts")
+    header = saved(page, page.locator(".table:has(.ranking) > .save").first).splitlines()[0]
+    assert "Worst species" in header
+    assert "Lead over next" not in header
 
 
 def test_a_saved_figure_stands_alone_in_light_colours(pages, reports):

@@ -52,12 +52,13 @@ function partsOf(cell) {
   return [text, oneLine(small?.textContent ?? "")];
 }
 
-// The header comes first, so that a program can read the file. Small print gets a column of its own.
+// The header comes first, so that a program can read the file. Small print gets a column of its own, and none is empty.
 function saveTable(table) {
   const [header, ...body] = [...table.rows].filter((row) => !row.hidden).map((row) => [...row.cells].map(partsOf));
   const rows = [[], ...body.map(() => [])];
   header.forEach(([name, hint], column) => {
     const cells = body.map((row) => row[column] ?? ["", ""]);
+    if (body.length && cells.every(([text]) => !text)) return;
     rows[0].push(hint ? `${name} (${hint})` : name);
     cells.forEach(([text], row) => rows[row + 1].push(text));
     if (cells.some(([, small]) => small)) {
