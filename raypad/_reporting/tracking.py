@@ -20,7 +20,7 @@ from raypad._reporting.mlflow_client import (
 )
 from raypad._reporting.mlflow_process import MlflowProcess
 from raypad._reporting.rendering import Rendering
-from raypad._reporting.tracked_runs import tracked_runs
+from raypad._reporting.tracked_runs import REPORT, tracked_runs
 from raypad._runtime import files
 from raypad._runtime.console import say
 from raypad._runtime.options import ServiceOptions
@@ -61,6 +61,9 @@ class Tracker:
 
         rendering = Rendering()
         reports: result_files.Reports = {}
+        cells = {(result.model, result.dataset) for result in run.results}
+        if len(cells) == 1 and REPORT in artifacts:  # The whole page is that cell's own.
+            reports[cells.pop()] = artifacts[REPORT]
 
         def own_files(position: int) -> dict[str, bytes]:
             renderers = result_files.renderers(run, details, position, is_child=parent is not None, reports=reports)
