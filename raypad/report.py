@@ -1,5 +1,6 @@
 """`raypad report`: a page, figures and tables from runs that are already stored."""
 
+import os
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Literal
@@ -15,8 +16,9 @@ from raypad._runtime.options import Location, Many, Options, Statement, option
 from raypad._store.layout import read_record, write_record
 from raypad._store.runs import load_run
 from raypad.errors import InputError
+from raypad.results import Run, _Curves
 
-__all__ = ["ReportConfig", "report"]
+__all__ = ["ReportConfig", "read_run", "report"]
 
 
 class ReportConfig(Options):
@@ -50,6 +52,14 @@ def report(config: ReportConfig) -> str:
     )
     _replace_report(folder, {"report.html": html} | dict(_files_for_papers(leaderboards, config)))
     return f"{files.redacted(folder)}/report.html"
+
+
+def read_run(location: str | os.PathLike[str]) -> Run:
+    """A stored PAD run with its curves, for a notebook. Give its folder, or a store for its latest run."""
+    stored = load_run(os.fspath(location))
+    for result, detail in zip(stored.run.results, stored.details, strict=True):
+        result._curves = _Curves(stored=detail)
+    return stored.run
 
 
 def _files_for_papers(leaderboards: Sequence[Leaderboard], config: ReportConfig) -> exports.Files:

@@ -50,9 +50,13 @@ class _Record(BaseModel):
 
 @dataclass(frozen=True)
 class _Curves:
-    """The curves of all images, by species or under None for all attacks. They are neither stored nor compared."""
+    """The curves of all images, by species or under None for all attacks. They are neither stored nor compared.
+
+    A result of a stored run has its `Detail` in their place.
+    """
 
     by_species: dict[str | None, Any] = field(default_factory=dict, compare=False)
+    stored: Any = field(default=None, compare=False)
 
 
 class _Shown(_Record):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from raypad._matching import opening, plots, report_tables
 from raypad._matching.evaluation import MatcherEvaluation
 from raypad._metrics.keys import OVERALL, SliceKey
-from raypad._reporting.display import NO_PLOT, Block, Figure
+from raypad._reporting.display import Block, Figure
 from raypad._reporting.formatting import resampling
 from raypad._reporting.leaderboard import informative_breakdowns, slices_of
 from raypad._reporting.notebook import detail_of
@@ -39,7 +39,7 @@ def blocks(results: Sequence[MatchingResult]) -> Iterator[Block]:
     evaluations = [MatcherEvaluation(result, detail_of(result._curves.by_species), None) for result in results]
     yield Figure(plots.det(evaluations), results[0].dataset)
     if any(result.overall.eer is not None and not result._curves.by_species for result in results):
-        yield NO_PLOT
+        yield "A result that was read from a file has no curves. Its run's report.html shows them."
     if len(results) == 1:
         yield from report_tables.summary(results[0], with_slices=False)
 

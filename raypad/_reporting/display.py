@@ -11,8 +11,6 @@ from raypad._reporting.plots import Plot
 from raypad._reporting.report_table import ReportTable
 from raypad._runtime.console import printable
 
-NO_PLOT = "A result that was read from a file has no curves. Its run's report.html shows them."
-
 # Without these, MathJax would take what lies between two dollar signs in a name for a formula.
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 

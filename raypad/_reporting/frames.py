@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from raypad._datasets.labels import BONA_FIDE
 from raypad._metrics.curve import Curve
-from raypad._metrics.keys import OVERALL, main_threshold
-from raypad._metrics.thresholds import describe_point, threshold_at
+from raypad._metrics.detail import Detail
+from raypad._metrics.keys import OVERALL, OWN_DECISIONS, main_threshold
+from raypad._metrics.packed_counts import unpack
+from raypad._metrics.thresholds import describe_point, threshold_at, threshold_value
 from raypad._reporting import rate_rows
 from raypad._reporting.formatting import HEADLINE
 from raypad._reporting.leaderboard import informative_breakdowns, slices_of
@@ -15,7 +18,10 @@ from raypad._runtime.console import some
 from raypad.errors import InputError
 from raypad.results import Result, Run
 
-NO_CURVES = "There is no curve: it takes scores of both classes, and a result that was read from a file has none."
+_NO_CURVES = (
+    "There is no curve: it takes scores of both classes, and a result that was read from a file has none. "
+    "raypad.report.read_run() reads a stored PAD run with its curves."
+)
 
 
 def of_result(result: Result) -> pd.DataFrame:
@@ -69,19 +75,49 @@ def frame(rows: Sequence[Row], optional: Sequence[str] = ()) -> pd.DataFrame:
 
 
 def of_curve(result: Result, species: str | None) -> pd.DataFrame:
-    curves = result._curves.by_species
-    if curves and species not in curves:
-        known = result.overall.species
+    known = result.overall.species
+    if species is not None and species not in known:
         raise InputError(
             f"There is no species {species!r}. Give one of {some(known, len(known), 20)}, or none for all."
         )
-    return of_points(curves.get(species), result.higher)
+    if result._curves.stored and result.overall.pooled:
+        return _of_counted_thresholds(result, result._curves.stored, [species] if species else list(known))
+    return of_points(result._curves.by_species.get(species), result.higher)
+
+
+def _of_counted_thresholds(result: Result, detail: Detail, species: Sequence[str]) -> pd.DataFrame:
+    """A stored curve's points have no thresholds, so these are the points that the page lets its reader choose."""
+    overall = result.overall
+    accepted = {label: unpack(packed) for label, packed in detail.overall.accepted.items()}
+    counts = {}
+    for rung, threshold in enumerate(detail.ladder):
+        attacks_accepted = sum(accepted[name][rung] for name in species)
+        counts[threshold] = (attacks_accepted, overall.bona_fide - accepted[BONA_FIDE][rung])
+    for key, errors in overall.at.items():
+        if key != OWN_DECISIONS:
+            attacks_accepted = sum(errors.species_counts[name].errors for name in species)
+            counts[threshold_value(result, key)] = (attacks_accepted, errors.bona_fide.errors)
+
+    attacks = sum(overall.labels[name] for name in species)
+    rows = []
+    for threshold in sorted(counts, reverse=result.higher == "bona_fide"):
+        attacks_accepted, bona_fide_rejected = counts[threshold]
+        rows.append(
+            {
+                "threshold": threshold,
+                "apcer": attacks_accepted / attacks,
+                "bpcer": bona_fide_rejected / overall.bona_fide,
+                "attacks_accepted": attacks_accepted,
+                "bona_fide_rejected": bona_fide_rejected,
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def of_points(curve: Curve | None, higher: str) -> pd.DataFrame:
     """From the strictest threshold to the most lenient. No threshold reaches a point that accepts failures."""
     if curve is None:
-        raise InputError(NO_CURVES)
+        raise InputError(_NO_CURVES)
     rows = []
     for point in range(len(curve)):
         if not curve.accepts_failures(point):

@@ -7,7 +7,7 @@ from raypad._metrics.curve import Curve
 from raypad._metrics.detail import Detail, SliceDetail, Trace
 from raypad._metrics.keys import OVERALL
 from raypad._reporting import folds, formatting, notes, opening, paper_tables, plots, robustness, summaries, tables
-from raypad._reporting.display import NO_PLOT, Block, Figure
+from raypad._reporting.display import Block, Figure
 from raypad._reporting.leaderboard import (
     Entry,
     Leaderboard,
@@ -22,11 +22,12 @@ from raypad._store.runs import StoredRun
 from raypad.results import Result, Run
 
 _MOST_ROWS = 20
+_NO_PLOT = "results.json has no curves. raypad.report.read_run() reads a stored run with them."
 
 
 def of_result(result: Result) -> Iterator[Block]:
     run = Run(run="", status="ok", gates=[], results=[result], created="")
-    entry = Entry(result, detail_of(result._curves.by_species), run, rows=None)
+    entry = Entry(result, _detail_of_result(result), run, rows=None)
     yield " ".join(summaries.of_what_was_scored([result]))
     yield from (f"Warning: {warning}" for warning in notes.warnings_of([result]))
     if result.overall.pooled:
@@ -36,10 +37,9 @@ def of_result(result: Result) -> Iterator[Block]:
     if entry.detail.overall.pooled:
         yield det_of(entry)
     elif result.overall.pooled:
-        yield NO_PLOT
+        yield _NO_PLOT
     if result.thresholds:
-        thresholds = paper_tables.without_empty_columns(tables.thresholds(entry).without_small_print())
-        yield replace(thresholds, title="Errors at each threshold (%)", note="")
+        yield tables.thresholds(entry)
     if entry.threshold and informative_breakdowns(result.by):
         yield _errors_by_slice(entry, entry.threshold)
 
@@ -59,7 +59,7 @@ def det_of(entry: Entry) -> Figure:
 
 
 def of_run(run: Run) -> Iterator[Block]:
-    details = [detail_of(result._curves.by_species) for result in run.results]
+    details = [_detail_of_result(result) for result in run.results]
     leaderboards = leaderboards_of(entries_of([StoredRun(run, details, None)]))
     answer = opening.answer(leaderboards)
     yield " ".join([answer.headline, *answer.paragraphs])
@@ -86,8 +86,12 @@ def of_run(run: Run) -> Iterator[Block]:
             yield det_of(leaderboard.scored[0])
         else:
             yield Figure(plots.det_of_models(leaderboard, OVERALL, "normal"), leaderboard.title)
-    if any(result.overall.pooled and not result._curves.by_species for result in run.results):
-        yield NO_PLOT
+    if any(result.overall.pooled and not _detail_of_result(result).overall.pooled for result in run.results):
+        yield _NO_PLOT
+
+
+def _detail_of_result(result: Result) -> Detail:
+    return result._curves.stored or detail_of(result._curves.by_species)
 
 
 def detail_of(curves: Mapping[str | None, Curve]) -> Detail:

@@ -14,7 +14,6 @@ from raypad._runtime.console import some
 from raypad.results import Slice
 
 _ON_CURVE = (AV_RANK, EER, "bpcer10", "bpcer20", "bpcer100")
-_NO_VALUE = ("", "-", "N/A")
 _THRESHOLD_ORIGINS = {
     ThresholdKind.GIVEN: "a threshold that was set beforehand",
     ThresholdKind.DEVELOPMENT: "the EER threshold of a development set",
@@ -51,7 +50,7 @@ def composition(leaderboard: Leaderboard) -> PaperTable:
 def perturbations(leaderboard: Leaderboard) -> list[PaperTable]:
     models = [entry.name for entry in leaderboard.scored if entry.perturbed]
     return [
-        PaperTable(without_empty_columns(table), subject=(model,))
+        PaperTable(table.without_empty_columns(), subject=(model,))
         for model, table in zip(models, robustness.tables_of(leaderboard), strict=True)
     ]
 
@@ -72,7 +71,7 @@ def ranking(leaderboard: Leaderboard, key: SliceKey) -> PaperTable:
     breakdown, value = key
     title = leaderboard.title if key == OVERALL else f"{leaderboard.title}, {breakdown} {value}"
     return PaperTable(
-        without_empty_columns(ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2)),
+        ReportTable(title, ["Rank", "Model", *headers], rows, text_columns=2).without_empty_columns(),
         _explanation(leaderboard, key),
         subject=() if key == OVERALL else key,
         about_intervals=_about_intervals(standings) if has_intervals else "",
@@ -114,20 +113,6 @@ def _on_curve(slice_: Slice) -> dict[str, Field]:
     return fields
 
 
-def without_empty_columns(table: ReportTable) -> ReportTable:
-    """The column that names the rows always stays."""
-    kept = []
-    for column in range(len(table.headers)):
-        if column == table.text_columns - 1 or any(row[column].text not in _NO_VALUE for row in table.rows):
-            kept.append(column)
-    return replace(
-        table,
-        headers=[table.headers[column] for column in kept],
-        rows=[[row[column] for column in kept] for row in table.rows],
-        text_columns=sum(column < table.text_columns for column in kept),
-    )
-
-
 def _explanation(leaderboard: Leaderboard, key: SliceKey) -> str:
     slice_ = leaderboard.overall if key == OVERALL else leaderboard.slices[key]
     unit = unit_of(leaderboard.entries[0].result)
@@ -139,6 +124,8 @@ def _explanation(leaderboard: Leaderboard, key: SliceKey) -> str:
         sentences.append("BPCER10, BPCER20 and BPCER100 are at an APCER of 10%, 5% and 1%.")
     if thresholds := _thresholds_used(leaderboard):
         sentences.append(f"APCER, BPCER, HTER and ACER are at {thresholds}.")
+        if len(slice_.species) > 1:
+            sentences.append("APCER and HTER pool all attacks, while ACER takes the worst species.")
     if key != OVERALL:
         sentences.append("The other rates refit their thresholds to this slice.")
     elif slice_.worst_species and len(slice_.species) > 1:

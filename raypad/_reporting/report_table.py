@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from raypad._reporting.formatting import percent
 from raypad.results import Proportion
 
+_NO_VALUE = ("", "-", "N/A")
+
 
 @dataclass(frozen=True)
 class Field:
@@ -34,6 +36,19 @@ class ReportTable:
     text_columns: int = 1
     name_columns: int = 1
     note: str = ""
+
+    def without_empty_columns(self) -> "ReportTable":
+        """The column that names the rows always stays. No field may span columns."""
+        kept = []
+        for column in range(len(self.headers)):
+            if column == self.text_columns - 1 or any(row[column].text not in _NO_VALUE for row in self.rows):
+                kept.append(column)
+        return replace(
+            self,
+            headers=[self.headers[column] for column in kept],
+            rows=[[row[column] for column in kept] for row in self.rows],
+            text_columns=sum(column < self.text_columns for column in kept),
+        )
 
     def without_small_print(self) -> "ReportTable":
         rows = []

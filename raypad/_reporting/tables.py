@@ -200,12 +200,15 @@ def errors(leaderboard: Leaderboard, entry: Entry, threshold: str) -> ReportTabl
 
 
 def thresholds(entry: Entry) -> ReportTable:
-    rows = [_threshold_row(entry.result, name) for name in entry.result.overall.at]
+    result = entry.result
+    rows = [_threshold_row(result, name) for name in result.overall.at]
     headers = ["Threshold", "Rule", "APCER", "BPCER", "ACER", "HTER", "FDR", "GARBE"]
-    note = "Rates are in %. FDR and GARBE compare the countries, and run from 0 to 1."
-    if not entry.result.resampling or entry.result.resampling.over != "subjects":
+    note = "Rates are in %."
+    if result.differentials.get("country"):
+        note += " FDR and GARBE compare the countries, and run from 0 to 1."
+    if not result.resampling or result.resampling.over != "subjects":
         note += " Intervals here are binomial, and take images as independent."
-    return ReportTable("Thresholds", headers, rows, text_columns=2, note=note)
+    return ReportTable("Errors at each threshold", headers, rows, text_columns=2, note=note).without_empty_columns()
 
 
 def _threshold_row(result: Result, name: str) -> list[Field]:

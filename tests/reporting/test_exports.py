@@ -52,6 +52,7 @@ def test_the_ranking_has_auc_hter_and_acer_and_no_empty_column(run, tables):
         assert cells[header] == f"{100 * rate:.2f}"
     assert "-" not in cells.values()
     assert "HTER and ACER are at a threshold that was set beforehand." in text
+    assert "ACER takes the worst species" in text
 
 
 def test_csv_files_have_them_after_the_columns_that_programs_read(run, tables):

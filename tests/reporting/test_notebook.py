@@ -11,7 +11,9 @@ import pytest
 
 from raypad.errors import InputError
 from raypad.metrics import MetricsConfig, metrics, rates
+from raypad.report import read_run
 from raypad.results import Result
+from tests.reporting.reports import stored_run
 from tests.support.data import random_scores, write_csv
 
 
@@ -111,6 +113,28 @@ def test_a_result_that_was_read_back_is_equal_and_says_that_it_has_no_curve(resu
     assert "has no curves" in read_back._repr_html_()
     with pytest.raises(InputError, match="read from a file"):
         read_back.curve()
+
+
+@pytest.mark.parametrize("higher", ["attack", "bona_fide"])
+def test_a_stored_run_is_read_with_its_curves(tmp_path, frame, higher):
+    run = read_run(stored_run(tmp_path, {"a": frame.to_dict("records")}, higher=higher, bootstrap=0))
+    (result,) = run.results
+    for shown in (run, result):
+        assert "screen" in texts_in_plot(shown._repr_html_())
+        assert "no curves" not in shown._repr_html_()
+
+    curve = result.curve("screen")
+    assert len(curve) > 50
+    assert curve["apcer"].is_monotonic_increasing
+    for point in curve.itertuples():
+        accepted = (frame["score"] >= point.threshold) == (higher == "bona_fide")
+        assert point.apcer == accepted[frame["label"] == "screen"].mean()
+        assert point.bona_fide_rejected == (~accepted[frame["label"] == "bona_fide"]).sum()
+
+
+def test_fairness_is_not_shown_as_percent_nor_as_an_empty_column(result, frame):
+    assert "FDR and GARBE compare the countries, and run from 0 to 1" in result._repr_html_()
+    assert "GARBE" not in rates(frame["score"], frame["label"], bootstrap=0)._repr_html_()
 
 
 def test_attacks_alone_show_their_errors_and_no_plot():
