@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from raypad._metrics.keys import ThresholdKey
+from raypad._metrics.keys import GIVEN, ThresholdKey
+from raypad._models.own_threshold import own_threshold
 from raypad._models.training_record import TrainingRecord
 from raypad._pipeline.drift import with_drift
 from raypad._pipeline.evaluation import Evaluation
@@ -89,11 +90,10 @@ class _DatasetReducer:
         return [name for name in self.plan.models if name not in self.absent_models]
 
     def development(self) -> Development:
-        """Each model's thresholds from the development set. Without one, those from its training, if any."""
+        """Each model's thresholds from the development set. Without one, those that come with it, if any."""
         plan = self.plan
         if plan.development is None:
-            training = {model: plan.models[model].model.training for model in self.models}
-            return Development({model: _validation_thresholds(record) for model, record in training.items()})
+            return Development({model: self._own_thresholds(model) for model in self.models})
 
         self._require_readable(plan.development)
         request = compare.for_development(plan.request, plan.options.dev_where)
@@ -102,6 +102,14 @@ class _DatasetReducer:
         if plan.dev_labels is None:
             self.labelled_rows += sum(scores.labelled for scores in all_scores)
         return develop(all_scores, request, self.scored_plan.workers)
+
+    def _own_thresholds(self, name: str) -> Thresholds:
+        """Those of its training. An export has one, which stands in for `--threshold`."""
+        model = self.plan.models[name].model
+        if model.training:
+            return _validation_thresholds(model.training)
+        exported = own_threshold(model) if model.trusted and not self.plan.request.thresholds[name] else None
+        return {GIVEN: FixedThreshold(exported.value, "its export")} if exported else {}
 
     def reduce(self, dataset: Dataset, development: Development) -> list[Reduction]:
         """One reduction for each model, the absent ones included, and one for each perturbation of the others."""
@@ -164,9 +172,7 @@ class _DatasetReducer:
                 raise InputError(reason)
 
 
-def _validation_thresholds(training: TrainingRecord | None) -> Thresholds:
-    if training is None:
-        return {}
+def _validation_thresholds(training: TrainingRecord) -> Thresholds:
     thresholds = {}
     for rate, value in training.best.thresholds.items():
         # A trained model's higher score means attack, and on such a scale the only infinite threshold is +inf.
