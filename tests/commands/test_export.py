@@ -9,11 +9,12 @@ from PIL import Image
 
 from raypad._exporting import converting
 from raypad._models.kinds.onnx import OnnxConfig
-from tests.support.data import grey_rows, python_model, write_dataset, write_files
+from tests.support.data import grey, grey_rows, python_model, write_dataset, write_files
 
 pytestmark = pytest.mark.slow
 
 LEVEL_YAML = "kind: onnx\nsize: 8\nclasses: [print, bona_fide, screen]\nmean: [0.5, 0.5, 0.5]\nstd: [0.25, 0.25, 0.25]"
+BARE_YAML = "kind: {kind}\nsize: 8\nhigher: attack\nmean: [0, 0, 0]\nstd: [1, 1, 1]"
 
 
 def level_model(folder, description=LEVEL_YAML, batch="n", weights=(1.0, -1.0, 2.0), opset=13):
@@ -128,11 +129,62 @@ def test_a_network_that_was_saved_for_one_image_gets_a_free_batch_size(exported,
     (tmp_path / "m").mkdir()
     traced = torch.jit.trace(lambda images: images.reshape(1, 192).mean(dim=1), torch.zeros(1, 3, 8, 8))
     traced.save(str(tmp_path / "m" / "model.pt"))
-    description = "kind: torchscript\nsize: 8\nhigher: attack\nmean: [0, 0, 0]\nstd: [1, 1, 1]"
-    write_files(tmp_path / "m", {"model.yaml": description})
+    write_files(tmp_path / "m", {"model.yaml": BARE_YAML.format(kind="torchscript")})
     assert exported("--count", 4).json["check"]["passed"]
     greys = [np.full((8, 8, 3), level, np.uint8) for level in (0, 51, 255)]
     assert run_graph(tmp_path / "x", greys) == pytest.approx([0, 0.2, 1])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("most", [None, 8], ids=["exactly 5", "up to 8"])
+def test_a_limit_on_the_saved_batch_is_none_on_the_exports(exported, tmp_path, most):
+    import torch
+
+    class Level(torch.nn.Module):
+        def forward(self, images):
+            return images.mean(dim=(1, 2, 3))
+
+    shapes = ({0: torch.export.Dim("batch", max=most)},) if most else None
+    write_files(tmp_path / "m", {"model.yaml": BARE_YAML.format(kind="torch_export")})
+    program = torch.export.export(Level(), (torch.zeros(5, 3, 8, 8),), dynamic_shapes=shapes)
+    torch.export.save(program, tmp_path / "m" / "model.pt2")
+    assert exported("--dataset", write_files(tmp_path / "photos", {"a.png": grey(10)})).json["check"]["passed"]
+    greys = [np.full((8, 8, 3), level, np.uint8) for level in range(20)]
+    assert run_graph(tmp_path / "x", greys) == pytest.approx(np.arange(20) / 255)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"size": (24, 32), "antialias": False},
+        {"size": 24, "resize": 31, "interpolation": "bicubic", "crop_rounding": "down"},
+        {"size": (24, 32), "keep_proportions": True},
+        {"size": 48, "patches": 4},
+        {"size": 64, "patches": 1},
+    ],
+)
+def test_the_program_in_the_readme_makes_the_input_that_raypad_does(tmp_path, keys):
+    from raypad._exporting.example import program_for
+    from raypad._images.samples import ImageSample
+    from raypad._models.cropper import network_inputs
+
+    config = OnnxConfig(kind="onnx", **keys)
+    photo = np.random.default_rng(0).integers(64, 192, (61, 95, 3), np.uint8)
+    Image.fromarray(photo).save(tmp_path / "photo.png")
+    names = {}
+    exec("\n".join(program_for(config)).partition("session = ")[0], names)
+
+    (crop,) = network_inputs([ImageSample(b"", pixels=photo)], config, None)
+    expected = crop.pixels.permute(1, 2, 0).numpy().astype(int)
+    assert np.abs(names["network_input"](tmp_path / "photo.png") - expected).max() <= 2
+
+
+def test_the_program_in_the_readme_prints_the_score(exported, tmp_path, monkeypatch, capsys):
+    level_model(tmp_path / "m", "kind: onnx\nsize: 8", weights=(255.0,))
+    exported("--dataset", write_files(tmp_path / "photos", {"a.png": grey(10)}))
+    monkeypatch.chdir(write_files(tmp_path / "x", {"photo.jpg": grey(70)}))
+    exec((tmp_path / "x" / "README.md").read_text().partition("```python")[2].partition("```")[0], {})
+    assert float(capsys.readouterr().out.split()[-1]) == pytest.approx(70, abs=0.01)
 
 
 def test_the_stated_straightening_is_what_raypad_does():
@@ -189,6 +241,10 @@ def test_a_threshold_chosen_on_a_dataset_goes_with_the_export(cli, exported, row
     assert (scores["higher"], scores["threshold"]) == ("bona_fide", record["threshold"])
     assert scores["verdicts"]["bona_fide"] == len(accepted)
 
+    evaluating = ["--dataset", tmp_path / "d", "--out", tmp_path / "store", "--no-tracking", "--json"]
+    result = cli("evaluate", *evaluating, "--model", tmp_path / "x").result
+    assert counts(result["overall"]["at"]["given"]) == counts(rates)
+
 
 def test_a_threshold_from_training_is_measured_again_on_a_dataset(exported, rows, tmp_path):
     epoch = {"epoch": 1, "loss": 1, "images_per_second": 1, "rates": {}, "thresholds": {"eer": 0}}
@@ -223,6 +279,8 @@ def test_a_run_gives_its_threshold_to_its_own_model_only(cli, exported, rows, tm
     assert exported(*from_run, model="other").refused("no scores of", "other")
     assert exported(*from_run, "--bpcer", "5%").refused("no threshold for BPCER of at most 5%")
     assert exported(*from_run, "--threshold", 7).refused("no rates at the threshold 7.0")
+    measured = exported("--run", tmp_path / "store", "--dataset", tmp_path / "dev", "--threshold", 7).json
+    assert [rates["images"] for rates in measured["rates"]] == ["dev"]
 
 
 @pytest.mark.parametrize(("fault", "words"), [("weights", "differ from raypad's"), ("batch", "fails on a batch of 3")])
@@ -260,6 +318,9 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_written(exported, tmp
     write_dataset(tmp_path / "attacks", grey_rows(4, labels=["print"]))
     assert exported(model="function").refused("kind python, which cannot be exported")
     assert exported(out="m").refused("inside")
+    write_files(tmp_path, {"pad.yaml": "from: m"})
+    assert exported(model="pad.yaml", out="m/x").refused("inside")
+    assert "Converting" not in exported("--run", tmp_path / "nowhere").err
     assert exported(out="function").refused("is no export")
     assert exported("--bpcer", "1%").refused("must be chosen on labelled images")
     assert exported("--bpcer", "1%", "--dataset", tmp_path / "attacks").refused("both bona fide images and attacks")
