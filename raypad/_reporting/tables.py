@@ -193,7 +193,7 @@ def errors(leaderboard: Leaderboard, entry: Entry, threshold: str) -> ReportTabl
         rows.append([Field(slice_title(key)), *map(errors_of, counts)])
     headers = ["Slice", "BPCER", "APCER, all attacks", *(f"APCER, {name}" for name in all_species)]
     note = (
-        f"One threshold for every slice, as in deployment: {formatting.rule(entry.result, threshold)}. "
+        f"The same threshold in every slice, as in deployment: {formatting.rule(entry.result, threshold)}. "
         "A dash means no such images."
     )
     return ReportTable(f"Errors at the {formatting.threshold_name(threshold)} threshold (%)", headers, rows, note=note)

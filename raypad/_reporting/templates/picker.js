@@ -209,7 +209,7 @@ class Picker {
     const { name, rule } = this.threshold;
     this.table.caption.textContent = `Errors (%) ${name ? `at the ${name} threshold, ` : ""}where ${rule}${part}`;
     this.table.ariaLabel = this.table.caption.textContent;
-    this.table.querySelector(".printed-title td").textContent = this.table.caption.textContent;
+    this.table.querySelector(".printed-title td").textContent = `${this.model.model}: ${this.table.caption.textContent}`;
     this.table.closest(".table").classList.toggle("short", shown.length < MOST_ROWS_KEPT_TOGETHER);
     this.more.hidden = !isCut;
     this.more.textContent = `Show all ${rows.length} slices`;
