@@ -8,7 +8,7 @@ import pytest
 from tests.support.commands import command
 from tests.support.data import write_dataset
 from tests.support.servers import kill_tree, wait_until
-from tests.training.scripted import ScriptedMethod, separable, training_record
+from tests.training.scripted import SMALL, ScriptedMethod, separable, training_record
 
 
 def wait_for_the_actors_to_end(cluster):
@@ -37,6 +37,19 @@ def test_two_workers_train_over_s3_and_survive_a_kill(cli, cluster, bucket, tmp_
     assert record["best"]["rates"]["eer"] == 0
     assert signal.getsignal(signal.SIGINT) is on_ctrl_c
     wait_for_the_actors_to_end(cluster)
+
+
+def test_tasks_compute_a_probes_features_as_this_process_does(cli, cluster, bucket, tmp_path):
+    dataset = write_dataset(f"{bucket}/d", separable(24), shards=1)
+    probe = ("train", "--dataset", dataset, "--method", "probe", "--architecture", "test_vit", *SMALL, "--epochs", 1)
+
+    on_ray = cli(*probe, "--out", f"{bucket}/m", "--address", cluster.address, "--no-tracking")
+    here = cli(*probe, "--out", tmp_path / "m", "--executor", "local", "--no-tracking")
+
+    assert "Executor: ray" in on_ray.err
+    assert on_ray.code == here.code == 0, on_ray.err
+    thresholds = [training_record(model)["threshold"]["value"] for model in (f"{bucket}/m", tmp_path / "m")]
+    assert thresholds[0] == pytest.approx(thresholds[1], abs=1e-3)
 
 
 def test_ctrl_c_loses_no_epoch_and_each_executor_resumes_the_other(cli, cluster, mlflow_server, tmp_path):
