@@ -1,6 +1,5 @@
 """What the methods on a foundation model share: the backbone, and its views of an image."""
 
-
 import torch
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"

@@ -18,7 +18,7 @@ _APS = (20, 10)
 _ABOUT_EQUAL = 0.05
 _SETTINGS = {
     GIVEN: "At the setting given for it",
-    DEVELOPMENT_EER: "At the setting chosen on a development set",
+    DEVELOPMENT_EER: "At the setting that made its two kinds of error equal on a development set",
     EER: "Set so that its two kinds of error are about equal",
 }
 
