@@ -212,7 +212,6 @@ class CardNetwork(nn.Module):
 
 def _standardised(views: torch.Tensor) -> torch.Tensor:
     """So that dim and coloured light change little."""
-    views = views.contiguous()  # Sums over interleaved channels are several times slower.
     centred = views - views.mean(dim=(2, 3), keepdim=True)
     spread = centred.square().mean(dim=(1, 2, 3), keepdim=True).sqrt()
     return centred / (spread + 0.02)

@@ -3,7 +3,7 @@
 Quads here are in shares of the lying photo. The caller runs the network, so that many searches share a batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -19,7 +19,6 @@ _VIEW = np.array([VIEW_WIDTH, VIEW_HEIGHT])
 # Where a close view shows the guess, in shares of the view.
 _GUESS_IN_VIEW = (MARGIN + (CELLS - 2 * MARGIN) * _FRAME) / CELLS
 
-_MOST_GUESSES = 3
 _MOST_LOOKS = 4  # At each guess.
 _LEAST_MARK = 0.1
 _LEAST_MARKED_PIXELS = 20
@@ -86,24 +85,25 @@ class CardSearch:
         if (found.confidence or 0) > (self.best.confidence or 0):
             self.best = found
         if (found.confidence or 0) >= LEAST_CONFIDENCE:
-            self._guesses = []
-        self._take_next_guess()
+            self.guess = None
+        else:
+            self._take_next_guess()
 
     def _take_next_guess(self) -> None:
         self._looks = []
-        self.guess = self._guesses.pop(0) if self._guesses else None
+        self.guess = next(self._guesses, None)
 
 
-def _guesses(marks: np.ndarray) -> list[np.ndarray]:
-    """The core of the strongest mark, and then the whole of the strongest ones."""
+def _guesses(marks: np.ndarray) -> Iterator[np.ndarray]:
+    """The core of the strongest mark, and then the whole of the two strongest. Most searches need only the first."""
     marks = cv2.resize(marks, (VIEW_WIDTH, VIEW_HEIGHT))
     if not marks.max() >= _LEAST_MARK:
-        return []
-    guesses = _boxes(marks, _CORE_OF_MARK)[:1]
+        return
+    cores = _boxes(marks, _CORE_OF_MARK)[:1]
+    yield from cores
     for box in _boxes(marks, _WHOLE_OF_MARK):
-        if all(iou(box, guess) < _GOOD_GUESS_IOU for guess in guesses):
-            guesses.append(box)
-    return guesses[:_MOST_GUESSES]
+        if all(iou(box, guess) < _GOOD_GUESS_IOU for guess in cores):
+            yield box
 
 
 def _boxes(marks: np.ndarray, share_of_peak: float) -> list[np.ndarray]:
