@@ -11,7 +11,7 @@ import numpy as np
 
 from raypad._images.card_network import CELLS, DEPTHS, MARGIN, VIEW_HEIGHT, VIEW_WIDTH, Reading
 from raypad._images.card_outline import best_outline
-from raypad._images.detections import LEAST_CONFIDENCE, Detection
+from raypad._images.detections import Detection
 from raypad._images.geometry import cross, homography, iou, rectangle
 
 _FRAME = rectangle(1, 1)
@@ -23,11 +23,11 @@ _MOST_LOOKS = 4  # At each guess.
 _LEAST_MARK = 0.1
 _LEAST_MARKED_PIXELS = 20
 # As shares of the highest mark.
+_WHOLE_OF_MARK = 0.5
 _CORE_OF_MARK = 0.85
-_WHOLE_OF_MARK = 0.4
 _LEAST_CHANCE_OF_CARD = 0.02
-# One look is enough if it has this confidence and this lead of logits for its turn, and the guess was this good.
-_BEYOND_DOUBT = 0.85
+_BEYOND_DOUBT = 0.85  # With less confidence than this, the other guesses are tried too.
+# One look is enough if it is beyond doubt, has this lead of logits for its turn, and the guess was this good.
 _CLEAR_TURN = 3
 _GOOD_GUESS_IOU = 0.8
 _SETTLED_IOU = 0.94
@@ -84,7 +84,7 @@ class CardSearch:
     def _conclude(self, found: Detection) -> None:
         if (found.confidence or 0) > (self.best.confidence or 0):
             self.best = found
-        if (found.confidence or 0) >= LEAST_CONFIDENCE:
+        if (found.confidence or 0) >= _BEYOND_DOUBT:
             self.guess = None
         else:
             self._take_next_guess()
@@ -95,14 +95,14 @@ class CardSearch:
 
 
 def _guesses(marks: np.ndarray) -> Iterator[np.ndarray]:
-    """The core of the strongest mark, and then the whole of the two strongest. Most searches need only the first."""
+    """The whole of the strongest mark, and then the cores of the two strongest. Most searches need only the first."""
     marks = cv2.resize(marks, (VIEW_WIDTH, VIEW_HEIGHT))
     if not marks.max() >= _LEAST_MARK:
         return
-    cores = _boxes(marks, _CORE_OF_MARK)[:1]
-    yield from cores
-    for box in _boxes(marks, _WHOLE_OF_MARK):
-        if all(iou(box, guess) < _GOOD_GUESS_IOU for guess in cores):
+    first = _boxes(marks, _WHOLE_OF_MARK)[:1]
+    yield from first
+    for box in _boxes(marks, _CORE_OF_MARK):
+        if all(iou(box, guess) < _GOOD_GUESS_IOU for guess in first):
             yield box
 
 
