@@ -107,7 +107,7 @@ def test_weights_that_do_not_fit_are_refused_and_nothing_is_scored(cli, tmp_path
     write_dataset(tmp_path / "d", grey_rows(8), shards=1)
     description = "kind: timm\narchitecture: resnet10t\nclasses: [bona_fide, print]"
     write_files(tmp_path / "m", {"model.yaml": description, "model.safetensors": b"\x02\0\0\0\0\0\0\0{}"})
-    assert cli(*arguments(tmp_path)).refused("does not load", "Missing key")
+    assert cli(*arguments(tmp_path)).refused("does not load", "It lacks 'conv1.0.weight'")
     assert not score_tables(tmp_path)
 
 

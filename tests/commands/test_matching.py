@@ -121,7 +121,7 @@ def test_the_results_are_printed_when_mlflow_is_down(cli, plain_table, tmp_path,
         tracking = ("--tracking-uri", f"http://127.0.0.1:{port}")
         finished = cli("matching", plain_table, "--out", tmp_path / "store", *tracking, "--bootstrap", 0)
     assert finished.code == 1
-    assert "Verification (%)" in finished.out
+    assert "Verification (%, lower is better)" in finished.out
     assert "MLflow" in finished.err
     assert "The results are written" in finished.err
 

@@ -42,7 +42,7 @@ def test_a_zip_that_would_inflate_without_limit_is_refused(tmp_path, compression
     ],
 )
 def test_opening_takes_little_memory(tmp_path, files, monkeypatch):
-    monkeypatch.setattr("raypad._models.folder.CHUNK_BYTES", 2**20)
+    monkeypatch.setattr("raypad._models.node_cache.CHUNK_BYTES", 2**20)
     team = write_zip(tmp_path / "team.zip", files | {"main.py": TAKES_EVALUATION})
     tracemalloc.start()
     with suppress(InputError):
