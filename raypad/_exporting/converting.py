@@ -34,7 +34,7 @@ def require_exportable(model: Model) -> None:
             "and not its network. Save that network as ONNX or TorchScript, and export a model of that kind."
         )
     if missing := [library for library in _LIBRARIES if not find_spec(library)]:
-        raise InputError(f"Exporting needs {', '.join(missing)}. Install them with: pip install 'raypad[onnx]'")
+        raise InputError(f"Exporting needs {', '.join(missing)}. In raypad's folder, run: pip install '.[onnx]'")
 
 
 def convert(model: Model, source: Path, target: Path) -> OnnxConfig:
