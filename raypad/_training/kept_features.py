@@ -38,7 +38,8 @@ def score_from_features(
     record_model(store, resolved)
     while images := list(islice(usable, _IMAGES_PER_TABLE)):
         rows = pa.table({IMAGE: [image.image for image in images], QUAD: [image.quad for image in images]})
-        outcomes = map(_outcome, images, head(np.stack([np.asarray(image.values) for image in images])))
+        values = np.stack([np.asarray(image.values) for image in images])
+        outcomes = map(_outcome, images, head(values))
         scores.commit(resolved.fingerprint, rows, dict(enumerate(outcomes)))
 
 

@@ -11,7 +11,7 @@ from raypad._runtime.options import ColumnOptions, Location, Many, Options, Pair
 # What `--finder` takes in place of a file.
 LEARN_FINDER = "learn"
 
-# Where a method's differ from those of `Schedule`. DINOv2 sees squares of 14 pixels.
+# Defaults that replace those of `Schedule` for one method. DINOv2 needs a size that 14 divides, which 384 is not.
 _DEFAULTS_BY_METHOD: dict[str, dict[str, int]] = {
     PROBE: {"size": 224, "epochs": 30},
     LORA: {"size": 224, "batch_size": 16},

@@ -53,9 +53,10 @@ def described(selection: Selection, describer: Describer, scaling: Scaling) -> I
     """The features of every example. Those that the store lacks are computed first, where `scaling` says."""
     store = describer.store
     rows_by_key = _rows_by_key(selection, store, scaling)
-    missing = rows_by_key.keys() - (key for key, _ in store.read(rows_by_key))
-    kept = counted(len(rows_by_key) - len(missing), "image")
-    say(f"Features: {kept} kept in {files.redacted(store.store.uri)}, {len(missing):,} to compute")
+    kept = {key for key, _ in store.read(rows_by_key)}
+    missing = rows_by_key.keys() - kept
+    place = files.redacted(store.store.uri)
+    say(f"Features: {counted(len(kept), 'image')} kept in {place}, {len(missing):,} to compute")
     if missing:
         describer.describe_all(_work(selection, [rows_by_key[key][0] for key in missing]), scaling)
 
